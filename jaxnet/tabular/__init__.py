@@ -1,0 +1,1 @@
+"""People's tables: reading, encoding, ensembles and intervals."""
