@@ -1,0 +1,197 @@
+"""Where the table lies among a file's rows: titles, the header, the data and its totals."""
+
+import re
+from collections.abc import Collection, Sequence
+from itertools import islice, pairwise, zip_longest
+from statistics import median_low, multimode
+
+import pandas as pd
+
+from jaxnet.tabular.reading.columns import GAPS
+from jaxnet.tabular.reading.dates import DATE
+from jaxnet.tabular.reading.labels import label_key, quote, tidy
+from jaxnet.tabular.reading.numbers import NUMBER
+from jaxnet.tabular.reading.options import ReadOptions
+
+Rows = dict[int, list[str]]  # the cells of each row that isn't empty, by its line in the file
+
+_SAMPLE_ROWS = 200
+_VALUE = re.compile(rf"[(-]?[$€£¥₹]? ?(?:{NUMBER})(?:\)| ?[%$€£]| [a-z]{{1,3}})?|{DATE}")
+_TOTAL = re.compile(r"(?:(?:grand )?totals?|sum|summe|gesamt):?")
+
+
+def name_keys(names: Collection[str]) -> set[str]:
+    """The keys by which to know a header. The names 1, 2... could as well be data."""
+    return {label_key(name) for name in names if not name.isdigit()}
+
+
+def unique_names(header: Sequence[str], notes: list[str]) -> list[str]:
+    """A name for every column: its position if it has none, and a count if it is taken."""
+    names: dict[str, None] = {}
+    for position, cell in enumerate(header, 1):
+        name = written = tidy(cell) or str(position)
+        count = 1
+        while name in names:
+            count += 1
+            name = f"{written} ({count})"
+        if name != written:
+            notes.append(f"Column {position} repeats a name, so it is called {quote(name)}.")
+        names[name] = None
+    return list(names)
+
+
+class _Top:
+    """The first rows of a file, and what the lower of them show about its columns."""
+
+    def __init__(self, rows: Rows) -> None:
+        top = islice(rows.items(), _SAMPLE_ROWS)
+        self.rows = {line: [label_key(cell) for cell in row] for line, row in top}
+        lower = list(self.rows.values())[len(self.rows) // 2 :]
+        self.usual_fill = median_low(map(_fill, lower))
+        self.usual_width = max(multimode(map(len, lower)))
+        self.value_columns = {
+            position
+            for position, cells in enumerate(zip_longest(*lower, fillvalue=""))
+            if 2 * sum(bool(_VALUE.fullmatch(c)) for c in cells) > sum(c not in GAPS for c in cells)
+        }
+
+    def words_and_values(self, line: int) -> tuple[list[str], list[str]]:
+        """What a row holds in the columns of numbers and dates."""
+        cells = [c for i, c in enumerate(self.rows[line]) if i in self.value_columns]
+        words = [cell for cell in cells if cell not in GAPS and not _VALUE.fullmatch(cell)]
+        return words, [cell for cell in cells if _VALUE.fullmatch(cell)]
+
+    def line_naming(self, known: set[str]) -> int | None:
+        line = max(self.rows, key=lambda line: len(known.intersection(self.rows[line])))
+        row = self.rows[line]
+        return line if 2 * len(known.intersection(row)) > min(len(known), _fill(row)) else None
+
+    def first_line(self) -> int:
+        """The line below any titles: the fullest row of words above the data, or else the data."""
+        above = []
+        for line, row in self.rows.items():
+            if row[0].startswith("#") and len(row) != self.usual_width:
+                continue
+            above.append(line)
+            has_values = self.words_and_values(line)[1]
+            if _fill(row) >= self.usual_fill and (has_values or not self.value_columns):
+                break
+        wordy = [line for line in above if self.words_and_values(line)[0]]
+        fullest = max(wordy, key=self._likeness_to_names, default=None)
+        if fullest and 2 * _fill(self.rows[fullest]) > self.usual_fill:
+            return fullest
+        return next((line for line in above if not self._is_title(line)), next(iter(self.rows)))
+
+    def _likeness_to_names(self, line: int) -> tuple[bool, bool, int]:
+        row, values = self.rows[line], self.words_and_values(line)[1]
+        return not values, len(row) == self.usual_width, _fill(row)
+
+    def _is_title(self, line: int) -> bool:
+        row, values = self.rows[line], self.words_and_values(line)[1]
+        return bool(row[0]) and 2 * _fill(row) <= self.usual_fill and not values
+
+    def is_header(self, line: int, expecting_data: bool) -> bool:
+        words, values = self.words_and_values(line)
+        if expecting_data:
+            return bool(words) and not values
+        if (words and values) or _count_up(values):
+            raise ValueError(
+                f"line {line}: {quote([*words, *values], most=3)} may be column names or data; "
+                "pass --header or --no-header"
+            )
+        if self.value_columns:
+            return bool(words)
+        # In a table of text alone, labels come again further down and names don't.
+        row, *below = (cells for other, cells in self.rows.items() if other >= line)
+        columns = zip(row, zip_longest(*below), strict=False)
+        return 2 * sum(cell in column for cell, column in columns if cell) <= _fill(row)
+
+
+def _fill(row: list[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _extent(row: list[str]) -> int:
+    return max((position for position, cell in enumerate(row, 1) if cell.strip()), default=0)
+
+
+def _count_up(values: list[str]) -> bool:
+    """Whether these could be names such as 2021, 2022, 2023 or 0, 1, 2."""
+    if len(values) < 3 or not all(value.isdecimal() for value in values):
+        return False
+    return all(int(after) == int(before) + 1 for before, after in pairwise(values))
+
+
+def lay_out(
+    rows: Rows, options: ReadOptions, expected: Sequence[str], notes: list[str]
+) -> pd.DataFrame:
+    """Named columns of cells, indexed by line. `expected` has the names that a model needs."""
+    if options.header_line is not None and options.header_line not in rows:
+        raise ValueError(f"line {options.header_line}, given as --header-line, is empty")
+    if not rows:
+        raise ValueError("the file is empty")
+    top, known = _Top(rows), name_keys(expected)
+    named_line = None if options.header is False else options.header_line or top.line_naming(known)
+    first = named_line or top.first_line()
+    has_header = bool(named_line) or options.header
+    if has_header is None:
+        has_header = top.is_header(first, expecting_data=bool(expected))
+    if titles := [str(line) for line in top.rows if line < first]:
+        lines = f"line {titles[0]}" if len(titles) == 1 else f"lines {titles[0]} to {titles[-1]}"
+        notes.append(f"Skipped {lines} as a title; --header-line says where the names are.")
+    body = {line: row for line, row in rows.items() if line >= first}
+
+    if has_header:
+        header = body.pop(first)
+        needed = [name if not known or label_key(name) in known else "" for name in header]
+        _check_widths(body, len(header), _extent(needed), _extent(header))
+    else:
+        width = top.usual_width
+        used = max(_extent(row) for row in body.values() if len(row) == width)
+        _check_widths(body, width, used, used)
+        header = _stand_in_names(max(used, min(width, len(expected))), expected, first)
+        notes.append(f"Line {first} is data, not names, so the columns are {quote(header)}.")
+    _drop_totals(body, top, notes)
+
+    columns = zip_longest(*body.values(), fillvalue="")
+    named = zip(header, unique_names(header, notes), strict=True)
+    cells = {}
+    for written, name in named:
+        column = next(columns, ("",) * len(body))
+        if written.strip() or any(map(str.strip, column)):
+            cells[name] = pd.array(column, dtype="str")
+    return pd.DataFrame(cells, index=list(body))
+
+
+def _check_widths(body: Rows, width: int, needed: int, named: int) -> None:
+    """A cell too few or too many may have shifted the others; empty ones at the end can't have."""
+    for line, row in body.items():
+        if len(row) < needed or (len(row) > width and _extent(row) > named):
+            raise ValueError(
+                f"line {line}: expected {width} cells but found {len(row)} ({quote(row, most=3)}); "
+                f"correct the row, or pass --skip-lines {line}, --separator or --header-line"
+            )
+
+
+def _stand_in_names(width: int, expected: Sequence[str], line: int) -> list[str]:
+    if width == len(expected):
+        return list(expected)
+    if name_keys(expected):
+        raise ValueError(
+            f"line {line}: no header, and {width} columns instead of {len(expected)}; "
+            f"add a line that names {quote(expected, most=100)}"
+        )
+    return [str(position) for position in range(1, width + 1)]
+
+
+def _drop_totals(body: Rows, top: _Top, notes: list[str]) -> None:
+    """Leave out a last row whose only word is "Total", unless that is one of the labels."""
+    if len(body) < 3 or not top.value_columns:
+        return
+    line, last = next(reversed(body.items()))
+    words = [cell for cell in last if label_key(cell) not in GAPS and not _VALUE.fullmatch(cell)]
+    if len(words) != 1 or not _TOTAL.fullmatch(label_key(words[0])):
+        return
+    if sum(words[0] in row for row in body.values()) == 1:
+        del body[line]
+        notes.append(f"Skipped line {line} as a row of totals.")
