@@ -21,7 +21,7 @@ _FILLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>/]*>')
 
 
 def read_workbook(data: bytes, options: ReadOptions, notes: list[str]) -> Rows:
-    """The rows that hold anything on the chosen sheet, or else on the first that isn't empty."""
+    """The rows that hold anything on the chosen sheet, or else on the largest."""
     try:
         if data.startswith(b"PK"):
             _check_unpacked(data)
@@ -31,15 +31,15 @@ def read_workbook(data: bytes, options: ReadOptions, notes: list[str]) -> Rows:
             listed = quote(book.sheet_names, most=20)
             raise ValueError(f"no sheet {quote(options.sheet)}; --sheet is one of {listed}")
         sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
-        filled = (sheet for sheet in sheets if sheet.height)
-        sheet, another = next(filled, None), next(filled, None)
+        filled = [sheet for sheet in sheets if sheet.height]
     except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise ValueError(f"not a readable workbook ({quote(str(error))}); save it again") from error
+    sheet = max(filled, key=lambda sheet: sheet.height * sheet.width, default=None)
     if sheet is None or sheet.start is None:
         return {}
     check_shape(sheet.height, sheet.width)
-    if another is not None:
-        notes.append(f"Read sheet {quote(sheet.name)} of {quote(names)}; --sheet picks another.")
+    if others := [other.name for other in filled if other is not sheet]:
+        notes.append(f"Read the largest sheet, {quote(sheet.name)}; --sheet picks {quote(others)}.")
     decimal = options.decimal or "."
     rows = (
         (line, [_as_text(cell, decimal) for cell in row])

@@ -48,7 +48,7 @@ def test_whole_numbers_as_labels_gain_no_decimals(read):
 
 
 def test_choosing_a_sheet(read):
-    content = workbook(old=[["x"], [1]], new=[["x"], [2]])
+    content = workbook(cover=[["Sales"]], old=[["x"], [1]], new=[["x"], [2]])
     assert read(content).frame["x"].tolist() == [1]
     assert "--sheet" in read(content).notes[0]
     assert read(content, sheet="NEW").frame["x"].tolist() == [2]
