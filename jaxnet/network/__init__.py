@@ -1,0 +1,1 @@
+"""What one MLP is: activations, losses, initializers, forward, backprop and its check."""

@@ -1,0 +1,105 @@
+"""Activation functions, each beside its derivative."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxnet.network.checks import check_name
+
+Units = Float[Array, "units ..."]
+
+
+@dataclass(frozen=True, repr=False)
+class Activation:
+    """A function applied to each weighted sum z, and its derivative, also a function of z.
+
+    Both are given one row of one run. `broadcasts` promises that they also work with more axes
+    after the units, which lets a sweep call them on many rows and runs without `vmap`.
+
+    >>> sine = Activation("sine", jnp.sin, jnp.cos)
+    """
+
+    name: str
+    fn: Callable[[Units], Units]
+    derivative: Callable[[Units], Units]
+    broadcasts: bool = field(default=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and callable(self.fn) and callable(self.derivative)):
+            raise TypeError("an Activation takes a name, a function and its derivative")
+
+    def __repr__(self) -> str:
+        return f"Activation({self.name!r})"
+
+    def pull_back(self, z: Units, gradient: Units) -> Units:
+        """The chain rule: from the gradient at the activations to the gradient at `z`."""
+        return gradient * self.derivative(z)
+
+
+class _Softmax(Activation):
+    def pull_back(self, z: Units, gradient: Units) -> Units:
+        # Every output depends on every z: the Jacobian is diag(p) - p pᵀ.
+        p = self.fn(z)
+        return p * (gradient - jnp.sum(p * gradient, axis=0, keepdims=True))
+
+
+def _softmax(z: Units) -> Units:
+    return jax.nn.softmax(z, axis=0)
+
+
+def _sigmoid_slope(z: Units) -> Units:
+    s = jax.nn.sigmoid(z)
+    return s * (1 - s)
+
+
+def _relu(z: Units) -> Units:
+    # Equal to max(z, 0), NaN included, and several times quicker on a CPU.
+    return jnp.where(z <= 0, 0, z)
+
+
+def _gelu_slope(z: Units) -> Units:
+    # Of the tanh approximation, which is jax.nn.gelu's default.
+    scale, cubic = math.sqrt(2 / math.pi), 0.044715
+    t = jnp.tanh(scale * (z + cubic * z**3))
+    return 0.5 * (1 + t) + 0.5 * z * (1 - t**2) * scale * (1 + 3 * cubic * z**2)
+
+
+def _silu_slope(z: Units) -> Units:
+    return jax.nn.sigmoid(z) + z * _sigmoid_slope(z)
+
+
+_ELEMENTWISE: dict[str, tuple[Callable[[Units], Units], Callable[[Units], Units]]] = {
+    "linear": (lambda z: z, jnp.ones_like),
+    "sigmoid": (jax.nn.sigmoid, _sigmoid_slope),
+    "tanh": (jnp.tanh, lambda z: 1 - jnp.tanh(z) ** 2),
+    "relu": (_relu, lambda z: (z > 0).astype(z.dtype)),
+    "leaky_relu": (jax.nn.leaky_relu, lambda z: jnp.where(z >= 0, jnp.ones_like(z), 0.01)),
+    "gelu": (jax.nn.gelu, _gelu_slope),
+    "silu": (jax.nn.silu, _silu_slope),
+}
+HIDDEN = {name: Activation(name, *pair, broadcasts=True) for name, pair in _ELEMENTWISE.items()}
+STEP = Activation("step", lambda z: (z >= 0).astype(z.dtype), jnp.zeros_like, broadcasts=True)
+SOFTMAX = _Softmax("softmax", _softmax, lambda z: _softmax(z) * (1 - _softmax(z)), broadcasts=True)
+ACTIVATIONS = HIDDEN | {"softmax": SOFTMAX, "step": STEP}
+
+
+def get_activation(activation: str | Activation) -> Activation:
+    if isinstance(activation, Activation):
+        return activation
+    if callable(activation):
+        raise TypeError("backprop needs a derivative too: pass Activation(name, fn, derivative)")
+    check_name("activation", activation, ACTIVATIONS)
+    return ACTIVATIONS[activation]
+
+
+def get_hidden_activation(activation: str | Activation) -> Activation:
+    found = get_activation(activation)
+    if found in (SOFTMAX, STEP):
+        raise ValueError(
+            f"{found.name} is for the output only; hidden layers take {', '.join(HIDDEN)}"
+        )
+    return found

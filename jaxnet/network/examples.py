@@ -1,0 +1,107 @@
+"""From a user's x and y to the arrays that a network and its loss work on."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxnet.network.activations import SOFTMAX, get_activation
+from jaxnet.network.checks import Numbers, as_numbers, check_precision, check_values
+from jaxnet.network.layout import Signals
+from jaxnet.network.losses import BCE, CROSS_ENTROPY, HINGE, PERCEPTRON, Loss, get_loss
+from jaxnet.network.mlp import MLP, check_network
+
+
+class Batch(NamedTuple):
+    """Rows in some layout. `shares` is each row's part in the mean loss: 1 / rows, unweighted."""
+
+    x: Signals
+    y: Signals
+    shares: Signals
+
+
+def prepare_inputs(net: MLP, x: Any) -> Float[Array, "*rows inputs"]:
+    check_network(net)
+    x = as_numbers("x", x)
+    check_width(x.shape, net.sizes)
+    check_precision("x", x.reshape(-1, x.shape[-1]), net.dtype)
+    return jnp.asarray(x.astype(net.dtype))
+
+
+def prepare_batch(net: MLP, x: Any, y: Any, loss: str | Loss, weights: Any = None) -> Batch:
+    x, y = prepare_inputs(net, x), as_numbers("y", y)
+    if x.ndim == 1:
+        x, y = x[None], y.reshape(1, -1)
+    check_rows(x.shape, y.shape)
+    targets = encode_targets(y, get_loss(loss, net.output), net.sizes[-1])
+    check_precision("y", targets, net.dtype)
+    weights = np.ones(len(x)) if weights is None else as_weights(weights, len(x))
+    shares = (weights / weights.sum())[:, None]
+    return Batch(x, jnp.asarray(targets.astype(net.dtype)), jnp.asarray(shares.astype(net.dtype)))
+
+
+def check_width(x_shape: tuple[int, ...], sizes: tuple[int, ...]) -> None:
+    if len(x_shape) not in (1, 2) or x_shape[-1] != sizes[0]:
+        raise ValueError(
+            f"x has shape {x_shape}, but the first weights have shape {sizes[:2]}: "
+            f"x must be (rows, {sizes[0]})"
+        )
+
+
+def check_rows(x_shape: tuple[int, ...], y_shape: tuple[int, ...]) -> None:
+    if len(x_shape) != 2 or len(y_shape) not in (1, 2) or x_shape[0] != y_shape[0]:
+        raise ValueError(
+            f"x has shape {x_shape} and y has shape {y_shape}: x must be (rows, inputs), "
+            "and y (rows,) or (rows, outputs)"
+        )
+
+
+def as_weights(weights: Any, rows: int) -> Numbers:
+    array = as_numbers("weights", weights)
+    if array.shape != (rows,):
+        raise ValueError(f"weights has shape {array.shape}, but must be ({rows},): one a row")
+    if isinstance(array, np.ndarray):
+        check_values("weights", array, array >= 0, "no weight may be negative")
+        if not array.any():
+            raise ValueError("weights are all zero, which leaves no rows to learn from")
+    return array
+
+
+def takes_class_indices(y: Numbers, loss: Loss) -> bool:
+    return y.size == len(y) and loss.name != "mse" and get_activation(loss.output) is SOFTMAX
+
+
+def encode_targets(y: Numbers, loss: Loss, outputs: int) -> Numbers:
+    """`y` as (rows, outputs), with class indices made one-hot."""
+    table = y.reshape(len(y), -1)
+    if takes_class_indices(y, loss):
+        return _one_hot(table, outputs)
+    if table.shape[1] != outputs:
+        raise ValueError(f"y has shape {y.shape}, but the outputs have shape {(len(y), outputs)}")
+    if isinstance(y, np.ndarray):
+        _check_range(y, loss)
+    return table
+
+
+def _one_hot(column: Numbers, classes: int) -> Numbers:
+    matches = column == np.arange(classes, dtype=column.dtype)[None]
+    if isinstance(column, jax.Array):
+        # A traced index can't raise an error, so a bad one poisons the loss.
+        return jnp.where(matches.any(axis=1, keepdims=True), matches, jnp.nan)
+    rule = f"a class index must be a whole number from 0 to {classes - 1}"
+    check_values("y", column[:, 0], matches.any(axis=1), rule)
+    return np.asarray(matches, np.float32)
+
+
+def _check_range(y: np.ndarray[Any, Any], loss: Loss) -> None:
+    if loss is BCE:
+        rule = "bce needs targets in [0, 1]; use cross_entropy for class indices, mse for numbers"
+        check_values("y", y, (y >= 0) & (y <= 1), rule)
+    elif loss is HINGE or loss is PERCEPTRON:
+        check_values("y", y, (y == 0) | (y == 1), f"{loss.name} needs targets of 0 or 1")
+    elif loss is CROSS_ENTROPY:
+        rule = "cross_entropy needs class indices, or one-hot rows that sum to 1"
+        check_values("y", y, y >= 0, rule)
+        check_values("the sum of y", y.sum(axis=1), abs(y.sum(axis=1) - 1) < 1e-5, rule)

@@ -1,0 +1,111 @@
+"""Losses of one row, each beside its gradient with respect to the last weighted sums z."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxnet.network.activations import ACTIVATIONS, SOFTMAX, STEP, Activation, Units, get_activation
+from jaxnet.network.checks import check_name
+
+RowLoss = Float[Array, "..."]
+
+
+@dataclass(frozen=True, repr=False)
+class Loss:
+    """A loss `value(z, y)` and its `gradient(z, y)` with respect to z.
+
+    z is one row's last weighted sums, before the `output` activation that the loss goes with,
+    and y is its target. Both have shape `(outputs,)`. `broadcasts` is as for `Activation`.
+
+    >>> absolute = Loss("mae", lambda z, y: abs(z - y).sum(), lambda z, y: jnp.sign(z - y))
+    """
+
+    name: str
+    value: Callable[[Units, Units], RowLoss]
+    gradient: Callable[[Units, Units], Units]
+    output: str | Activation = "linear"
+    broadcasts: bool = field(default=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and callable(self.value) and callable(self.gradient)):
+            raise TypeError("a Loss takes a name, a value function and its gradient")
+        get_activation(self.output)
+
+    def __repr__(self) -> str:
+        return f"Loss({self.name!r})"
+
+
+def _mse(output: Activation) -> Loss:
+    def value(z: Units, y: Units) -> RowLoss:
+        return jnp.mean((output.fn(z) - y) ** 2, axis=0)
+
+    def gradient(z: Units, y: Units) -> Units:
+        return output.pull_back(z, (output.fn(z) - y) * (2 / len(z)))
+
+    return Loss("mse", value, gradient, output, broadcasts=output.broadcasts)
+
+
+def _bce(z: Units, y: Units) -> RowLoss:
+    return jnp.mean(y * jax.nn.softplus(-z) + (1 - y) * jax.nn.softplus(z), axis=0)
+
+
+def _bce_gradient(z: Units, y: Units) -> Units:
+    # sigmoid(z) - y, taken from the near end so that a confident right answer keeps its digits.
+    tail = jax.nn.sigmoid(-abs(z))
+    return jnp.where(z >= 0, (1 - y) - tail, tail - y) / len(z)
+
+
+def _cross_entropy(z: Units, y: Units) -> RowLoss:
+    # The top class adds exactly 1 to the sum; log1p of the rest keeps a small loss's digits.
+    top = jax.nn.one_hot(jnp.argmax(z, axis=0), len(z), axis=0, dtype=z.dtype)
+    shifted = z - jnp.sum(top * z, axis=0, keepdims=True)
+    return jnp.log1p(jnp.sum((1 - top) * jnp.exp(shifted), axis=0)) - jnp.sum(y * shifted, axis=0)
+
+
+def _cross_entropy_gradient(z: Units, y: Units) -> Units:
+    # p - y. For the right class p - 1 rounds to 0, so sum the other classes instead.
+    p = SOFTMAX.fn(z)
+    return jnp.where(y == 1, -jnp.sum(p * (1 - y), axis=0, keepdims=True), p - y)
+
+
+def _hinge(z: Units, y: Units) -> RowLoss:
+    return jnp.mean(jax.nn.relu(1 - (2 * y - 1) * z), axis=0)
+
+
+def _hinge_gradient(z: Units, y: Units) -> Units:
+    sign = 2 * y - 1
+    return jnp.where(sign * z < 1, -sign, 0) / len(z)
+
+
+def _perceptron(z: Units, y: Units) -> RowLoss:
+    return jnp.sum((STEP.fn(z) - y) * z, axis=0)
+
+
+BCE = Loss("bce", _bce, _bce_gradient, "sigmoid", broadcasts=True)
+CROSS_ENTROPY = Loss(
+    "cross_entropy", _cross_entropy, _cross_entropy_gradient, "softmax", broadcasts=True
+)
+HINGE = Loss("hinge", _hinge, _hinge_gradient, "linear", broadcasts=True)
+PERCEPTRON = Loss("perceptron", _perceptron, lambda z, y: STEP.fn(z) - y, "step", broadcasts=True)
+LOSSES = {
+    loss.name: loss for loss in (_mse(ACTIVATIONS["linear"]), BCE, CROSS_ENTROPY, HINGE, PERCEPTRON)
+}
+
+
+def get_loss(loss: str | Loss, output: str | Activation | None = None) -> Loss:
+    """The loss for a network that ends in `output`; by default, in what the loss needs."""
+    if not isinstance(loss, Loss):
+        check_name("loss", loss, LOSSES)
+    found = loss if isinstance(loss, Loss) else LOSSES[loss]
+    needed = get_activation(found.output)
+    given = needed if output is None else get_activation(output)
+    if given == needed:
+        return found
+    if loss != "mse":
+        raise ValueError(f"the {found.name} loss needs a {needed.name} output, not {given.name}")
+    if given is STEP:
+        raise ValueError("a step output has no slope for mse to follow; use the perceptron loss")
+    return _mse(given)

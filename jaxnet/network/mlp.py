@@ -1,0 +1,90 @@
+"""The parameters of a multilayer perceptron, as a pytree."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxnet.network.activations import SOFTMAX, Activation, get_activation, get_hidden_activation
+from jaxnet.network.pytree import pytree
+
+
+@pytree("weights", "bias")
+@dataclass(frozen=True, init=False)
+class Layer:
+    """`activation(inputs @ weights + bias)`. The arrays are leaves; the activation is static."""
+
+    weights: Float[Array, "inputs outputs"]
+    bias: Float[Array, " outputs"]
+    activation: Activation
+
+    def __init__(self, weights: Any, bias: Any, activation: str | Activation) -> None:
+        vars(self).update(
+            weights=_floats(weights), bias=_floats(bias), activation=get_activation(activation)
+        )
+
+
+@pytree("layers")
+@dataclass(frozen=True, init=False)
+class MLP:
+    """A network of any depth. Its gradient is an `MLP` too."""
+
+    layers: tuple[Layer, ...]
+
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        vars(self).update(layers=tuple(layers))
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of inputs, then each layer's number of units."""
+        inputs = self.layers[0].weights.shape[-2]
+        return (inputs, *(layer.weights.shape[-1] for layer in self.layers))
+
+    @property
+    def output(self) -> Activation:
+        return self.layers[-1].activation
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return jnp.result_type(*jax.tree.leaves(self))
+
+
+def _floats(values: Any) -> Any:
+    array = values if isinstance(values, jax.Array | np.ndarray) else jnp.asarray(values)
+    return array if jnp.issubdtype(array.dtype, jnp.floating) else array.astype(float)
+
+
+def check_network(net: MLP) -> None:
+    """Refuse anything but one network whose layers fit together."""
+    if not isinstance(net, MLP) or not net.layers:
+        raise TypeError(f"expected an MLP with at least one layer, not {type(net).__name__}")
+    inputs = None
+    for index, layer in enumerate(net.layers):
+        shape = layer.weights.shape
+        if len(shape) > 2:
+            raise ValueError(
+                f"this is a stack of {shape[0]} networks where one is expected: map over it with "
+                "jax.vmap, or take one with jax.tree.map(lambda array: array[0], nets)"
+            )
+        if len(shape) < 2 or layer.bias.shape != shape[1:]:
+            raise ValueError(
+                f"layer {index} has weights of shape {shape} and a bias of shape "
+                f"{layer.bias.shape}; they must be (inputs, outputs) and (outputs,)"
+            )
+        if inputs not in (None, shape[0]):
+            raise ValueError(f"layer {index} has weights of shape {shape} but gets {inputs} inputs")
+        inputs = shape[1]
+    for layer in net.layers[:-1]:
+        get_hidden_activation(layer.activation)
+    check_output(net.output, net.sizes[-1])
+
+
+def check_output(output: Activation, units: int) -> None:
+    if output is SOFTMAX and units == 1:
+        raise ValueError(
+            "a softmax over one unit is always 1: use a unit for each class, or a sigmoid with bce"
+        )

@@ -1,0 +1,34 @@
+"""Frozen dataclasses as pytrees."""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import jax
+
+T = TypeVar("T")
+
+
+def pytree(*children: str) -> Callable[[type[T]], type[T]]:
+    """Register a dataclass whose named fields hold arrays. Its other fields are static.
+
+    Unlike `jax.tree_util.register_dataclass`, this rebuilds an instance without calling
+    `__init__`, so a class can check its input and still hold stacks, gradients or shapes.
+    """
+
+    def register(cls: Any) -> Any:
+        static = [field.name for field in dataclasses.fields(cls) if field.name not in children]
+
+        def flatten(node: T) -> tuple[list[tuple[Any, Any]], tuple[Any, ...]]:
+            keyed = [(jax.tree_util.GetAttrKey(name), getattr(node, name)) for name in children]
+            return keyed, tuple(getattr(node, name) for name in static)
+
+        def unflatten(constants: tuple[Any, ...], arrays: Iterable[Any]) -> Any:
+            node = object.__new__(cls)
+            vars(node).update(zip([*static, *children], [*constants, *arrays], strict=True))
+            return node
+
+        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+        return cls
+
+    return register

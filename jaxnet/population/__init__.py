@@ -1,0 +1,1 @@
+"""Many networks at once: the plan of a sweep, its tiles, devices, checkpoints and result."""

@@ -1,0 +1,83 @@
+"""The devices that a sweep runs on, and the few facts about them that size its tiles."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+
+from jaxnet.network.checks import check_name, whole_number
+
+Devices: TypeAlias = str | int | Sequence[Any] | None
+
+_CACHE_SIZE = Path("/sys/devices/system/cpu/cpu0/cache/index2/size")
+
+
+class Machine(NamedTuple):
+    """`step_seconds` and `flops` are rough, and only steer the choice of a tile's size."""
+
+    devices: tuple[Any, ...]
+    threads: int
+    tile_bytes: int
+    step_seconds: float
+    flops: float
+
+    @property
+    def is_cpu(self) -> bool:
+        return bool(self.devices[0].platform == "cpu")
+
+
+def find_devices(devices: Devices = None) -> list[Any]:
+    """This host's devices: all of the default kind, all of "cpu" or "gpu", a count, or a list."""
+    if devices is None:
+        default = jax.config.jax_default_device  # type: ignore[attr-defined]
+        return jax.local_devices() if default is None else find_devices(default)
+    if isinstance(devices, str):
+        check_name("device", devices, ("cpu", "gpu", "tpu"))
+        try:
+            return jax.local_devices(backend=devices)
+        except RuntimeError:
+            raise ValueError(
+                f"JAX finds no {devices.upper()}; for an NVIDIA GPU, install its support from "
+                "jaxnet's folder with: pip install '.[cuda]'"
+            ) from None
+    if isinstance(devices, int):
+        found = find_devices()
+        if whole_number("devices", devices) > len(found):
+            raise ValueError(f"{devices} devices were asked for, and JAX finds {len(found)}")
+        return found[:devices]
+    listed = list(devices) if isinstance(devices, Sequence) else [devices]
+    if not all(isinstance(device, jax.Device) for device in listed):
+        raise TypeError(f"devices must be 'cpu', 'gpu', a count or JAX devices, not {devices!r}")
+    local = [d for d in dict.fromkeys(listed) if d.process_index == jax.process_index()]
+    if not local:
+        raise ValueError("devices names no device of this host")
+    return local
+
+
+def survey(devices: Devices) -> Machine:
+    found = tuple(find_devices(devices))
+    if found[0].platform == "cpu":
+        # XLA keeps a loop of small steps on one core, so each core gets a thread and a tile.
+        return Machine(found, max(1, count_cores() // len(found)), _core_cache(), 4e-6, 2e10)
+    memory = min((device.memory_stats() or {}).get("bytes_limit", 2**32) for device in found)
+    return accelerator(found, memory)
+
+
+def accelerator(devices: tuple[Any, ...], memory: int) -> Machine:
+    """Launches cost more than arithmetic here, so tiles are as large as memory safely allows."""
+    return Machine(devices, 1, memory // 16, 5e-5, 5e12)
+
+
+def count_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _core_cache() -> int:
+    try:
+        return int(_CACHE_SIZE.read_text().strip().removesuffix("K")) * 1024
+    except (OSError, ValueError):
+        return 2**20

@@ -1,0 +1,79 @@
+"""Making room for a sweep's results, or refusing at once if there is none."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from jaxnet.population.groups import Group
+from jaxnet.population.jobs import Job, workload_of
+from jaxnet.population.outcomes import Outcomes, Schema
+from jaxnet.population.plan import Plan
+from jaxnet.population.tile import SCORES
+
+# The table of runs, with the copies made while building and summarizing it.
+_TABLE_BYTES_PER_RUN = 200
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def available_memory() -> int:
+    free: int = psutil.virtual_memory().available
+    try:
+        return min(free, int(_CONTAINER_LIMIT.read_text()))
+    except (OSError, ValueError):
+        return free
+
+
+def check_memory(plan: Plan, groups: list[Group], curves: int) -> None:
+    """`curves` is how many numbers are recorded of a run at an epoch."""
+    itemsize = _float_type(plan).itemsize
+    networks = sum(group.size * group.architecture.parameters for group in groups) * itemsize
+    works = [workload_of(group, groups) for group in groups]
+    needs = {
+        "for the table (use fewer seeds or settings)": plan.size * _TABLE_BYTES_PER_RUN,
+        "for the networks (keep_nets=False drops them)": networks if plan.keep_nets else 0,
+        "for the curves (record_at=[] drops them)": (
+            plan.size * curves * len(plan.epochs) * itemsize
+        ),
+        "to train (use a smaller network or batch_size)": (
+            2 * max(work.run_bytes(work.batch_size) for work in works)
+        ),
+    }
+    total, available = sum(needs.values()), available_memory()
+    if total > available:
+        parts = [f"{_gib(need)} {what}" for what, need in needs.items() if need > total / 100]
+        raise ValueError(
+            f"{plan.size:,} runs need about {_gib(total)} of memory, and {_gib(available)} is "
+            f"available: {', '.join(parts)}"
+        )
+
+
+def allocate(plan: Plan, jobs: list[Job]) -> Outcomes:
+    dtype = _float_type(plan)
+    measured = {
+        name: value.shape[1:]
+        for job in jobs
+        for name, value in job.programs.measure.outputs[0].items()
+        if name != "worst_error"
+    }
+    check_memory(plan, [job.group for job in jobs], sum(map(math.prod, measured.values())))
+    schema: Schema = dict.fromkeys((*SCORES, "grad_norm"), ((), dtype))
+    schema = {name: kind for name, kind in schema.items() if name in (*measured, "grad_norm")}
+    schema |= {"solved": ((), np.float32), "solved_at": ((), float), "diverged": ((), bool)}
+    if plan.keep_best:
+        schema["best_epoch"] = ((), int)
+    for name, shape in measured.items():
+        schema[f"curve/{name}"] = ((len(plan.epochs), *shape), dtype)
+    lengths = np.zeros(len(plan.settings) * plan.splits, int)
+    for job in jobs:
+        lengths[job.group.cells] = job.group.architecture.parameters if plan.keep_nets else 0
+    return Outcomes.empty(schema, lengths, len(plan.seeds), dtype)
+
+
+def _float_type(plan: Plan) -> np.dtype[np.floating]:
+    return np.result_type(*{setting.dtype for setting in plan.settings})
+
+
+def _gib(size: int) -> str:
+    return f"{size / 2**30:,.1f} GiB"

@@ -1,0 +1,79 @@
+"""Choosing a layout and a tile's size from the shapes and the machine."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxnet.network.flat import count_parameters
+from jaxnet.population.layouts import RowsLast, RunsLast, UnitsLast
+from jaxnet.population.machine import Machine
+
+# RunsLast writes out a term for each unit and row; beyond these, compiling takes too long.
+_TINY_UNITS = 48
+_TINY_BATCH = 16
+_TINY_PRODUCT = 4096
+_LARGEST_CPU_TILE = 512
+# Padding that costs less than this is worth it: another count of runs can then reuse the program.
+_SPARE_SECONDS = 0.02
+
+
+class Workload(NamedTuple):
+    sizes: tuple[int, ...]
+    batch_size: int
+    steps: int
+    runs: int
+    dtype: str
+
+    @property
+    def step_flops(self) -> int:
+        """Of one run: three products a layer, and the elementwise work on units and parameters."""
+        parameters = count_parameters(self.sizes)
+        return self.batch_size * (6 * parameters + 24 * sum(self.sizes[1:])) + 16 * parameters
+
+    def step_seconds(self, machine: Machine, tile: int) -> float:
+        return machine.step_seconds + tile * self.step_flops / machine.flops
+
+    def run_bytes(self, rows: int) -> int:
+        """What one run touches in a step on so many rows."""
+        numbers = 4 * count_parameters(self.sizes) + rows * (
+            self.sizes[0] + 2 * sum(self.sizes[1:])
+        )
+        return numbers * np.dtype(self.dtype).itemsize
+
+
+class Tiling(NamedTuple):
+    """`size` runs go to each device at a time, and are measured `chunk` rows at a time."""
+
+    layout: UnitsLast
+    size: int
+    chunk: int
+
+
+def choose_tiling(work: Workload, machine: Machine) -> Tiling:
+    layout = _choose_layout(work, machine)
+    chunk = max(work.batch_size, 8 if isinstance(layout, RunsLast) else 128)
+    largest = max(1, machine.tile_bytes // work.run_bytes(work.batch_size))
+    if machine.is_cpu:
+        largest = min(largest, _LARGEST_CPU_TILE)
+    sizes = [2**power for power in range(largest.bit_length())]
+    seconds = {size: _seconds(work, machine, size) for size in sizes}
+    enough = 1.05 * min(seconds.values()) + _SPARE_SECONDS
+    return Tiling(layout, max(size for size in sizes if seconds[size] <= enough), chunk)
+
+
+def _choose_layout(work: Workload, machine: Machine) -> UnitsLast:
+    if (
+        sum(work.sizes) <= _TINY_UNITS
+        and work.batch_size <= _TINY_BATCH
+        and work.batch_size * count_parameters(work.sizes) <= _TINY_PRODUCT
+    ):
+        return RunsLast()
+    if machine.is_cpu and work.batch_size >= max(work.sizes[1:]):
+        return RowsLast()
+    return UnitsLast()
+
+
+def _seconds(work: Workload, machine: Machine, size: int) -> float:
+    rounds = -(-work.runs // (size * machine.threads * len(machine.devices)))
+    steps = max(work.steps, 10)
+    return rounds * steps * work.step_seconds(machine, size)

@@ -1,0 +1,1 @@
+"""Arrays and metadata in a versioned file, written atomically."""

@@ -1,0 +1,1 @@
+"""How one network learns: data, optimizers, the recipe, batches and the loop."""

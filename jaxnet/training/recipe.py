@@ -1,0 +1,140 @@
+"""Everything that describes a run, apart from its data and its seed."""
+
+import dataclasses
+import numbers
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+import optax
+from jaxtyping import Array, Float
+
+from jaxnet.network.activations import Activation, get_hidden_activation
+from jaxnet.network.checks import check_name, is_traced, whole_number
+from jaxnet.network.initializers import Initializer, check_initializer
+from jaxnet.network.losses import Loss, get_loss
+from jaxnet.network.pytree import pytree
+from jaxnet.training.optimizers import check_range
+
+Schedule: TypeAlias = Callable[[Float[Array, ""]], Any]
+
+# From progress in [0, 1] to a factor on the learning rate.
+SCHEDULES: dict[str, Schedule] = {
+    "constant": lambda progress: 1.0,
+    "linear": optax.linear_schedule(1.0, 0.0, 1),
+    "cosine": optax.cosine_decay_schedule(1.0, 1),
+    "warmup_cosine": lambda progress: _WARMUP_COSINE(100 * progress),
+}
+_WARMUP_COSINE = optax.warmup_cosine_decay_schedule(0.0, 1.0, warmup_steps=5, decay_steps=100)
+FLOAT_FIELDS = ("init_scale", "learning_rate", "momentum", "weight_decay", "clip_norm")
+
+
+@pytree(*FLOAT_FIELDS)
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """How to build and train a network. The float fields are traced: new values compile nothing.
+
+    Attributes:
+        hidden: The hidden layers' widths; `()` for none.
+        activation: The hidden layers' activation, by name or as an `Activation`.
+        output: The last layer's activation. By default what the loss needs; linear for `mse`.
+        loss: `bce`, `cross_entropy`, `mse`, `hinge`, `perceptron` or a `Loss`.
+        initializer: As for `init`. By default the one that suits the activation.
+        init_scale: A factor on the starting weights and biases.
+        optimizer: `adam`, `sgd`, or a function from a learning rate to an optax optimizer.
+        learning_rate: The size of a step, before the schedule's factor.
+        momentum: For `sgd` only.
+        weight_decay: For `adam` only, where it is decoupled as in AdamW.
+        schedule: `constant`, `linear`, `cosine`, `warmup_cosine`, or a function from progress
+            (steps taken over all steps) to a factor on the rate.
+        clip_norm: The largest norm that a run's whole gradient may have; `None` for any.
+        epochs: How many times every row is used.
+        batch_size: Rows for each update; `None` for all of them.
+        shuffle: Whether each epoch's batches are drawn in a new order.
+        dtype: `float32`, or `float64` with JAX's x64 switch on.
+
+    >>> Recipe(hidden=(2,)).replace(learning_rate=0.5).learning_rate
+    0.5
+    """
+
+    hidden: tuple[int, ...] = (8,)
+    activation: str | Activation = "tanh"
+    output: str | Activation | None = None
+    loss: str | Loss = "bce"
+    initializer: str | Initializer | None = None
+    init_scale: float = 1.0
+    optimizer: str | Callable[[Any], optax.GradientTransformation] = "adam"
+    learning_rate: float = 0.05
+    momentum: float = 0.0
+    weight_decay: float = 0.0
+    schedule: str | Schedule = "constant"
+    clip_norm: float | None = None
+    epochs: int = 2000
+    batch_size: int | None = None
+    shuffle: bool = True
+    dtype: str = "float32"
+
+    def __new__(cls, *positional: Any, **fields: Any) -> "Recipe":
+        for name in fields:
+            check_name("recipe field", name, FIELDS)
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        widths = self.hidden if isinstance(self.hidden, Iterable) else (self.hidden,)
+        tidy = vars(self)
+        tidy["hidden"] = tuple(whole_number("a hidden layer's width", width) for width in widths)
+        tidy["epochs"] = whole_number("epochs", self.epochs, least=0)
+        if self.batch_size is not None:
+            tidy["batch_size"] = whole_number("batch_size", self.batch_size)
+        if not isinstance(self.shuffle, bool | np.bool_):
+            raise TypeError(f"shuffle must be True or False, not {self.shuffle!r}")
+        tidy["shuffle"] = bool(self.shuffle)
+        tidy["dtype"] = self.dtype if isinstance(self.dtype, str) else np.dtype(self.dtype).name
+        tidy["schedule"] = "constant" if self.schedule is None else self.schedule
+        for name in FLOAT_FIELDS:
+            if name != "clip_norm" or self.clip_norm is not None:
+                tidy[name] = _as_float(name, tidy[name])
+        self._check_names()
+        self._check_optimizer()
+
+    def replace(self, **changes: Any) -> "Recipe":
+        """A copy with some fields changed."""
+        return dataclasses.replace(self, **changes)
+
+    def _check_names(self) -> None:
+        get_hidden_activation(self.activation)
+        get_loss(self.loss, self.output)
+        check_name("dtype", self.dtype, ("float32", "float64"))
+        if self.initializer is not None:
+            check_initializer(self.initializer)
+        if not callable(self.schedule):
+            check_name("schedule", self.schedule, SCHEDULES)
+
+    def _check_optimizer(self) -> None:
+        if isinstance(self.optimizer, optax.GradientTransformation):
+            raise TypeError(
+                "optimizer must be a function of the learning rate: optax.lion, not optax.lion(0.1)"
+            )
+        if not callable(self.optimizer):
+            check_name("optimizer", self.optimizer, ("adam", "sgd"))
+        check_range(momentum=self.momentum, below=1)
+        if not is_traced(self.clip_norm) and self.clip_norm == 0:
+            raise ValueError("a clip_norm of 0 would stop all learning; None turns clipping off")
+        for name, owner in (("momentum", "sgd"), ("weight_decay", "adam")):
+            value = getattr(self, name)
+            if self.optimizer != owner and (is_traced(value) or value != 0):
+                raise ValueError(
+                    f"{name} belongs to optimizer={owner!r}, and this optimizer would ignore it"
+                )
+
+
+FIELDS = tuple(field.name for field in dataclasses.fields(Recipe))
+
+
+def _as_float(name: str, value: Any) -> Any:
+    is_scalar_array = isinstance(value, jax.Array | np.ndarray) and value.ndim == 0
+    if isinstance(value, bool) or not (isinstance(value, numbers.Real) or is_scalar_array):
+        raise TypeError(f"{name} must be one number, not {value!r}")
+    check_range(**{name: value})
+    return value if is_traced(value) else float(value)

@@ -1,0 +1,47 @@
+"""A shuffle that tells which row is at any position without sorting or storing the order.
+
+It is the swap-or-not shuffle (Hoang, Morris and Rogaway, 2012). Each round pairs up all the
+positions by reflecting them about a random pivot, and a coin that both members of a pair can see
+decides whether they swap. Every round is a permutation, for any number of rows, and is plain
+arithmetic that vectorizes. `jax.random.permutation` sorts, which on a CPU can cost more than the
+training.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Int, UInt32
+
+# Each round halves what is left of the original order: 2⁻¹⁶ of it remains.
+_ROUNDS = 16
+_GOLDEN_RATIO = np.uint32(0x9E3779B9)
+
+
+def shuffled(
+    positions: Int[Array, "..."],
+    rows: int | Int[Array, "..."],
+    salt: UInt32[Array, "2 ..."],
+    epoch: Int[Array, "..."],
+) -> Int[Array, "..."]:
+    """The rows at `positions` in the order that `salt` gives to `epoch`. Arguments broadcast."""
+    epoch_key = _hash(_hash(salt[0] + epoch.astype(jnp.uint32)) ^ salt[1])
+
+    def swap_or_not(index: Int[Array, ""], here: Int[Array, "..."]) -> Int[Array, "..."]:
+        key = _hash(epoch_key + index.astype(jnp.uint32) * _GOLDEN_RATIO)
+        # Scaling a fraction is vectorized, where an integer remainder is not.
+        fraction = (key >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24
+        pivot = jnp.minimum((fraction * jnp.float32(rows)).astype(jnp.int32), rows - 1)
+        partner = jnp.where(pivot >= here, pivot - here, pivot - here + rows)
+        coin = _hash(key ^ jnp.maximum(here, partner).astype(jnp.uint32)) >> 31
+        return jnp.where(coin == 1, partner, here)
+
+    shape = jnp.broadcast_shapes(positions.shape, epoch_key.shape)
+    order: Array = jax.lax.fori_loop(0, _ROUNDS, swap_or_not, jnp.broadcast_to(positions, shape))
+    return order
+
+
+def _hash(bits: UInt32[Array, "..."]) -> UInt32[Array, "..."]:
+    """Mix 32 bits, with the constants of MurmurHash3's finalizer."""
+    bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
+    bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
+    return bits ^ (bits >> 16)

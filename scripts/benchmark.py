@@ -1,0 +1,174 @@
+"""Time whole `sweep` calls beside the loop that a JAX user would write, in turn in one process.
+
+A cold time includes compiling. A warm ratio is the median over pairs of calls.
+"""
+
+import argparse
+import importlib.util
+import time
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import baselines
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jaxnet as jn
+from jaxnet import sweep
+
+SCIKIT_LEARN_SEEDS = 4
+
+
+class Workload(NamedTuple):
+    recipe: jn.Recipe
+    data: jn.Dataset
+    seeds: int
+
+    @property
+    def flops(self) -> int:
+        """In matrix products: three a layer, but two for the first, which passes nothing back."""
+        products = [a * b for a, b in pairwise(baselines.sizes_of(self.recipe, self.data))]
+        per_row = 2 * (3 * sum(products) - products[0])
+        return per_row * len(self.data) * self.recipe.epochs * self.seeds
+
+
+def made_up(rows: int, inputs: int, classes: int | None = 2) -> jn.Dataset:
+    """Random inputs, with targets from a random smooth function of them."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(rows, inputs))
+    scores = np.sin(x @ random.normal(size=(inputs, classes or 1)) / inputs**0.5)
+    return jn.Dataset(x, scores.argmax(axis=1) if classes else scores[:, 0])
+
+
+def workload(data: jn.Dataset, seeds: int, hidden: Any, epochs: int, **more: Any) -> Workload:
+    fields = {"learning_rate": 0.01, **more}
+    return Workload(jn.Recipe(hidden=hidden, epochs=epochs, **fields), data, seeds)
+
+
+XOR = jn.datasets.xor()
+MINIBATCH: dict[str, Any] = {"activation": "relu", "batch_size": 32}
+STANDARD = {
+    "xor": workload(XOR, 4096, (8,), 2000, learning_rate=0.05),
+    "parity": workload(jn.datasets.parity(6), 1024, (16,), 300),
+    "spirals": workload(jn.datasets.spirals(), 256, (16, 16), 200),
+    "narrow": workload(made_up(928, 8, None), 256, (50,), 20, loss="mse", **MINIBATCH),
+    "wide": workload(made_up(448, 30), 128, (64, 64), 20, **MINIBATCH),
+}
+OTHERS = {
+    "2-2-1": workload(XOR, 8192, (2,), 2000),
+    "2-4-1,single-rows": workload(XOR, 2048, (4,), 500, batch_size=1),
+    "3-6-6-1": workload(jn.datasets.parity(3), 2048, (6, 6), 500),
+    "4-12-1": workload(jn.datasets.parity(4), 2048, (12,), 500),
+    "5-10-1": workload(jn.datasets.parity(5), 2048, (10,), 300),
+    "2-32-1": workload(XOR, 2048, (32,), 1000),
+    "2-100-1": workload(XOR, 1024, (100,), 500),
+    "4-8-3,batch-10": workload(
+        made_up(150, 4, 3), 1024, (8,), 40, loss="cross_entropy", batch_size=10
+    ),
+    "60-12-1,single-rows": workload(made_up(192, 60), 256, (12,), 20, batch_size=1),
+    "13-32-3": workload(made_up(178, 13, 3), 256, (32,), 100, loss="cross_entropy"),
+    "10-24-24-1,batch-16": workload(made_up(320, 10), 256, (24, 24), 20, batch_size=16),
+    "20-128-1,batch-64": workload(made_up(1024, 20), 128, (128,), 20, batch_size=64),
+    "64-128-10": workload(made_up(512, 64, 10), 32, (128,), 50, loss="cross_entropy"),
+    "xor,1-seed": workload(XOR, 1, (8,), 2000),
+    "wide,1-seed": workload(made_up(448, 30), 1, (64, 64), 500, **MINIBATCH),
+    "784-256-10": workload(
+        made_up(2048, 784, 10),
+        4,
+        (256,),
+        5,
+        loss="cross_entropy",
+        activation="relu",
+        batch_size=128,
+    ),
+    "784-256-10,1-seed": workload(
+        made_up(2048, 784, 10),
+        1,
+        (256,),
+        20,
+        loss="cross_entropy",
+        activation="relu",
+        batch_size=128,
+    ),
+}
+
+
+def timed(train: Callable[[], Any]) -> tuple[float, Any]:
+    started = time.perf_counter()
+    value = train()
+    return time.perf_counter() - started, value
+
+
+def peak_flops(size: int = 2048) -> float:
+    square = jnp.ones((size, size))
+    multiply = jax.jit(lambda a: jnp.matmul(a, a, precision="highest"))
+    best = min(timed(lambda: multiply(square).block_until_ready())[0] for _ in range(6))
+    return 2 * size**3 / best
+
+
+def against_jax(name: str, work: Workload, pairs: int) -> float:
+    """Print a line of the table, and return the sweep's warm time."""
+
+    def ours() -> Any:
+        return sweep(*work, progress=False).runs["loss"]
+
+    plain = baselines.plain_jax(*work)
+    (plain_cold, plain_losses), (our_cold, our_losses) = timed(plain), timed(ours)
+    plain_warm, our_warm = np.array([(timed(plain)[0], timed(ours)[0]) for _ in range(pairs)]).T
+    seconds = float(np.median(our_warm))
+    print(
+        f"{name:20}{np.median(plain_warm):8.3f}{seconds:8.3f}"
+        f"{np.median(plain_warm / our_warm):6.1f}x{plain_cold:8.2f}{our_cold:8.2f}"
+        f"{plain_cold / our_cold:6.1f}x{work.flops / seconds / 1e9:9.1f}"
+        f"{np.median(plain_losses):10.2e}{np.median(our_losses):10.2e}",
+        flush=True,
+    )
+    return seconds
+
+
+def against_others(name: str, work: Workload, our_seconds: float) -> None:
+    few = min(work.seeds, SCIKIT_LEARN_SEEDS)
+    for label, module, make, seeds in (
+        ("torch.func", "torch", baselines.torch_func, work.seeds),
+        (f"scikit-learn (scaled from {few} seeds)", "sklearn", baselines.scikit_learn, few),
+    ):
+        if importlib.util.find_spec(module):
+            make(work.recipe.replace(epochs=1), work.data, seeds)()
+            seconds, losses = timed(make(work.recipe, work.data, seeds))
+            seconds *= work.seeds / seeds
+            ratio, loss = seconds / our_seconds, np.median(losses)
+            print(f"{name:20}{label:36}{seconds:9.2f} s{ratio:9.1f}x   loss {loss:.2e}", flush=True)
+
+
+def main() -> None:
+    everything = STANDARD | OTHERS
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", help=f"any of: {' '.join(everything)}")
+    parser.add_argument("--all", action="store_true", help="other shapes too")
+    parser.add_argument("--pairs", type=int, default=5, help="warm pairs of calls")
+    parser.add_argument("--jax-only", action="store_true", help="skip PyTorch and scikit-learn")
+    parser.add_argument("--device", choices=["cpu", "gpu"])
+    args = parser.parse_args()
+    if unknown := set(args.workloads) - set(everything):
+        parser.error(f"unknown workload {unknown.pop()}; choose from {' '.join(everything)}")
+    try:
+        device = jn.find_devices(args.device)[0]
+    except ValueError as error:
+        parser.exit(2, f"{error}\n")
+
+    with jax.default_device(device):
+        peak = peak_flops() / 1e9
+        print(f"JAX {jax.__version__} on {device.device_kind}; products peak at {peak:.0f} GFLOP/s")
+        print(f"{'':20}{'warm seconds':>16}{'cold seconds':>23}{'median final loss':>36}")
+        pair = f"{'loop':>8}{'sweep':>8}{'ratio':>7}"
+        print(f"{'workload':20}{pair}{pair}{'GFLOP/s':>9}{'loop':>10}{'sweep':>10}")
+        names = args.workloads or (everything if args.all else STANDARD)
+        seconds = {name: against_jax(name, everything[name], args.pairs) for name in names}
+        for name in () if args.jax_only else names:
+            against_others(name, everything[name], seconds[name])
+
+
+if __name__ == "__main__":
+    main()
