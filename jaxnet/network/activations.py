@@ -1,6 +1,8 @@
 """Activation functions, each beside its derivative."""
 
+import functools
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -11,6 +13,8 @@ from jaxtyping import Array, Float
 from jaxnet.network.checks import check_name
 
 Units = Float[Array, "units ..."]
+
+_FEW_UNITS = 12
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,15 +44,24 @@ class Activation:
         return gradient * self.derivative(z)
 
 
+def sum_units(values: Units) -> Float[Array, "..."]:
+    """Written out when there are few, which a CPU does several times faster than a reduction."""
+    if len(values) > _FEW_UNITS:
+        return jnp.sum(values, axis=0)
+    total: Array = functools.reduce(operator.add, values)
+    return total
+
+
 class _Softmax(Activation):
     def pull_back(self, z: Units, gradient: Units) -> Units:
         # Every output depends on every z: the Jacobian is diag(p) - p pᵀ.
         p = self.fn(z)
-        return p * (gradient - jnp.sum(p * gradient, axis=0, keepdims=True))
+        return p * (gradient - sum_units(p * gradient)[None])
 
 
 def _softmax(z: Units) -> Units:
-    return jax.nn.softmax(z, axis=0)
+    powers = jnp.exp(z - jax.lax.stop_gradient(z.max(axis=0, keepdims=True)))
+    return powers / sum_units(powers)[None]
 
 
 def _sigmoid_slope(z: Units) -> Units:

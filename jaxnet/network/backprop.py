@@ -37,6 +37,7 @@ def backward(
 
     gradients: list[Layer] = []
     for index, layer in reversed(list(enumerate(net.layers))):
+        delta = layout.reused(delta)
         weight_gradient = layout.weight_gradient(inputs[index], delta)
         gradients.insert(0, Layer(weight_gradient, layout.sum_rows(delta), layer.activation))
         if index > 0:

@@ -10,7 +10,7 @@ import numpy as np
 from jax.typing import DTypeLike
 from numpy.typing import NDArray
 
-Numbers: TypeAlias = jax.Array | NDArray[Any]
+Numbers: TypeAlias = jax.Array | np.ndarray
 
 # The share of a column's spread that rounding to float32 may take away.
 _TOLERATED_ROUNDING = 0.01

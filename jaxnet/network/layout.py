@@ -23,6 +23,12 @@ def matmul(left: Float[Array, "m k"], right: Float[Array, "k n"]) -> Float[Array
     return jnp.matmul(left, right, precision=jax.lax.Precision.HIGHEST)
 
 
+def hold(array: Shaped[Array, "*shape"]) -> Shaped[Array, "*shape"]:
+    """Make XLA compute an array once and store it, rather than again inside each of its uses."""
+    held: Array = jax.lax.optimization_barrier(array)  # type: ignore[no-untyped-call]
+    return held
+
+
 @dataclass(frozen=True)
 class Layout:
     """Signals are (rows, units) and weights are (inputs, outputs)."""
@@ -41,6 +47,10 @@ class Layout:
 
     def sum_rows(self, signals: Signals) -> Parameters:
         return jnp.sum(signals, axis=self.row_axis)
+
+    def reused(self, signals: Signals) -> Signals:
+        """A hint that `signals` will be used several times."""
+        return signals
 
     def arrange(self, table: Float[Array, "rows *runs units"]) -> Signals:
         """Put rows of data in this layout."""

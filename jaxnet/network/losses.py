@@ -7,7 +7,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxnet.network.activations import ACTIVATIONS, SOFTMAX, STEP, Activation, Units, get_activation
+from jaxnet.network.activations import (
+    ACTIVATIONS,
+    SOFTMAX,
+    STEP,
+    Activation,
+    Units,
+    get_activation,
+    sum_units,
+)
 from jaxnet.network.checks import check_name
 
 RowLoss = Float[Array, "..."]
@@ -68,7 +76,7 @@ def _cross_entropy(z: Units, y: Units) -> RowLoss:
 def _cross_entropy_gradient(z: Units, y: Units) -> Units:
     # p - y. For the right class p - 1 rounds to 0, so sum the other classes instead.
     p = SOFTMAX.fn(z)
-    return jnp.where(y == 1, -jnp.sum(p * (1 - y), axis=0, keepdims=True), p - y)
+    return jnp.where(y == 1, -sum_units(p * (1 - y))[None], p - y)
 
 
 def _hinge(z: Units, y: Units) -> RowLoss:

@@ -38,10 +38,9 @@ def _behaviour(job: Job) -> str:
     """One run as JAX's compiler sees it, since a function can be edited and keep its name."""
     kernel = job.kernel._replace(tiling=Tiling(UnitsLast(), size=1, chunk=1))
 
-    def run(shared: Shared, runs: Runs, span: jax.Array) -> object:
-        progress = kernel.advance(shared, runs, kernel.begin(shared, runs), span)
-        return kernel.measure(shared, runs, progress)
+    def run(shared: Shared, runs: Runs, legs: jax.Array) -> object:
+        return kernel.advance(shared, runs, kernel.begin(shared, runs), legs)
 
-    arguments = (job.shared, job.group.runs(np.zeros(1, int)), np.zeros(2, np.int32))
+    arguments = (job.shared, job.group.runs(np.zeros(1, int)), np.zeros((1, 2), np.int32))
     shapes = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype), arguments)
     return jax.jit(run).trace(*shapes).lower(lowering_platforms=("cpu",)).as_text()

@@ -74,7 +74,9 @@ def prepare_jobs(groups: list[Group], machine: Machine) -> Iterator[Job]:
         work, plan, task = workload_of(group, groups), group.plan, group.task
         tiling = choose_tiling(work, machine)
         record = tuple(plan.record.items())
-        kernel = Kernel(group.architecture, group.recipe.loss, task.targets, tiling, record)
+        kernel = Kernel(
+            group.architecture, group.recipe.loss, task.targets, tiling, record, plan.keep_best
+        )
         shared = (task.train, task.test, plan.start, np.int32(group.steps_per_epoch))
         shared = Shared(*jax.tree.map(place, shared))
         example = group.runs(np.zeros(tiling.size * mesh.size, int))

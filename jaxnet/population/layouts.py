@@ -14,12 +14,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Shaped
 
-from jaxnet.network.layout import Function, Layout, Parameters, Signals, matmul
+from jaxnet.network.layout import Function, Layout, Parameters, Signals, hold, matmul
 
 Tree = TypeVar("Tree")
 
 # Up to this many terms, multiply-adds that fuse with their neighbours beat a matrix product.
 _FEW_TERMS = 4
+_FOLD = 8
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,9 @@ class UnitsLast(Layout):
         if len(delta) <= _FEW_TERMS:
             return _add(row[:, None] * change for row, change in zip(inputs, delta, strict=True))
         return matmul(inputs.T if delta.shape[1] == 1 else _transposed(inputs), delta)
+
+    def reused(self, signals: Signals) -> Signals:
+        return hold(signals)
 
     def over_runs(self, function: Function) -> Function:
         """Make a function of the arrays of this layout take a whole tile."""
@@ -60,36 +64,47 @@ class RowsLast(UnitsLast):
         return _combine(weights.T, delta) if len(delta) <= _FEW_TERMS else matmul(weights, delta)
 
     def weight_gradient(self, inputs: Signals, delta: Signals) -> Parameters:
-        return matmul(delta, inputs.T).T
+        if len(inputs) <= _FEW_TERMS:
+            return jnp.stack([matmul(delta, unit) for unit in inputs])
+        return hold(matmul(delta, inputs.T).T)
 
     def each_row(self, function: Function, broadcasts: bool) -> Function:
         return function if broadcasts else jax.vmap(function, in_axes=-1, out_axes=-1)
 
 
 @dataclass(frozen=True)
-class RunsLast(RowsLast):
-    """Signals are (units, rows, runs) and weights (inputs, outputs, runs): for tiny networks.
+class RunsLast(UnitsLast):
+    """Signals are (rows, units, runs) and weights (inputs, outputs, runs): for tiny networks.
 
-    There is no `vmap` here, as it would move the runs to the front.
+    There is no `vmap` here, as it would move the runs to the front. Inputs that all runs share
+    have a last axis of 1, and then one true matrix product serves the whole tile.
     """
 
     def weighted_sums(self, inputs: Signals, weights: Parameters, bias: Parameters) -> Signals:
-        return _combine(weights, inputs) + bias[:, None]
+        if inputs.shape[-1] == 1 and len(weights) > _FEW_TERMS:
+            return _shared_product(inputs[..., 0], weights) + bias
+        return _combine(inputs.swapaxes(0, 1), weights) + bias
 
     def input_gradient(self, delta: Signals, weights: Parameters) -> Signals:
-        return _combine(weights.swapaxes(0, 1), delta)
+        return _combine(delta.swapaxes(0, 1), weights.swapaxes(0, 1))
 
     def weight_gradient(self, inputs: Signals, delta: Signals) -> Parameters:
-        return _combine(inputs.swapaxes(0, 1), delta.swapaxes(0, 1))
+        if inputs.shape[-1] == 1 and len(inputs) > _FOLD:
+            return _shared_product(_transposed(inputs[..., 0]), delta)
+        return _sum_in_folds(inputs[:, :, None] * delta[:, None])
 
     def sum_rows(self, signals: Signals) -> Parameters:
-        return _add(signals[:, row] for row in range(signals.shape[1]))
+        return _sum_in_folds(signals)
 
     def each_row(self, function: Function, broadcasts: bool) -> Function:
-        if broadcasts:
-            return function
-        mapped = self.each_run(super().each_row(function, broadcasts))
-        return cast(Function, lambda *signals: mapped(*jnp.broadcast_arrays(*signals)))
+        def units_first(*signals: Signals) -> Signals:
+            result = function(*(array.swapaxes(0, 1) for array in signals))
+            return cast(Signals, result.swapaxes(0, 1) if result.ndim == 3 else result)
+
+        def one_by_one(*signals: Signals) -> Signals:
+            return cast(Signals, jax.vmap(self.each_run(function))(*jnp.broadcast_arrays(*signals)))
+
+        return cast(Function, units_first if broadcasts else one_by_one)
 
     def each_run(self, function: Function) -> Function:
         return jax.vmap(function, in_axes=-1, out_axes=-1)
@@ -114,11 +129,28 @@ def _combine(
     return _add(left[k][:, None] * right[k] for k in range(len(left)))
 
 
-def _add(terms: Iterable[Any]) -> Any:
+def _shared_product(
+    shared: Float[Array, "m k"], each: Float[Array, "k n runs"]
+) -> Float[Array, "m n runs"]:
+    return matmul(shared, each.reshape(len(each), -1)).reshape(len(shared), *each.shape[1:])
+
+
+def _sum_in_folds(terms: Float[Array, "rows ..."]) -> Float[Array, "..."]:
+    """A sum over rows as plain additions, which XLA vectorizes better than a reduction.
+
+    Adding slabs of rows first keeps the code short however many rows there are.
+    """
+    if len(terms) <= _FOLD:
+        return _add(terms)
+    slab = len(terms) // _FOLD
+    folded = hold(_add(terms[k * slab : (k + 1) * slab] for k in range(_FOLD)))
+    return _add([_sum_in_folds(folded), *terms[_FOLD * slab :]])
+
+
+def _add(terms: Iterable[Array]) -> Array:
     return functools.reduce(operator.add, terms)
 
 
 def _transposed(matrix: Float[Array, "m n"]) -> Float[Array, "n m"]:
     """A real copy. XLA's quick CPU product can't take a left side that is transposed in place."""
-    copy: Array = jax.lax.optimization_barrier(matrix.T)
-    return copy
+    return hold(matrix.T)

@@ -59,8 +59,10 @@ def find_devices(devices: Devices = None) -> list[Any]:
 def survey(devices: Devices) -> Machine:
     found = tuple(find_devices(devices))
     if found[0].platform == "cpu":
+        # A tile may spill a little from a core's own cache: fewer, longer calls make up for it.
+        budget = max(2 * _core_cache(), 2**21)
         # XLA keeps a loop of small steps on one core, so each core gets a thread and a tile.
-        return Machine(found, max(1, count_cores() // len(found)), _core_cache(), 4e-6, 2e10)
+        return Machine(found, max(1, count_cores() // len(found)), budget, 1e-5, 3e10)
     memory = min((device.memory_stats() or {}).get("bytes_limit", 2**32) for device in found)
     return accelerator(found, memory)
 

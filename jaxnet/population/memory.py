@@ -52,9 +52,9 @@ def check_memory(plan: Plan, groups: list[Group], curves: int) -> None:
 def allocate(plan: Plan, jobs: list[Job]) -> Outcomes:
     dtype = _float_type(plan)
     measured = {
-        name: value.shape[1:]
+        name: value.shape[2:]
         for job in jobs
-        for name, value in job.programs.measure.outputs[0].items()
+        for name, value in job.programs.advance.outputs[1].items()
         if name != "worst_error"
     }
     check_memory(plan, [job.group for job in jobs], sum(map(math.prod, measured.values())))

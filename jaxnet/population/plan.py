@@ -82,8 +82,8 @@ class Plan:
         """When the curves of a run of this length are taken. Epoch 0 is before any training."""
         if self.record_at is not None:
             return [epoch for epoch in self.record_at if epoch <= epochs]
-        # A record costs about a third of an epoch, so short runs take few.
-        count = min(max(epochs if self.keep_best else epochs // 5, 2), _MOST_RECORDS)
+        # A record costs up to a whole epoch, so short runs take few.
+        count = min(epochs if self.keep_best else max(epochs // 12, 4), _MOST_RECORDS)
         if count >= epochs:
             return list(range(epochs + 1))
         # Closer together early on, when most happens.

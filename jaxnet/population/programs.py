@@ -15,8 +15,15 @@ from jaxnet.population.kernel import Kernel, Progress, Shared
 EVERYWHERE = PartitionSpec()
 BY_RUN = PartitionSpec("runs")
 
-# XLA otherwise leaves half of an AVX-512 register unused.
-_CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+# The most legs that one call of `advance` can follow.
+LEGS = 32
+
+_CPU_OPTIONS = {
+    # XLA otherwise leaves half of an AVX-512 register unused.
+    "xla_cpu_prefer_vector_width": 512,
+    # JAX 0.10 otherwise drops the layouts' barriers before it decides what to fuse.
+    "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
+}
 
 
 class Program:
@@ -51,8 +58,7 @@ class Programs(NamedTuple):
 
     begin: Program
     advance: Program
-    measure: Program
-    gradient_norm: Program
+    finish: Program
 
 
 def programs_for(kernel: Kernel, mesh: Mesh, shared: Shared, runs: Runs) -> Programs:
@@ -80,23 +86,21 @@ def _programs(
     def begin(shared: Shared, runs: Runs) -> Any:
         return box(kernel.begin(shared, runs))
 
-    def advance(shared: Shared, runs: Runs, boxed: Any, span: Any) -> Any:
-        return box(kernel.advance(shared, runs, unbox(boxed), span))
+    def advance(shared: Shared, runs: Runs, boxed: Any, legs: Any) -> Any:
+        progress, history = kernel.advance(shared, runs, unbox(boxed), legs)
+        return box(progress), history
 
-    def measure(shared: Shared, runs: Runs, boxed: Any) -> Any:
-        return kernel.measure(shared, runs, unbox(boxed))
+    def finish(shared: Shared, runs: Runs, boxed: Any) -> Any:
+        return kernel.finish(shared, runs, unbox(boxed))
 
-    def program(function: Any, *more: tuple[PartitionSpec, Any]) -> Program:
-        specs = (EVERYWHERE, BY_RUN, *(spec for spec, _ in more))
-        common = jax.tree.unflatten(structure, shapes)
-        return Program(function, mesh, specs, *common, *(shape for _, shape in more))
-
-    beginning = program(begin)
-    progress = (BY_RUN, beginning.outputs)
-    advancing = program(advance, progress, (EVERYWHERE, jax.ShapeDtypeStruct((2,), np.int32)))
-    measuring = program(measure, progress)
-    norm = program(kernel.gradient_norm, (BY_RUN, measuring.outputs[1]))
-    return Programs(beginning, advancing, measuring, norm)
+    common, specs = jax.tree.unflatten(structure, shapes), (EVERYWHERE, BY_RUN, BY_RUN, EVERYWHERE)
+    beginning = Program(begin, mesh, specs[:2], *common)
+    legs = jax.ShapeDtypeStruct((LEGS, 2), np.int32)
+    return Programs(
+        beginning,
+        Program(advance, mesh, specs, *common, beginning.outputs, legs),
+        Program(finish, mesh, specs[:3], *common, beginning.outputs),
+    )
 
 
 def _shape_of(array: Any) -> jax.ShapeDtypeStruct:

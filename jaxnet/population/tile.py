@@ -9,118 +9,102 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxnet.population.jobs import Job
+from jaxnet.population.kernel import Action
 from jaxnet.population.plan import CLASS_TOLERANCE
+from jaxnet.population.programs import LEGS
 from jaxnet.storage.archive import Arrays, nest, unnest
 
+SCORES = ("loss", "accuracy", "test_loss", "test_accuracy")
 _CALL_SECONDS = 0.25
 
 
 class Snapshot(NamedTuple):
     """All that a tile needs to go on. It never changes, so another thread can save it.
 
-    `history` has what was measured at each stop so far; `kept` is the network to report, from
-    stop `kept_stop`.
+    `history` has what was measured so far, as (runs, stops).
     """
 
     step: int
     progress: Any
-    history: tuple[Arrays, ...]
-    kept: Float[np.ndarray, "runs parameters"]
-    kept_stop: Int[np.ndarray, " runs"]
-    kept_loss: Float[np.ndarray, " runs"]
+    history: Arrays
+
+    @property
+    def stops_made(self) -> int:
+        return self.history["loss"].shape[1] if self.history else 0
 
     def to_arrays(self) -> Arrays:
         leaves = jax.device_get(jax.tree.leaves(self.progress))
-        return {
-            "step": np.array(self.step),
-            "kept": self.kept,
-            "kept_stop": self.kept_stop,
-            "kept_loss": self.kept_loss,
-            **nest("progress", {str(index): leaf for index, leaf in enumerate(leaves)}),
-            **nest("history", _stack(self.history)),
-        }
+        progress = nest("progress", {str(index): leaf for index, leaf in enumerate(leaves)})
+        return {"step": np.array(self.step), **progress, **nest("history", self.history)}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, job: Job) -> "Snapshot":
-        saved, history = unnest("progress", arrays), unnest("history", arrays)
+        saved = unnest("progress", arrays)
         leaves = [saved[str(index)] for index in range(len(saved))]
         progress = jax.tree.unflatten(jax.tree.structure(job.programs.begin.outputs), leaves)
-        stops = zip(*(values.swapaxes(0, 1) for values in history.values()), strict=True)
-        return cls(
-            int(arrays["step"]),
-            job.distribute(progress),
-            tuple(dict(zip(history, values, strict=True)) for values in stops),
-            *(arrays[name] for name in ("kept", "kept_stop", "kept_loss")),
-        )
+        return cls(int(arrays["step"]), job.distribute(progress), unnest("history", arrays))
 
 
 class Tile:
+    """Its *stops* are the epochs at which it is measured: the recorded ones, and the last."""
+
     def __init__(self, job: Job, places: range) -> None:
         self.job, self.places = job, places
         self.numbers = job.numbers(places)
         self.plan, epochs = job.group.plan, job.group.recipe.epochs
         self.recorded = self.plan.recorded_epochs(epochs)
-        self.stops = sorted({*self.recorded, epochs})
+        self.stops = np.array(sorted({*self.recorded, epochs}))
+        self.steps = self.stops * job.group.steps_per_epoch
         self.snapshot: Snapshot | None = None
 
     @property
     def runs_done(self) -> float:
-        steps = self.stops[-1] * self.job.group.steps_per_epoch
-        return len(self.places) * self.snapshot.step / max(steps, 1) if self.snapshot else 0
+        snapshot = self.snapshot
+        return len(self.places) * snapshot.step / max(int(self.steps[-1]), 1) if snapshot else 0
 
     def train(self) -> Iterator[None]:
         """Go on from `snapshot`, and yield whenever there is a new one."""
         job = self.job
-        self.inputs = inputs = (job.shared, job.runs(self.places))
-        now = self.snapshot or self._begin()
-        for epoch in self.stops[len(now.history) :]:
-            end = epoch * job.group.steps_per_epoch
-            while now.step < end:
-                steps = min(end - now.step, max(1, int(_CALL_SECONDS * job.steps_per_second)))
-                span = np.array([now.step, now.step + steps], np.int32)
-                advance, started = job.programs.advance.compiled(), time.perf_counter()
-                progress = jax.block_until_ready(advance(*inputs, now.progress, span))
-                job.steps_per_second = steps / (time.perf_counter() - started)
-                self.snapshot = now = now._replace(step=now.step + steps, progress=progress)
-                yield
-            self.snapshot = now = self._measure(now, epoch)
+        self._inputs = (job.shared, job.runs(self.places))
+        now = self.snapshot or Snapshot(0, job.programs.begin(*self._inputs), {})
+        advance = job.programs.advance.compiled()
+        while now.stops_made < len(self.stops):
+            legs, started = self._itinerary(now), time.perf_counter()
+            progress, measured = advance(*self._inputs, now.progress, legs)
+            stops = np.sum(legs[:, 1] >= Action.MEASURE)
+            history = {name: np.asarray(values)[:, :stops] for name, values in measured.items()}
+            step = int(legs[:, 0].max())
+            job.steps_per_second = max(step - now.step, 1) / (time.perf_counter() - started)
+            for name, earlier in now.history.items():
+                history[name] = np.concatenate([earlier, history[name]], axis=1)
+            self.snapshot = now = Snapshot(step, progress, history)
             yield
 
-    def _begin(self) -> Snapshot:
-        width, (_, nets) = self.job.width, self.job.programs.measure.outputs
-        blank = np.zeros(nets.shape, nets.dtype), np.zeros(width, int), np.full(width, np.inf)
-        return Snapshot(0, self.job.programs.begin(*self.inputs), (), *blank)
-
-    def _measure(self, now: Snapshot, epoch: int) -> Snapshot:
-        measured, nets = self.job.programs.measure(*self.inputs, now.progress)
-        values, stop = (
-            {name: np.asarray(value) for name, value in measured.items()},
-            len(now.history),
-        )
-        now = now._replace(history=(*now.history, values))
-        if not self.plan.keep_best:
-            if epoch < self.stops[-1]:
-                return now
-            return now._replace(kept=np.asarray(nets), kept_stop=np.full_like(now.kept_stop, stop))
-        if stop >= len(self.recorded):
-            return now
-        better = (values["test_loss"] < now.kept_loss) | (stop == 0)
-        return now._replace(
-            kept=np.where(better[:, None], nets, now.kept),
-            kept_stop=np.where(better, stop, now.kept_stop),
-            kept_loss=np.fmin(values["test_loss"], now.kept_loss),
-        )
+    def _itinerary(self, now: Snapshot) -> Int[np.ndarray, "legs 2"]:
+        """As far as one short call can go. Where the calls end makes no difference to a run."""
+        limit = now.step + max(1, int(_CALL_SECONDS * self.job.steps_per_second))
+        legs = np.full((LEGS, 2), Action.END, np.int32)
+        for leg, stop in enumerate(range(now.stops_made, len(self.stops))[:LEGS]):
+            if self.steps[stop] > limit:
+                legs[leg] = limit, Action.PAUSE
+                break
+            recorded = stop < len(self.recorded)
+            legs[leg] = (
+                self.steps[stop],
+                Action.MEASURE_AND_KEEP_BEST if recorded else Action.MEASURE,
+            )
+        return legs
 
     def outcomes(self) -> tuple[Arrays, Float[np.ndarray, "runs parameters"]]:
         """Once `train` has ended: each run's columns and curves, and its network."""
         assert self.snapshot is not None
-        _, _, stops, kept, kept_stop, _ = self.snapshot
-        history, each = _stack(stops), np.arange(len(kept))
-        errors = history.pop("worst_error")
+        ending = self.job.programs.finish(*self._inputs, self.snapshot.progress)
+        kept, kept_step, grad_norm, finite = map(np.asarray, ending)
+        history, kept_stop = dict(self.snapshot.history), self.steps.searchsorted(kept_step)
+        errors, each = history.pop("worst_error"), np.arange(len(kept))
         columns = {name: history[name][each, kept_stop] for name in SCORES if name in history}
-        norms = self.job.programs.gradient_norm(*self.inputs, self.job.distribute(kept))
-        diverged = ~(np.isfinite(kept).all(axis=1) & np.isfinite(history["loss"][:, -1]))
-        columns["grad_norm"] = np.asarray(norms)
+        columns["grad_norm"] = grad_norm
+        diverged = ~(finite & np.isfinite(history["loss"][:, -1]))
         for name, values in columns.items():
             columns[name] = np.where(diverged, 0 if "accuracy" in name else np.inf, values)
         columns |= {"diverged": diverged, **self._solved(errors, kept_stop, diverged)}
@@ -148,11 +132,3 @@ class Tile:
         solved = (since <= kept_stop) & ~diverged
         epochs = np.take(self.stops, since, mode="clip")
         return {"solved": solved, "solved_at": np.where(solved, epochs, np.nan)}
-
-
-SCORES = ("loss", "accuracy", "test_loss", "test_accuracy")
-
-
-def _stack(history: tuple[Arrays, ...]) -> Arrays:
-    names = history[0] if history else ()
-    return {name: np.stack([stop[name] for stop in history], axis=1) for name in names}

@@ -8,10 +8,12 @@ from jaxnet.network.flat import count_parameters
 from jaxnet.population.layouts import RowsLast, RunsLast, UnitsLast
 from jaxnet.population.machine import Machine
 
-# RunsLast writes out a term for each unit and row; beyond these, compiling takes too long.
-_TINY_UNITS = 48
-_TINY_BATCH = 16
-_TINY_PRODUCT = 4096
+# RunsLast writes out a term for each unit, so it compiles slowly beyond this many.
+_TINY_UNITS = 128
+# Beyond this many rows times parameters, a true matrix product for each run is quicker.
+_TINY_PRODUCT = 10_000
+# The runs that RunsLast needs to fill a vector register.
+_LANES = 8
 _LARGEST_CPU_TILE = 512
 # Padding that costs less than this is worth it: another count of runs can then reuse the program.
 _SPARE_SECONDS = 0.02
@@ -51,7 +53,7 @@ class Tiling(NamedTuple):
 
 def choose_tiling(work: Workload, machine: Machine) -> Tiling:
     layout = _choose_layout(work, machine)
-    chunk = max(work.batch_size, 8 if isinstance(layout, RunsLast) else 128)
+    chunk = max(work.batch_size, 16 if isinstance(layout, RunsLast) else 128)
     largest = max(1, machine.tile_bytes // work.run_bytes(work.batch_size))
     if machine.is_cpu:
         largest = min(largest, _LARGEST_CPU_TILE)
@@ -62,11 +64,11 @@ def choose_tiling(work: Workload, machine: Machine) -> Tiling:
 
 
 def _choose_layout(work: Workload, machine: Machine) -> UnitsLast:
-    if (
+    is_tiny = (
         sum(work.sizes) <= _TINY_UNITS
-        and work.batch_size <= _TINY_BATCH
         and work.batch_size * count_parameters(work.sizes) <= _TINY_PRODUCT
-    ):
+    )
+    if is_tiny and (work.runs >= _LANES or _seconds(work, machine, _LANES) <= _SPARE_SECONDS):
         return RunsLast()
     if machine.is_cpu and work.batch_size >= max(work.sizes[1:]):
         return RowsLast()

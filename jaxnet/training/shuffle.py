@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, UInt32
 
+from jaxnet.network.layout import hold
+
 # Each round halves what is left of the original order: 2⁻¹⁶ of it remains.
 _ROUNDS = 16
 _GOLDEN_RATIO = np.uint32(0x9E3779B9)
@@ -26,18 +28,19 @@ def shuffled(
     """The rows at `positions` in the order that `salt` gives to `epoch`. Arguments broadcast."""
     epoch_key = _hash(_hash(salt[0] + epoch.astype(jnp.uint32)) ^ salt[1])
 
-    def swap_or_not(index: Int[Array, ""], here: Int[Array, "..."]) -> Int[Array, "..."]:
-        key = _hash(epoch_key + index.astype(jnp.uint32) * _GOLDEN_RATIO)
+    def swap_or_not(here: Int[Array, "..."], offset: UInt32[Array, ""]) -> tuple[Array, None]:
+        key = _hash(epoch_key + offset)
         # Scaling a fraction is vectorized, where an integer remainder is not.
         fraction = (key >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24
         pivot = jnp.minimum((fraction * jnp.float32(rows)).astype(jnp.int32), rows - 1)
-        partner = jnp.where(pivot >= here, pivot - here, pivot - here + rows)
+        partner = pivot - here + rows * (pivot < here)
         coin = _hash(key ^ jnp.maximum(here, partner).astype(jnp.uint32)) >> 31
-        return jnp.where(coin == 1, partner, here)
+        return hold(jnp.where(coin == 1, partner, here)), None
 
-    shape = jnp.broadcast_shapes(positions.shape, epoch_key.shape)
-    order: Array = jax.lax.fori_loop(0, _ROUNDS, swap_or_not, jnp.broadcast_to(positions, shape))
-    return order
+    start = jnp.broadcast_to(positions, jnp.broadcast_shapes(positions.shape, epoch_key.shape))
+    offsets = np.arange(_ROUNDS, dtype=np.uint32) * _GOLDEN_RATIO
+    # Rounds go in pairs, between two buffers: XLA doesn't vectorize this in place.
+    return jax.lax.scan(swap_or_not, start, offsets, unroll=2)[0]
 
 
 def _hash(bits: UInt32[Array, "..."]) -> UInt32[Array, "..."]:
