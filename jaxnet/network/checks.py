@@ -77,19 +77,18 @@ def check_precision(name: str, values: Numbers, dtype: DTypeLike) -> None:
     """Refuse columns that rounding to `dtype` would overflow or flatten."""
     if not isinstance(values, np.ndarray) or values.itemsize <= np.dtype(dtype).itemsize:
         return
-    with np.errstate(over="ignore"):
-        rounded = values.astype(dtype)
-    if (rounded == values).all():
-        return
+    table, limits = values.reshape(len(values), -1), np.finfo(np.float32)
+    low, high = table.min(axis=0), table.max(axis=0)
+    largest, spread = np.maximum(-low, high), high / 2 - low / 2
     remedy = "rescale it (subtract its mean, divide by its spread) or use float64"
-    check_values(name, values, np.isfinite(rounded), f"float32 can't hold that; {remedy}")
-    low, high = np.atleast_1d(values.min(axis=0), values.max(axis=0))
+    if largest.max() > limits.max:
+        check_values(name, values, abs(values) <= limits.max, f"float32 can't hold that; {remedy}")
+    tolerated = 2 * spread * _TOLERATED_ROUNDING
     # A spread in float64's last digits is a constant column, reached by two routes.
-    varies = high - low > 1e-14 * abs(high)
-    lost = varies & (abs(rounded - values).max(axis=0) > _TOLERATED_ROUNDING * (high - low))
-    if lost.any():
-        column = lost.argmax()
-        raise ValueError(
-            f"column {column} of {name} runs from {low[column]:.15g} to {high[column]:.15g}, "
-            f"a spread that float32 would lose; {remedy}"
-        )
+    at_risk = (spread > 1e-14 * largest) & (largest * limits.eps + limits.tiny > tolerated)
+    for column in np.flatnonzero(at_risk):
+        if abs(table[:, column].astype(dtype) - table[:, column]).max() > tolerated[column]:
+            raise ValueError(
+                f"column {column} of {name} runs from {low[column]:.15g} to {high[column]:.15g}, "
+                f"a spread that float32 would lose; {remedy}"
+            )

@@ -83,7 +83,8 @@ class Plan:
         if self.record_at is not None:
             return [epoch for epoch in self.record_at if epoch <= epochs]
         # A record costs up to a whole epoch, so short runs take few.
-        count = min(epochs if self.keep_best else max(epochs // 12, 4), _MOST_RECORDS)
+        affordable = max(epochs // 12, min(epochs // 5, 4), 1)
+        count = min(epochs if self.keep_best else affordable, _MOST_RECORDS)
         if count >= epochs:
             return list(range(epochs + 1))
         # Closer together early on, when most happens.

@@ -11,6 +11,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxnet.population.groups import Runs
 from jaxnet.population.kernel import Kernel, Progress, Shared
+from jaxnet.population.tiling import Tiling
 
 EVERYWHERE = PartitionSpec()
 BY_RUN = PartitionSpec("runs")
@@ -18,28 +19,23 @@ BY_RUN = PartitionSpec("runs")
 # The most legs that one call of `advance` can follow.
 LEGS = 32
 
-_CPU_OPTIONS = {
-    # XLA otherwise leaves half of an AVX-512 register unused.
-    "xla_cpu_prefer_vector_width": 512,
-    # JAX 0.10 otherwise drops the layouts' barriers before it decides what to fuse.
-    "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
-}
+
+def compiler_options(tiling: Tiling) -> dict[str, Any]:
+    """For a CPU. These can't be set on a nested `jit`, so `train` goes without."""
+    # JAX 0.10 would drop the layouts' barriers before it decides what to fuse.
+    skipped = ["cse_barrier_expander"]
+    if tiling.on_one_core:
+        skipped.append("cpu-parallel-task-assigner")
+    # XLA would leave half of an AVX-512 register unused.
+    return {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": ",".join(skipped)}
 
 
 class Program:
     """A function that is traced now, so that users' errors come early, and compiled when needed."""
 
-    def __init__(self, function: Any, mesh: Mesh, specs: tuple[Any, ...], *shapes: Any) -> None:
-        sharded = jax.shard_map(
-            function, mesh=mesh, in_specs=specs, out_specs=BY_RUN, check_vma=False
-        )
-        placements = tuple(NamedSharding(mesh, spec) for spec in specs)
-        self.traced = jax.jit(
-            sharded, in_shardings=placements, out_shardings=NamedSharding(mesh, BY_RUN)
-        ).trace(*shapes)
-        self.lowered = self.traced.lower()
+    def __init__(self, traced: jax.stages.Traced, options: dict[str, Any] | None) -> None:
+        self.traced, self.lowered, self._options = traced, traced.lower(), options
         self.outputs = jax.tree.map(_shape_of, self.lowered.out_info)
-        self._options = _CPU_OPTIONS if mesh.devices.flat[0].platform == "cpu" else None
         self._lock = threading.Lock()
         self._compiled: Callable[..., Any] | None = None
 
@@ -93,14 +89,22 @@ def _programs(
     def finish(shared: Shared, runs: Runs, boxed: Any) -> Any:
         return kernel.finish(shared, runs, unbox(boxed))
 
-    common, specs = jax.tree.unflatten(structure, shapes), (EVERYWHERE, BY_RUN, BY_RUN, EVERYWHERE)
-    beginning = Program(begin, mesh, specs[:2], *common)
-    legs = jax.ShapeDtypeStruct((LEGS, 2), np.int32)
-    return Programs(
-        beginning,
-        Program(advance, mesh, specs, *common, beginning.outputs, legs),
-        Program(finish, mesh, specs[:3], *common, beginning.outputs),
-    )
+    def program(function: Any, *more: Any) -> Program:
+        arguments = (*jax.tree.unflatten(structure, shapes), *more)
+        specs = (EVERYWHERE, BY_RUN, BY_RUN, EVERYWHERE)[: len(arguments)]
+        sharded = jax.jit(
+            jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=BY_RUN, check_vma=False),
+            in_shardings=tuple(NamedSharding(mesh, spec) for spec in specs),
+            out_shardings=NamedSharding(mesh, BY_RUN),
+        )
+        on_cpu = mesh.devices.flat[0].platform == "cpu"
+        return Program(
+            sharded.trace(*arguments), compiler_options(kernel.tiling) if on_cpu else None
+        )
+
+    beginning, legs = program(begin), jax.ShapeDtypeStruct((LEGS, 2), np.int32)
+    progress = beginning.outputs
+    return Programs(beginning, program(advance, progress, legs), program(finish, progress))
 
 
 def _shape_of(array: Any) -> jax.ShapeDtypeStruct:

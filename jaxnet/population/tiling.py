@@ -16,7 +16,7 @@ _TINY_PRODUCT = 10_000
 _LANES = 8
 _LARGEST_CPU_TILE = 512
 # Padding that costs less than this is worth it: another count of runs can then reuse the program.
-_SPARE_SECONDS = 0.02
+_SPARE_SECONDS = 0.01
 
 
 class Workload(NamedTuple):
@@ -44,11 +44,15 @@ class Workload(NamedTuple):
 
 
 class Tiling(NamedTuple):
-    """`size` runs go to each device at a time, and are measured `chunk` rows at a time."""
+    """`size` runs go to each device at a time, and are measured `chunk` rows at a time.
+
+    XLA may spread a tile's operations over cores only where one run overflows a core's cache.
+    """
 
     layout: UnitsLast
     size: int
     chunk: int
+    on_one_core: bool = True
 
 
 def choose_tiling(work: Workload, machine: Machine) -> Tiling:
@@ -60,7 +64,8 @@ def choose_tiling(work: Workload, machine: Machine) -> Tiling:
     sizes = [2**power for power in range(largest.bit_length())]
     seconds = {size: _seconds(work, machine, size) for size in sizes}
     enough = 1.05 * min(seconds.values()) + _SPARE_SECONDS
-    return Tiling(layout, max(size for size in sizes if seconds[size] <= enough), chunk)
+    size = max(size for size in sizes if seconds[size] <= enough)
+    return Tiling(layout, size, chunk, on_one_core=largest > 1)
 
 
 def _choose_layout(work: Workload, machine: Machine) -> UnitsLast:
@@ -68,7 +73,7 @@ def _choose_layout(work: Workload, machine: Machine) -> UnitsLast:
         sum(work.sizes) <= _TINY_UNITS
         and work.batch_size * count_parameters(work.sizes) <= _TINY_PRODUCT
     )
-    if is_tiny and (work.runs >= _LANES or _seconds(work, machine, _LANES) <= _SPARE_SECONDS):
+    if is_tiny and (work.runs >= _LANES or _seconds(work, machine, _LANES) <= 3 * _SPARE_SECONDS):
         return RunsLast()
     if machine.is_cpu and work.batch_size >= max(work.sizes[1:]):
         return RowsLast()
