@@ -62,10 +62,20 @@ class SweepResult:
         return [*map(column_of, self.plan.fields), *(["data"] if self.plan.names else [])]
 
     @property
+    def label_columns(self) -> list[str]:
+        """The columns that tell runs apart."""
+        return [*self.keys, *(["fold"] if self.plan.folds else []), "seed"]
+
+    @property
     def lines(self) -> Int[np.ndarray, " runs"]:
         """For each run, a number that it shares with those of the same setting and dataset."""
         _, _, folds, seeds = self.plan.shape
         return self._numbers // (folds * seeds)
+
+    @property
+    def settings(self) -> Int[np.ndarray, " runs"]:
+        """For each run, its setting's place in `plan.settings`."""
+        return self.lines // self.plan.shape[1]
 
     def summary(self) -> pd.DataFrame:
         """A row per setting and dataset: the solved rate, and each metric's median and quartiles.
@@ -82,7 +92,7 @@ class SweepResult:
             name = "loss" if name == column_of("loss") else name
             check_name("field", name, (*FIELDS, *others))
             if name in FIELDS:
-                chosen &= self._settings_with(name, value)[self._locate(slice(None))[0]]
+                chosen &= self._settings_with(name, value)[self.settings]
             else:
                 chosen &= self.runs[name].isin([value]).to_numpy(bool)
         return np.flatnonzero(chosen)

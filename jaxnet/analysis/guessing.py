@@ -1,0 +1,43 @@
+"""What can be achieved without a network: the yardsticks for a loss."""
+
+import numpy as np
+from scipy.special import entr
+
+from jaxnet.population.result import SweepResult
+from jaxnet.training.batches import Pool
+from jaxnet.training.preparation import loss_of, pool_of
+
+
+def examples_of(result: SweepResult, row: int) -> Pool:
+    """A run's training rows, with the targets as its loss sees them."""
+    loss = loss_of(result.recipe(row), result.plan.start)
+    return pool_of(result.data(row), loss, result.architecture(row).sizes[-1], "float64")
+
+
+def guessing_loss(examples: Pool, loss: object) -> float:
+    """The least loss of one answer for all rows; NaN for losses where that has no known form."""
+    mean = np.average(examples.y, axis=0, weights=examples.weights)
+    match loss:
+        case "bce":
+            return float(np.mean(entr(mean) + entr(1 - mean)))
+        case "cross_entropy":
+            return float(np.sum(entr(mean)))
+        case "mse":
+            return float(np.average((examples.y - mean) ** 2, 0, examples.weights).mean())
+        case "hinge":
+            return float(np.mean(2 * np.minimum(mean, 1 - mean)))
+    return np.nan
+
+
+def linear_share(examples: Pool) -> float:
+    """The share of the targets' variance that a linear function of the inputs explains.
+
+    Where it is zero, guessing is the best that a network without a nonlinear layer can do.
+    """
+    weights = np.ones(len(examples.x)) if examples.weights is None else examples.weights
+    x, y = (
+        np.sqrt(weights)[:, None] * (table - np.average(table, axis=0, weights=weights))
+        for table in (examples.x, examples.y)
+    )
+    explained = x @ np.linalg.lstsq(x, y)[0]
+    return float(np.sum(explained**2) / np.sum(y**2)) if y.any() else 1.0

@@ -1,0 +1,42 @@
+"""The entry point."""
+
+import os
+import shlex
+import sys
+
+import typer
+
+from jaxnet.cli.replay import replay
+from jaxnet.cli.sweep import sweep
+
+app = typer.Typer(
+    help="Train thousands of small neural networks at once, and learn which results are luck.",
+    epilog="\b\nExample:\n  jaxnet sweep xor --hidden 2 --hidden 8 --seeds 500",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(sweep)
+app.command()(replay)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run a command. A user's mistake is one line on standard error, and exit status 2."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    typed = shlex.join(["jaxnet", *arguments])
+    try:
+        status = app(arguments or ["--help"], prog_name="jaxnet", standalone_mode=False, obj=typed)
+    except BrokenPipeError:
+        # The reader, such as `head`, has all it wants. Python would flush again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except typer.TyperException as error:
+        return _fail(error.format_message())
+    except (ValueError, TypeError, OSError) as error:
+        return _fail(str(error))
+    return status or 0
+
+
+def _fail(message: str) -> int:
+    print(f"jaxnet: {' '.join(message.splitlines())}", file=sys.stderr)
+    return 2

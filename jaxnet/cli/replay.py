@@ -1,0 +1,84 @@
+"""`jaxnet replay`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import jaxnet as jn
+from jaxnet.cli.recipe_flags import optax_optimizers
+
+if TYPE_CHECKING:
+    from jaxnet import SweepResult
+
+_MOST_RUNS = 12
+_MOST_LINES = 9
+
+
+def replay(
+    file: Annotated[Path, Argument(help="A result saved by sweep --out, or by jaxnet.save.")],
+    seed: Annotated[int | None, Option(help="Show this seed, in every setting.")] = None,
+    row: Annotated[int | None, Option(help="Show this row of the runs, counting from 0.")] = None,
+) -> None:
+    """Show one seed of a saved sweep: its loss along the way, its outputs, and how it ended.
+
+    \b
+    Example:
+      jaxnet sweep xor --hidden 2 --out xor.jaxnet
+      jaxnet replay xor.jaxnet --seed 17
+    """
+    if (seed is None) == (row is None):
+        raise ValueError("say which run to show, with either --seed or --row")
+    result = jn.load(file, optax_optimizers())
+    if not isinstance(result, jn.SweepResult):
+        raise ValueError(f"{file} is not the result of a sweep")
+    if row is not None and not 0 <= row < len(result):
+        raise ValueError(f"--row must be from 0 to {len(result) - 1}, not {row}")
+    rows = [row] if row is not None else result.where(seed=seed).tolist()
+    if not rows:
+        seeds = result.runs["seed"]
+        raise ValueError(f"no run has seed {seed}; they go from {seeds.min()} to {seeds.max()}")
+    import jax
+
+    with jax.enable_x64(any(setting.dtype == "float64" for setting in result.plan.settings)):
+        print("\n\n".join(_story(result, each) for each in rows[:_MOST_RUNS]))
+    if len(rows) > _MOST_RUNS:
+        print(
+            f"\n{len(rows) - _MOST_RUNS:,} more runs have this seed; next: --row {rows[_MOST_RUNS]}"
+        )
+
+
+def _story(result: "SweepResult", row: int) -> str:
+    import numpy as np
+    import pandas as pd
+
+    from jaxnet.analysis.compare import describe
+
+    labels = {name: result.runs.at[row, name] for name in result.label_columns}
+    curves = {name: curve[row] for name, curve in result.curves.items() if curve.ndim == 2}
+    along = pd.DataFrame({"epoch": result.epochs, **curves}).dropna(subset="loss")
+    along = along.iloc[
+        np.unique(np.linspace(0, len(along) - 1, min(_MOST_LINES, len(along))).astype(int))
+    ]
+
+    net = result.net(row) if result.plan.keep_nets else result.replay(row).net
+    data = result.data(row).take(slice(_MOST_LINES - 1))
+    examples = {"inputs": data.x} if data.x.shape[1] <= _MOST_LINES else {}
+    examples["target"] = data.y
+    if net.sizes[-1] > 1 and data.y.size == len(data):
+        examples["predicted"] = jn.predict(net, data.x)
+    else:
+        examples["output"] = jn.forward(net, data.x)
+    cells = {
+        name: [" ".join(f"{value:.3g}" for value in np.ravel(line)) for line in table]
+        for name, table in examples.items()
+    }
+
+    parts = [f"Row {row}: {describe(labels)}"]
+    if len(along):
+        parts.append(along.to_string(index=False, float_format="{:.4g}".format))
+    parts.append(pd.DataFrame(cells).to_string(index=False))
+    if result.plan.keep_nets:
+        ending = jn.diagnose(result, [row]).fillna({"cause": "levelled off"}).iloc[0]
+        parts.append(f"{ending['cause']}: {ending['evidence']} {ending['remedy']}".strip())
+    return "\n\n".join(parts)

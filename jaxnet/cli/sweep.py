@@ -1,0 +1,153 @@
+"""`jaxnet sweep`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Context, Exit, Option
+
+import jaxnet as jn
+from jaxnet.cli.outputs import check_outputs
+from jaxnet.cli.recipe_flags import OPTAX_OPTIMIZERS, parse
+from jaxnet.cli.table_flags import TableFlags, read_options, with_table_flags
+
+if TYPE_CHECKING:
+    from jaxnet import Dataset, SweepResult
+
+Texts = list[str] | None
+Floats = list[float] | None
+_LOSS_FOR = {"modular_addition": "cross_entropy", "sine": "mse"}
+_DATA_HELP = (
+    "A table's file (with --target), or xor, xnor, and, or, nand, nor, parity, spirals, circles, "
+    "modular_addition or sine. A size may follow: parity:4, spirals:400, modular_addition:13."
+)
+
+
+@with_table_flags
+def sweep(
+    context: Context,
+    data: Annotated[str, Argument(help=_DATA_HELP)],
+    *,
+    seeds: Annotated[int, Option(help="Runs of each setting.")] = 100,
+    hidden: Annotated[Texts, Option(help="Widths: 8 (default), 16,16 or none.")] = None,
+    activation: Annotated[
+        Texts, Option(help="tanh (default), sigmoid, relu, leaky_relu, gelu, silu or linear.")
+    ] = None,
+    output: Annotated[Texts, Option(help="The last activation; by default the loss's.")] = None,
+    loss: Annotated[
+        Texts, Option(help="bce, cross_entropy, mse, hinge or perceptron; by default the data's.")
+    ] = None,
+    initializer: Annotated[Texts, Option(help="glorot, he, lecun, uniform or zeros.")] = None,
+    init_scale: Annotated[Floats, Option(help="A factor on the starting weights.")] = None,
+    optimizer: Annotated[
+        Texts, Option(help=f"adam (default), sgd, or optax's {', '.join(OPTAX_OPTIMIZERS)}.")
+    ] = None,
+    learning_rate: Annotated[Floats, Option(help="Default 0.05.")] = None,
+    momentum: Annotated[Floats, Option(help="For sgd.")] = None,
+    weight_decay: Annotated[Floats, Option(help="For adam.")] = None,
+    schedule: Annotated[
+        Texts, Option(help="constant (default), linear, cosine or warmup_cosine.")
+    ] = None,
+    clip_norm: Annotated[Texts, Option(help="The gradient's largest norm, or none.")] = None,
+    epochs: Annotated[list[int] | None, Option(help="Default 2000.")] = None,
+    batch_size: Annotated[Texts, Option(help="Rows for each update, or all (default).")] = None,
+    shuffle: Annotated[Texts, Option(help="yes (default) or no.")] = None,
+    dtype: Annotated[Texts, Option(help="float32 (default) or float64.")] = None,
+    folds: Annotated[int | None, Option(help="Cross-validate on this many folds.")] = None,
+    keep_best: Annotated[bool, Option(help="Keep each run's best epoch on its fold.")] = False,
+    keep_nets: Annotated[bool, Option(help="Keep the networks, which diagnosis needs.")] = True,
+    tolerance: Annotated[float | None, Option(help="The largest error of a solved run.")] = None,
+    csv: Annotated[Path | None, Option(help="Write a row per run here.")] = None,
+    report: Annotated[Path | None, Option(help="Write an HTML page here.")] = None,
+    out: Annotated[Path | None, Option(help="Save the result here, for replay or load.")] = None,
+    checkpoint: Annotated[Path | None, Option(help="A folder to save and resume in.")] = None,
+    device: Annotated[str | None, Option(help="cpu or gpu.")] = None,
+    target: Annotated[str | None, Option(help="A table's column to predict.")] = None,
+    task: Annotated[str | None, Option(help="Take the target as classes or numbers.")] = None,
+    table_flags: TableFlags,
+) -> None:
+    """Train every setting with many seeds. Repeat any flag from --hidden to --dtype for a grid.
+
+    \b
+    Examples:
+      jaxnet sweep xor --hidden 2 --hidden 8 --seeds 500 --csv runs.csv --report report.html
+      jaxnet sweep parity:4 --hidden 16,16 --optimizer adam --optimizer lion --out parity.jaxnet
+      jaxnet sweep plants.csv --target species --folds 5 --epochs 200 --seeds 20
+    """
+    given = locals()
+    check_outputs({"--csv": csv, "--report": report, "--out": out}, inputs=(Path(data),))
+    import jax
+
+    from jaxnet.training.recipe import FIELDS
+
+    values = {name: [parse(name, v) for v in dict.fromkeys(given[name] or ())] for name in FIELDS}
+    with jax.enable_x64("float64" in values["dtype"]):
+        if target is None:
+            dataset, its_loss = _built_in(data, bool(table_flags or task))
+        else:
+            dataset, its_loss = _from_table(data, target, task, table_flags)
+        first = {name: listed[0] for name, listed in values.items() if listed}
+        recipe = jn.Recipe(**{"loss": its_loss, **first})
+        grid = {name: listed for name, listed in values.items() if len(listed) > 1}
+        names = ("folds", "keep_best", "keep_nets", "tolerance", "checkpoint")
+        options: dict[str, Any] = {name: given[name] for name in names}
+        try:
+            result = jn.sweep(recipe, dataset, seeds, grid, devices=device, **options)
+        except jn.SweepInterrupted as stopped:
+            _keep_unfinished(stopped.result, csv, out, checkpoint)
+            raise Exit(130) from None
+        result.environment["command"] = context.obj
+        _write(result, csv, out, report)
+        print(result)
+
+
+def _built_in(data: str, has_table_flags: bool) -> tuple["Dataset", str]:
+    name, _, size = data.replace("-", "_").partition(":")
+    known = jn.datasets.BUILT_IN
+    if has_table_flags or (name not in known and Path(data).exists()):
+        raise ValueError("a table needs --target COLUMN, the column to predict")
+    if name not in known:
+        raise ValueError(f"{data!r} is not a file or a dataset; choose from {', '.join(known)}")
+    if size and (name in jn.datasets.GATES or not size.isdecimal()):
+        raise ValueError(f"{name} can't have the size {size!r}")
+    return known[name](*([int(size)] if size else [])), _LOSS_FOR.get(name, "bce")
+
+
+def _from_table(path: str, target: str, task: Any, flags: TableFlags) -> tuple["Dataset", str]:
+    options = read_options(flags)
+    from jaxnet.tabular.dataset import table_dataset
+    from jaxnet.tabular.reading import read_table
+
+    table = read_table(path, options)
+    dataset, loss, notes = table_dataset(table.frame, target, task)
+    for note in (*table.notes, *notes):
+        print(note, file=sys.stderr)
+    return dataset, loss
+
+
+def _write(
+    result: "SweepResult", csv: Path | None, out: Path | None, report: Path | None = None
+) -> None:
+    from jaxnet.storage.spreadsheet import write_csv
+
+    if out:
+        jn.save(out, result)
+    if csv:
+        write_csv(csv, result.runs)
+    if report:
+        jn.report(result, report)
+
+
+def _keep_unfinished(
+    result: "SweepResult", csv: Path | None, out: Path | None, checkpoint: Path | None
+) -> None:
+    """Under other names, so that a part never replaces an earlier whole."""
+    said = [f"Stopped after {len(result):,} of {result.plan.size:,} runs."]
+    if len(result):
+        csv, out = (path and path.with_stem(f"{path.stem}.partial") for path in (csv, out))
+        _write(result, csv, out)
+        print(result)
+        said += [f"They are in {path}." for path in (csv, out) if path]
+    if checkpoint:
+        said.append("Repeat the command to go on.")
+    print(*said, file=sys.stderr)

@@ -1,0 +1,62 @@
+"""The flags that say how to read a table, for every command that takes one."""
+
+import functools
+import importlib.util
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from jaxnet.tabular.reading import ReadOptions
+
+TableFlags: TypeAlias = dict[str, Any]
+
+_FLAGS: dict[str, tuple[Any, str]] = {
+    "separator": (str, "Between a table's cells: one character, tab or space."),
+    "decimal": (str, "A table's decimal mark: . or ,"),
+    "header": (bool, "Whether a table's columns have names."),
+    "header_line": (int, "The line that names a table's columns."),
+    "skip_lines": (list[int], "A line of a table to leave out. Repeat for more."),
+    "date_order": (str, "How to read 01/02/2024: dmy or mdy."),
+    "sheet": (str, "The sheet of a workbook."),
+    "text_columns": (list[str], "A column to take as text. Repeat for more."),
+    "number_columns": (list[str], "A column to take as numbers. Repeat for more."),
+}
+_TABULAR_MODULES = ("sklearn", "pyarrow", "python_calamine", "charset_normalizer")
+
+
+def with_table_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the reader's flags. Those that were used arrive as its `table_flags`."""
+
+    @functools.wraps(command)
+    def collect(**arguments: Any) -> None:
+        given = {name: value for name in _FLAGS if (value := arguments.pop(name)) is not None}
+        command(**arguments, table_flags=given)
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "table_flags"]
+    flags = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[kind | None, Option(help=description, show_default=False)],
+        )
+        for name, (kind, description) in _FLAGS.items()
+    ]
+    collect.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
+    collect.__annotations__ = {parameter.name: parameter.annotation for parameter in own + flags}
+    return collect
+
+
+def read_options(flags: TableFlags) -> "ReadOptions":
+    """Call this before importing from `jaxnet.tabular`: it says what to install if need be."""
+    if not all(map(importlib.util.find_spec, _TABULAR_MODULES)):
+        raise ValueError(
+            "tables need the tabular extra: run pip install '.[tabular]' in jaxnet's folder"
+        )
+    from jaxnet.tabular.reading import ReadOptions
+
+    given: TableFlags = {k: tuple(v) if isinstance(v, list) else v for k, v in flags.items()}
+    return ReadOptions(**given)

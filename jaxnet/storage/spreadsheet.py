@@ -1,0 +1,31 @@
+"""CSV that is safe to open in a spreadsheet."""
+
+import re
+from typing import Any
+
+import pandas as pd
+
+from jaxnet.storage.atomic import PathLike, replacing
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """Text that would run as a formula gets the apostrophe that marks it as text."""
+    texts = table.select_dtypes(exclude=["number", "bool"])
+    safe = table.copy()
+    for name in texts:
+        safe[name] = texts[name].astype(object).map(_as_text)
+    return safe.rename(columns=_as_text).to_csv(index=False, lineterminator="\n")
+
+
+def write_csv(path: PathLike, table: pd.DataFrame) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(to_csv(table), encoding="utf-8")
+
+
+def _as_text(cell: Any) -> Any:
+    if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
+        return f"'{cell}"
+    return cell
