@@ -44,4 +44,9 @@ def load(path: PathLike, functions: Functions = ()) -> Any:
         return on_device(net)
     if saved.kind == "sweep":
         return SweepResult.from_archive(saved, functions)
+    if saved.kind == "table model":
+        # Imported here, as it needs the tabular extra.
+        from jaxnet import estimators
+
+        return estimators.from_archive(saved)
     raise ValueError(f"{path} holds a {saved.kind}, not a network, a result or a table model")

@@ -6,6 +6,8 @@ import sys
 
 import typer
 
+from jaxnet.cli.fit import fit
+from jaxnet.cli.predict import predict
 from jaxnet.cli.replay import replay
 from jaxnet.cli.sweep import sweep
 
@@ -18,6 +20,8 @@ app = typer.Typer(
 )
 app.command()(sweep)
 app.command()(replay)
+app.command()(fit)
+app.command()(predict)
 
 
 def main(arguments: list[str] | None = None) -> int:

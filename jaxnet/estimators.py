@@ -1,0 +1,210 @@
+"""Ensembles of networks as scikit-learn estimators. They need the extra `tabular`."""
+
+import dataclasses
+import numbers
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Shaped
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from jaxnet.network.examples import as_weights
+from jaxnet.storage.archive import Archive
+from jaxnet.tabular.experience import Surprise
+from jaxnet.tabular.fitting import fit_table
+from jaxnet.tabular.folds import FEWEST_FOLDS, Fold
+from jaxnet.tabular.intervals import Bounds
+from jaxnet.tabular.model import TableModel
+from jaxnet.tabular.reading.labels import quote
+from jaxnet.tabular.schema import Cells, Schema
+from jaxnet.tabular.settings import Settings
+
+__all__ = ["EnsembleClassifier", "EnsembleRegressor"]
+
+
+class _Ensemble(BaseEstimator):  # type: ignore[misc]
+    _task: ClassVar[str]
+
+    def __init__(
+        self,
+        *,
+        hidden: tuple[int, ...] | None = None,
+        folds: int = 10,
+        steps: int | None = None,
+        learning_rate: float = 0.02,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.hidden = hidden
+        self.folds = folds
+        self.steps = steps
+        self.learning_rate = learning_rate
+        self.random_state = random_state
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, times: Any = None
+    ) -> Self:
+        """Train on an array or DataFrame, which may hold missing values, text and dates.
+
+        Rows of one group stay in one fold. Given `times`, members train only on the past.
+        """
+        frame, target = _as_frame(X, FEWEST_FOLDS), self._check_target(y)
+        check_consistent_length(frame, target, groups, times)
+        weights = np.ones(len(frame)) if sample_weight is None else sample_weight
+        weights = np.asarray(as_weights(weights, len(frame)), np.float64)
+        used = np.flatnonzero(weights)
+        groups, times = (None if v is None else pd.Series(v).iloc[used] for v in (groups, times))
+        fit = fit_table(
+            frame.iloc[used],
+            Schema.of(frame),
+            target[used],
+            self._task,
+            self._settings(),
+            weights=weights[used],
+            groups=groups,
+            times=times,
+        )
+        self.folds_ = [Fold(*(used[rows] for rows in fold)) for fold in fit.folds]
+        return self._adopt(dataclasses.replace(fit.model, has_names=_has_names(X)))
+
+    def surprises(self, X: Any) -> list[Surprise]:
+        """The rows with values far outside the training data, new gaps or new categories."""
+        cells = self._cells(X, warn=False)
+        return self.model_.experience.surprises(cells, self.model_.schema)
+
+    def to_archive(self) -> Archive:
+        check_is_fitted(self)
+        return self.model_.to_archive()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _settings(self) -> Settings:
+        seed = self.random_state
+        if not isinstance(seed, numbers.Integral | int):
+            seed = check_random_state(seed).randint(2**31)
+        return Settings(self.hidden, self.folds, self.steps, self.learning_rate, int(seed))
+
+    def _check_target(self, y: Any) -> Shaped[np.ndarray, " rows"]:
+        if y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None")
+        if (gaps := np.flatnonzero(pd.isna(np.asarray(y)))).size:
+            raise ValueError(f"y is missing (NaN) in row {gaps[0]}; leave such rows out")
+        dtype = None if self._task == "classes" else np.float64
+        target = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
+        target = column_or_1d(target, warn=True)
+        if self._task == "classes":
+            # Numbers and booleans in an object column are labels too.
+            is_boxed = target.dtype == object and pd.api.types.infer_dtype(target) != "string"
+            target = pd.Series(target).infer_objects().to_numpy() if is_boxed else target
+            check_classification_targets(target)
+        return np.asarray(target)
+
+    def _adopt(self, model: TableModel) -> Self:
+        self.model_ = model
+        self.cv_score_, self.feature_importances_ = model.cv_score, model.importances
+        self.n_features_in_ = len(model.schema.kinds)
+        self.__dict__.pop("feature_names_in_", None)
+        if model.has_names:
+            self.feature_names_in_ = np.array(model.schema.names, object)
+        if model.classes is not None:
+            self.classes_ = model.classes
+        return self
+
+    def _cells(self, X: Any, warn: bool = True) -> Cells:
+        check_is_fitted(self)
+        frame, model = _as_frame(X, 1), self.model_
+        if not (model.has_names and _has_names(X)):
+            if frame.shape[1] != self.n_features_in_:
+                raise ValueError(
+                    f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
+                    f"{self.n_features_in_} features as input"
+                )
+            frame = frame.set_axis(model.schema.names, axis=1)
+        cells = model.schema.cells(frame)
+        for surprise in model.experience.surprises(cells, model.schema) if warn else ():
+            if surprise.kind == "unseen":
+                warnings.warn(str(surprise), stacklevel=3)
+        return cells
+
+
+class EnsembleClassifier(ClassifierMixin, _Ensemble):  # type: ignore[misc]
+    """Networks trained on the folds of a table, whose probabilities are averaged.
+
+    Args:
+        hidden: The hidden layers' widths. By default they suit the number of rows.
+        folds: The number of folds, and so of members; at least 3.
+        steps: About how many updates a network gets. By default it suits the number of rows.
+        learning_rate: The peak of AdamW's schedule.
+        random_state: Decides the folds, the starting weights and the batches.
+
+    Attributes:
+        cv_score_: Accuracy on rows that neither trained nor stopped the member that answers.
+        feature_importances_: For each column, the rise in log loss on those rows when shuffled.
+        folds_: Each fold's `train`, `stop` and `score` rows. A saved model doesn't keep them.
+    """
+
+    _task = "classes"
+
+    def predict_proba(self, X: Any) -> Float[np.ndarray, "rows classes"]:
+        cells = self._cells(X)
+        return self.model_.outputs(cells)
+
+    def predict(self, X: Any) -> Shaped[np.ndarray, " rows"]:
+        cells = self._cells(X)
+        return np.asarray(self.classes_[self.model_.outputs(cells).argmax(axis=1)])
+
+
+class EnsembleRegressor(RegressorMixin, _Ensemble):  # type: ignore[misc]
+    """Networks trained on the folds of a table, whose predictions are averaged.
+
+    Its arguments and attributes are those of `EnsembleClassifier`, with R² for accuracy and
+    squared error for log loss.
+    """
+
+    _task = "numbers"
+
+    def predict(self, X: Any) -> Float[np.ndarray, " rows"]:
+        cells = self._cells(X)
+        return self.model_.outputs(cells)[:, 0]
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Bounds:
+        """`lower, upper`: they hold about `coverage` of new rows like those of training."""
+        cells = self._cells(X)
+        return self.model_.interval(cells, coverage)
+
+
+def from_archive(archive: Archive) -> EnsembleClassifier | EnsembleRegressor:
+    model = TableModel.from_archive(archive)
+    parameters = dataclasses.asdict(model.settings)
+    kind = EnsembleRegressor if model.classes is None else EnsembleClassifier
+    return kind(random_state=parameters.pop("seed"), **parameters)._adopt(model)
+
+
+def _has_names(X: Any) -> bool:
+    return hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns)
+
+
+def _as_frame(X: Any, fewest_rows: int) -> pd.DataFrame:
+    if isinstance(X, pd.DataFrame):
+        frame = X
+    else:
+        # Among text in a list of rows, NumPy would turn numbers and gaps into text too.
+        rows = np.array(X, object) if isinstance(X, list | tuple) else X
+        frame = pd.DataFrame(check_array(rows, dtype=None, ensure_all_finite=False, input_name="X"))
+        frame = frame.infer_objects()
+    if len(frame) < fewest_rows or frame.columns.empty:
+        raise ValueError(
+            f"X has {len(frame)} sample(s) and {frame.shape[1]} column(s), but needs at least "
+            f"{fewest_rows} and 1"
+        )
+    names = pd.Index(X.columns if _has_names(X) else [str(i + 1) for i in range(frame.shape[1])])
+    if names.has_duplicates:
+        raise ValueError(f"X has more than one column named {quote(names[names.duplicated()])}")
+    return frame.set_axis(names, axis=1)

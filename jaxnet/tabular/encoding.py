@@ -1,0 +1,127 @@
+"""From cells to a network's inputs, with everything fitted on the training rows alone."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int, Shaped
+from scipy.special import ndtri
+from sklearn.preprocessing import OneHotEncoder
+
+from jaxnet.tabular.schema import Cells, Schema
+
+MOST_CATEGORIES = 200
+# Rows times inputs. Training holds a copy of them for each fold.
+MOST_VALUES = 20_000_000
+# Up to about this many spreads from the median, a number enters as it is.
+_LINEAR_RANGE = 3.0
+_LEVELS = np.linspace(0.01, 0.99, 25)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """The inputs are scaled numbers, ranks of skewed numbers, marks for gaps, and one-hot labels.
+
+    `varying`, `skewed` and `gappy` index `Cells.numbers`. Constant numbers give no input.
+    """
+
+    medians: Float[np.ndarray, " numbers"]
+    spreads: Float[np.ndarray, " numbers"]
+    varying: Int[np.ndarray, " varying"]
+    skewed: Int[np.ndarray, " skewed"]
+    quantiles: Float[np.ndarray, "skewed levels"]
+    gappy: Int[np.ndarray, " gappy"]
+    categories: list[list[str]]
+
+    @classmethod
+    def fit(cls, cells: Cells) -> "Encoder":
+        gaps = np.isnan(cells.numbers)
+        numbers = np.where(gaps.all(axis=0), 0.0, cells.numbers)
+        medians, spreads = _medians_and_spreads(numbers)
+        quantiles = np.nanquantile(numbers, _LEVELS, axis=0).T.reshape(-1, len(_LEVELS))
+        below, above = medians - quantiles[:, 1], quantiles[:, -2] - medians
+        lopsided = np.maximum(below, above) > 3 * np.minimum(below, above)
+        many_valued = (np.diff(quantiles) > 0).sum(axis=1) >= 4
+        skewed = np.flatnonzero(lopsided & many_valued & (spreads > 0))
+        return cls(
+            medians=medians,
+            spreads=spreads,
+            varying=np.flatnonzero(spreads),
+            skewed=skewed,
+            quantiles=quantiles[skewed],
+            gappy=np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0)),
+            categories=[_frequent(labels) for labels in cells.labels.T],
+        )
+
+    @property
+    def width(self) -> int:
+        numbers = len(self.varying) + len(self.skewed) + len(self.gappy)
+        return numbers + sum(map(len, self.categories))
+
+    def __call__(self, cells: Cells, *, plain: bool = False) -> Float[np.ndarray, "rows inputs"]:
+        """With `plain`, numbers are only shifted and scaled, so that a straight line stays one."""
+        gaps = np.isnan(cells.numbers)
+        numbers = np.where(gaps, self.medians, cells.numbers)
+        scaled = (numbers - self.medians)[:, self.varying] / self.spreads[self.varying]
+        if not plain:
+            # A smooth clip that goes on rising, so that a long tail is tamed but keeps its order.
+            clipped = _LINEAR_RANGE * np.arcsinh(scaled / _LINEAR_RANGE)
+            ranks = map(_normal_scores, numbers[:, self.skewed].T, self.quantiles)
+            scaled = np.column_stack([clipped, *ranks])
+        one_hots = map(_one_hot, cells.labels.T, self.categories)
+        return np.column_stack([scaled, gaps[:, self.gappy], *one_hots])
+
+    def columns(self, schema: Schema) -> Int[np.ndarray, " inputs"]:
+        """The column that each input comes from."""
+        numbers = np.concatenate([self.varying, self.skewed, self.gappy])
+        labels = np.repeat(schema.label_columns, np.array([*map(len, self.categories)], int))
+        return np.concatenate([schema.number_columns[numbers], labels])
+
+
+def check_size(rows: int, inputs: int) -> None:
+    if rows * inputs > MOST_VALUES:
+        raise ValueError(
+            f"{rows:,} rows of {inputs:,} inputs (a number or a category each) are beyond the "
+            f"limit of {MOST_VALUES:,} values; use fewer rows or columns"
+        )
+
+
+def _medians_and_spreads(
+    numbers: Float[np.ndarray, "rows numbers"],
+) -> tuple[Float[np.ndarray, " numbers"], Float[np.ndarray, " numbers"]]:
+    """A spread is the standard deviation if the column is normal, and 0 if it is constant."""
+    if not numbers.size:
+        return np.empty(0), np.empty(0)
+    low, high = np.nanmin(numbers, axis=0), np.nanmax(numbers, axis=0)
+    medians = np.nanmedian(numbers, axis=0)
+    quartiles = np.nanquantile(numbers, [0.25, 0.75], axis=0)
+    robust = (quartiles[1] - quartiles[0]) / (2 * ndtri(0.75))
+    # Where most values are alike, the others' typical distance is the only scale there is.
+    distances = abs(numbers - medians)
+    rounding = 1e-14 * np.maximum(-low, high)
+    typical = pd.DataFrame(distances).where(distances > rounding).median().fillna(0).to_numpy()
+    return medians, np.maximum(robust * (robust > rounding), typical)
+
+
+def _normal_scores(
+    values: Float[np.ndarray, " rows"], quantiles: Float[np.ndarray, " levels"]
+) -> Float[np.ndarray, " rows"]:
+    knots, ties = np.unique(quantiles, return_inverse=True)
+    scores = np.bincount(ties, ndtri(_LEVELS)) / np.bincount(ties)
+    return np.asarray(np.interp(values, knots, scores))
+
+
+def _frequent(labels: Shaped[np.ndarray, " rows"]) -> list[str]:
+    """A label seen once could only be learnt by heart."""
+    counts = Counter(labels).most_common(MOST_CATEGORIES)
+    return sorted(label for label, count in counts if 1 < count < len(labels))
+
+
+def _one_hot(
+    labels: Shaped[np.ndarray, " rows"], categories: list[str]
+) -> Float[np.ndarray, "rows categories"]:
+    if not categories:
+        return np.empty((len(labels), 0))
+    encoder = OneHotEncoder(categories=[categories], handle_unknown="ignore", sparse_output=False)
+    return np.asarray(encoder.fit_transform(labels[:, None]))

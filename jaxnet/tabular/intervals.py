@@ -1,0 +1,52 @@
+"""Prediction intervals by CV+ (Barber, Candès, Ramdas and Tibshirani, 2021)."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float, Int
+
+Bounds = tuple[Float[np.ndarray, " rows"], Float[np.ndarray, " rows"]]
+
+# This many errors fix a coverage to within about half a point.
+_MOST_ERRORS = 4000
+_ROWS_AT_ONCE = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Absolute errors on scored rows, and the member that each error speaks for."""
+
+    errors: Float[np.ndarray, " scored"]
+    members: Int[np.ndarray, " scored"]
+
+    @classmethod
+    def of(
+        cls, errors: Float[np.ndarray, " scored"], members: Int[np.ndarray, " scored"], seed: int
+    ) -> "Calibration":
+        kept = np.random.default_rng(seed).permutation(len(errors))[:_MOST_ERRORS]
+        return cls(errors[kept], members[kept])
+
+    def bounds(self, predictions: Float[np.ndarray, "members rows"], coverage: float) -> Bounds:
+        """Quantiles, over scored rows, of the member's prediction minus and plus its error."""
+        rank = self._rank(coverage)
+        lower, upper = np.empty((2, predictions.shape[1]))
+        for first in range(0, len(lower), _ROWS_AT_ONCE):
+            rows = slice(first, first + _ROWS_AT_ONCE)
+            centers = predictions.T[rows].take(self.members, axis=1)
+            lower[rows] = -np.partition(self.errors - centers, rank - 1)[:, rank - 1]
+            upper[rows] = np.partition(self.errors + centers, rank - 1)[:, rank - 1]
+        mean = predictions.mean(axis=0)
+        return np.minimum(lower, mean), np.maximum(upper, mean)
+
+    def _rank(self, coverage: float) -> int:
+        if not 0 < coverage < 1:
+            raise ValueError(f"coverage must be between 0 and 1, such as 0.9, not {coverage}")
+        count = len(self.errors)
+        rank = max(1, math.ceil(round(coverage * (count + 1), 9)))
+        if rank > count:
+            most = math.floor(10_000 * count / (count + 1)) / 10_000
+            raise ValueError(
+                f"{count:,} scored rows support a coverage of at most {most}, not {coverage}"
+            )
+        return rank

@@ -1,0 +1,89 @@
+"""A fitted ensemble with all that it needs to predict from a table."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Shaped
+
+from jaxnet.storage.archive import Archive
+from jaxnet.tabular.experience import Experience
+from jaxnet.tabular.intervals import Bounds, Calibration
+from jaxnet.tabular.member import Member
+from jaxnet.tabular.packing import pack, unpack
+from jaxnet.tabular.reading import DateOrder
+from jaxnet.tabular.reading.labels import quote
+from jaxnet.tabular.schema import Cells, Schema, label_text
+from jaxnet.tabular.settings import Settings
+
+_ROWS_AT_ONCE = 8192
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TableModel:
+    """`classes` is None for a model of numbers, and `calibration` is None for one of classes."""
+
+    schema: Schema
+    settings: Settings
+    members: list[Member]
+    classes: Shaped[np.ndarray, " classes"] | None
+    calibration: Calibration | None
+    experience: Experience
+    cv_score: float
+    importances: Float[np.ndarray, " columns"]
+    # Without names of their own, columns are called 1, 2... as in a file with no header.
+    has_names: bool = True
+    date_order: DateOrder | None = None
+
+    def outputs(self, cells: Cells) -> Float[np.ndarray, "rows outputs"]:
+        """Probabilities of the classes, or one column of numbers."""
+        means = [sum(m(part) for m in self.members) / len(self.members) for part in _parts(cells)]
+        return np.concatenate(means)
+
+    def interval(self, cells: Cells, coverage: float) -> Bounds:
+        if self.calibration is None:
+            raise ValueError("coverage is for a model of numbers, and this one predicts classes")
+        each = [[member(part)[:, 0] for member in self.members] for part in _parts(cells)]
+        return self.calibration.bounds(np.concatenate(each, axis=1), coverage)
+
+    def answers(
+        self, cells: Cells, threshold: float | None = None, coverage: float | None = None
+    ) -> pd.DataFrame:
+        """`prediction`, then `lower` and `upper`, or one probability a class."""
+        if self.classes is None:
+            if threshold is not None:
+                raise ValueError("threshold is for two classes, and this model predicts numbers")
+            lower, upper = self.interval(cells, 0.9 if coverage is None else coverage)
+            prediction = self.outputs(cells)[:, 0]
+            return pd.DataFrame({"prediction": prediction, "lower": lower, "upper": upper})
+        if coverage is not None:
+            raise ValueError("coverage is for a model of numbers, and this one predicts classes")
+        labels, probabilities = [*map(label_text, self.classes)], self.outputs(cells)
+        table = pd.DataFrame(probabilities, columns=[f"probability_{label}" for label in labels])
+        table.insert(0, "prediction", np.take(labels, _choose(probabilities, labels, threshold)))
+        return table
+
+    def to_archive(self) -> Archive:
+        return Archive("table model", *pack(self))
+
+    @classmethod
+    def from_archive(cls, archive: Archive) -> "TableModel":
+        return unpack(cls, archive.metadata, archive.arrays)
+
+
+def _parts(cells: Cells) -> list[Cells]:
+    firsts = range(0, cells.rows, _ROWS_AT_ONCE)
+    return [cells.take(slice(first, first + _ROWS_AT_ONCE)) for first in firsts]
+
+
+def _choose(
+    probabilities: Float[np.ndarray, "rows classes"], labels: list[str], threshold: float | None
+) -> Any:
+    if threshold is None:
+        return probabilities.argmax(axis=1)
+    if len(labels) != 2:
+        raise ValueError(f"threshold is for two classes, and this model has {quote(labels)}")
+    if not 0 <= threshold <= 1:
+        raise ValueError(f"threshold must be from 0 to 1, not {threshold}")
+    return (probabilities[:, 1] >= threshold).astype(int)

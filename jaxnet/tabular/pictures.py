@@ -1,0 +1,48 @@
+"""Cross-validated answers against the truth."""
+
+import textwrap
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn.metrics import confusion_matrix
+
+from jaxnet.analysis.page import Picture
+from jaxnet.tabular.fitting import Fit
+from jaxnet.tabular.schema import label_text
+
+_MOST_LABELLED = 20
+
+
+def answers_against_truth(fit: Fit) -> Picture:
+    figure = Figure(figsize=(6.4, 5.4), layout="constrained")
+    axes, held_out = figure.subplots(), "each row answered by a member that never saw it"
+    if fit.model.classes is None:
+        _scatter(axes, fit)
+        return Picture(figure, f"Predicted against true values, {held_out}.")
+    _confusion(axes, fit, [*map(label_text, fit.model.classes)])
+    return Picture(figure, f"Confusion matrix, {held_out}. Shades are shares of the true class.")
+
+
+def _scatter(axes: Axes, fit: Fit) -> None:
+    true = fit.examples.y[fit.scored]
+    axes.scatter(true, fit.outputs[:, 0], s=12, alpha=0.5, linewidths=0)
+    axes.axline((true.mean(), true.mean()), slope=1, color="0.3", linewidth=1)
+    axes.set(xlabel="true", ylabel="predicted")
+
+
+def _confusion(axes: Axes, fit: Fit, labels: list[str]) -> None:
+    true, places = fit.examples.y[fit.scored], np.arange(len(labels))
+    counts = confusion_matrix(true, fit.outputs.argmax(axis=1), labels=places)
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    axes.set(xlabel="predicted", ylabel="true")
+    named = places[:: -(-len(labels) // _MOST_LABELLED)]
+    names = [textwrap.fill(labels[i], 20, max_lines=2, placeholder="...") for i in named]
+    # A label such as "$5 to $10" is not mathematics.
+    axes.set_xticks(named, names, parse_math=False, rotation=45, ha="right")
+    axes.set_yticks(named, names, parse_math=False)
+    if len(labels) <= _MOST_LABELLED:
+        for row, column in np.argwhere(counts):
+            color = "white" if shares[row, column] > 0.5 else "black"
+            axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=color)

@@ -1,0 +1,151 @@
+"""From a whole table to a job: the target, the task, and the columns worth learning from."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from jaxnet.network.checks import check_name
+from jaxnet.tabular.reading import find_column
+from jaxnet.tabular.reading.labels import flag, quote
+
+TASKS = ("classes", "numbers")
+
+_MOST_NUMBERED_CLASSES = 10
+_NAMES_AN_ID = re.compile(r"\b(id|uuid|guid)$|^id\b")
+_MAY_NAME_AN_ID = re.compile(r"\b(no|nr|num|number|index|idx|row|key|code|serial|unnamed)\b|#")
+_NAMES_AN_AXIS = re.compile(
+    r"^[txyz]\d?$|\b(time\w*|seconds?|minutes?|hours?|days?|weeks?|months?|years?|steps?|age)\b"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The rows that have a target. `left_out` maps columns to why they aren't in `features`."""
+
+    features: pd.DataFrame
+    target: pd.Series
+    task: str
+    left_out: dict[str, str]
+    notes: list[str]
+    groups: pd.Series | None
+    times: pd.Series | None
+
+
+def pose(
+    frame: pd.DataFrame,
+    target: str,
+    task: str | None = None,
+    *,
+    keep: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    group: str | None = None,
+    time: str | None = None,
+) -> Problem:
+    """Each argument after `frame`, a table as the reader gives it, is the flag of that name."""
+    names = list(frame.columns)
+    target = find_column(names, target)
+    group, time = (name and find_column(names, name) for name in (group, time))
+    kept, ignored = ({find_column(names, name) for name in given} for given in (keep, ignore))
+    if clash := sorted(kept & ignored | {target} & {*kept, *ignored, group, time}):
+        raise ValueError(f"column {quote(clash)} is given two roles that contradict each other")
+    if time and frame[time].dtype.kind not in "fM":
+        raise ValueError(f"{flag('time', time)} needs dates or numbers, and that column is text")
+
+    notes = []
+    if unanswered := int(frame[target].isna().sum()):
+        notes.append(f"Left out {unanswered:,} of {len(frame):,} rows: no {quote(target)}.")
+    frame = frame[frame[target].notna()].reset_index(drop=True)
+    task, why = _choose_task(frame[target], task)
+    notes.append(f"Took {quote(target)} as {task}: {why}.")
+
+    left_out = {}
+    for name in (name for name in names if name != target and name not in kept):
+        if name in ignored:
+            left_out[name] = "--ignore"
+        elif name == group:
+            left_out[name] = "it names the groups"
+        elif name != time and (reason := _why_useless(frame[name], alone=len(names) == 2)):
+            left_out[name] = reason
+        elif not (group or time) and _NAMES_AN_ID.search(_words(name)):
+            notes.append(
+                f"Rows share their {quote(name)}. If you will predict for new ones, the score is "
+                f"honest only with {flag('group', name)}."
+            )
+    features = frame.drop(columns=[target, *left_out])
+    if features.columns.empty:
+        reasons = "".join(f"; {quote(name)}: {reason}" for name, reason in left_out.items())
+        raise ValueError(f"no column is left to predict {quote(target)} from{reasons}")
+    groups, times = (frame[name] if name else None for name in (group, time))
+    return Problem(features, frame[target], task, left_out, notes, groups, times)
+
+
+def _choose_task(target: pd.Series, asked: str | None) -> tuple[str, str]:
+    name, distinct, kind = quote(str(target.name)), target.nunique(), target.dtype.kind
+    if asked is not None:
+        check_name("task", asked, TASKS)
+    if distinct < 2:
+        content = f"is always {quote(str(target.iloc[0]))}" if distinct else "is empty"
+        raise ValueError(f"the target {name} {content}, so there is nothing to learn")
+    if kind == "M":
+        raise ValueError(f"the target {name} holds dates; predict a number of days instead")
+    if kind not in "biuf" and asked == "numbers":
+        hint = f"{flag('number-columns', target.name)} shows the cell that isn't a number"
+        raise ValueError(f"--task numbers doesn't fit {name}, which is text; {hint}")
+    if (kind not in "biuf" or asked == "classes") and distinct > max(2, 0.7 * len(target)):
+        raise ValueError(
+            f"the target {name} has {distinct:,} different values in {len(target):,} rows, "
+            "too few rows a class to learn from"
+        )
+    if asked is not None:
+        return asked, "as --task says"
+    if kind not in "biuf":
+        return "classes", f"it has {distinct} labels"
+    few = distinct <= max(2, min(_MOST_NUMBERED_CLASSES, len(target) // 4))
+    if few and _is_whole(target):
+        return "classes", f"it has only {distinct} whole numbers (--task numbers overrides)"
+    return "numbers", f"it has {distinct:,} different values (--task classes overrides)"
+
+
+def _why_useless(column: pd.Series, alone: bool) -> str | None:
+    present = column.dropna()
+    if present.empty:
+        return "empty"
+    if column.nunique(dropna=False) == 1:
+        return "constant"
+    if column.dtype.kind in "biuf":
+        return "an identifier" if not alone and _is_numeric_identifier(present) else None
+    if column.dtype.kind == "M":
+        return None
+    distinct = present.drop_duplicates()
+    is_wordy = distinct.astype(str).str.count(" ").mean() >= 3
+    # Answers picked from a list are wordy too, but few of those appear only once.
+    if is_wordy and len(distinct) > 5 and (present.value_counts() <= 2).mean() > 0.5:
+        return "free text"
+    return "an identifier" if len(distinct) > max(5, len(present) / 2) else None
+
+
+def _is_numeric_identifier(column: pd.Series) -> bool:
+    """Such a column tells the order of collection, which in a sorted file gives the target away."""
+    name = _words(str(column.name))
+    if len(column) < 10 or not _is_whole(column):
+        return False
+    distinct, counts_up = column.nunique() / len(column), (np.diff(column * 1.0) == 1).mean()
+    if _NAMES_AN_ID.search(name):
+        return distinct > 0.5 or counts_up > 0.8
+    if _NAMES_AN_AXIS.search(name):
+        return False
+    if _MAY_NAME_AN_ID.search(name):
+        return counts_up > 0.8 or (distinct == 1 and " of " not in name)
+    return bool(counts_up == 1 and column.iloc[0] in (0, 1))
+
+
+def _words(name: str) -> str:
+    """Of a name such as PassengerId, row_no or Sample #."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[^\w#]|_", " ", name).lower().strip()
+
+
+def _is_whole(column: pd.Series) -> bool:
+    return bool((column % 1 == 0).all())
