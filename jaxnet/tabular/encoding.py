@@ -16,13 +16,15 @@ MOST_CATEGORIES = 200
 MOST_VALUES = 20_000_000
 # Up to about this many spreads from the median, a number enters as it is.
 _LINEAR_RANGE = 3.0
+_LONGEST_TAIL = 30.0
 _LEVELS = np.linspace(0.01, 0.99, 25)
 
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """The inputs are scaled numbers, ranks of skewed numbers, marks for gaps, and one-hot labels.
+    """The inputs are scaled and clipped numbers, marks for gaps, and one-hot labels.
 
+    A skewed number also enters as its rank, for the crowded end, and unclipped, for the tail.
     `varying`, `skewed` and `gappy` index `Cells.numbers`. Constant numbers give no input.
     """
 
@@ -31,6 +33,7 @@ class Encoder:
     varying: Int[np.ndarray, " varying"]
     skewed: Int[np.ndarray, " skewed"]
     quantiles: Float[np.ndarray, "skewed levels"]
+    deviations: Float[np.ndarray, " skewed"]
     gappy: Int[np.ndarray, " gappy"]
     categories: list[list[str]]
 
@@ -50,13 +53,14 @@ class Encoder:
             varying=np.flatnonzero(spreads),
             skewed=skewed,
             quantiles=quantiles[skewed],
+            deviations=np.nanstd(numbers[:, skewed], axis=0),
             gappy=np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0)),
             categories=[_frequent(labels) for labels in cells.labels.T],
         )
 
     @property
     def width(self) -> int:
-        numbers = len(self.varying) + len(self.skewed) + len(self.gappy)
+        numbers = len(self.varying) + 2 * len(self.skewed) + len(self.gappy)
         return numbers + sum(map(len, self.categories))
 
     def __call__(self, cells: Cells, *, plain: bool = False) -> Float[np.ndarray, "rows inputs"]:
@@ -68,13 +72,14 @@ class Encoder:
             # A smooth clip that goes on rising, so that a long tail is tamed but keeps its order.
             clipped = _LINEAR_RANGE * np.arcsinh(scaled / _LINEAR_RANGE)
             ranks = map(_normal_scores, numbers[:, self.skewed].T, self.quantiles)
-            scaled = np.column_stack([clipped, *ranks])
+            tails = (numbers - self.medians)[:, self.skewed] / self.deviations
+            scaled = np.column_stack([clipped, *ranks, tails.clip(-_LONGEST_TAIL, _LONGEST_TAIL)])
         one_hots = map(_one_hot, cells.labels.T, self.categories)
         return np.column_stack([scaled, gaps[:, self.gappy], *one_hots])
 
     def columns(self, schema: Schema) -> Int[np.ndarray, " inputs"]:
         """The column that each input comes from."""
-        numbers = np.concatenate([self.varying, self.skewed, self.gappy])
+        numbers = np.concatenate([self.varying, self.skewed, self.skewed, self.gappy])
         labels = np.repeat(schema.label_columns, np.array([*map(len, self.categories)], int))
         return np.concatenate([schema.number_columns[numbers], labels])
 

@@ -21,6 +21,8 @@ from jaxnet.training.dataset import Dataset
 
 _CHANCES_TO_STOP = 32
 _SENSITIVITY_ROWS = 512
+# A network has learnt something if its loss is below this share of that of guessing.
+_LEARNT = 0.95
 
 
 def train_members(examples: Examples, folds: list[Fold], settings: Settings) -> list[Member]:
@@ -84,7 +86,11 @@ class _Pupil:
         weights[0] = weights[0][: len(self.gains)] * self.gains[:, None]
         sample = self.rng.permutation(self.train)[:_SENSITIVITY_ROWS]
         x = self.encoder(self.examples.cells.take(sample))
-        self._focus(Network(weights, biases).sensitivities(x, self.rng))
+        relevance = Network(weights, biases).sensitivities(x, self.rng)
+        if loss > _LEARNT * self._loss_of_guessing():
+            # A network that learnt nothing must not hide any input from the next.
+            relevance += relevance.max(initial=0) / 2
+        self._focus(relevance)
         weights[-1], biases[-1] = weights[-1] * self.spread, biases[-1] * self.spread + self.center
         self.networks.append(Network(weights, biases))
         self.losses.append(loss)
@@ -94,6 +100,13 @@ class _Pupil:
         floor = 0.02 if self.examples.classes else 1e-6
         shares = softmax(-0.7 * math.sqrt(len(self.stop)) * np.log(np.add(self.losses, floor)))
         return Member(self.encoder, self.networks, shares, bool(self.examples.classes))
+
+    def _loss_of_guessing(self) -> float:
+        train, stop = self.examples.take(self.train), self.examples.take(self.stop)
+        guess = np.array([self.center])
+        if train.classes:
+            guess = np.bincount(train.y, train.weights, train.classes) / train.weights.sum()
+        return stop.loss(np.tile(guess, (len(self.stop), 1))) / (self.spread or 1.0) ** 2
 
     def _focus(self, relevance: Float[np.ndarray, " inputs"]) -> None:
         """Set the next round's factors on the inputs, at the total size that its start expects."""

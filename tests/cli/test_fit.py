@@ -1,0 +1,98 @@
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxnet as jn
+from jaxnet.cli.main import main
+
+QUICK = ["--folds", "4", "--steps", "256"]
+
+
+@pytest.fixture(autouse=True)
+def plants(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    width = rng.uniform(-2, 2, 200).round(3)
+    kind = np.where(abs(width) > 1, "<b>$wide^$", "narrow").astype(object)
+    kind[:3] = None
+    columns = {"id": range(200), "width": width, "bed": rng.integers(0, 8, 200), "site": "north"}
+    frame = pd.DataFrame(columns | {"noise": rng.normal(size=200), "kind": kind})
+    frame.to_csv("plants.csv", index=False)
+    return frame
+
+
+def test_it_says_what_it_read_and_found(capsys):
+    flags = ["--target", "KIND ", "--out", "model", "--report", "page.html", *QUICK]
+    assert main(["fit", "plants.csv", *flags]) == 0
+    said = capsys.readouterr().out
+    model = jn.load("model")
+    for pattern in (
+        "Read 200 rows and 6 columns",
+        "id +number .* left out: an identifier",
+        "site +text .* left out: constant",
+        "Left out 3 of 200 rows: no 'kind'",
+        "Took 'kind' as classes",
+        rf"network +{model.cv_score_:#.4g} .*\n +linear model .*\n +guessing ",
+        "The network wins",
+        r"rise in log loss\n +width",
+    ):
+        assert re.search(pattern, said), pattern
+    assert list(model.feature_names_in_) == ["width", "bed", "noise"]
+    page = Path("page.html").read_text()
+    assert "Confusion matrix" in page
+    assert "data:image/png" in page
+
+
+def test_a_target_that_cannot_be_predicted_gets_a_plain_verdict(capsys):
+    flags = ["--target", "noise", "--group", "bed", "--report", "page.html", *QUICK]
+    assert main(["fit", "plants.csv", *flags]) == 0
+    said = capsys.readouterr().out
+    assert "grouped by 'bed'" in said
+    assert "not clearly better than guessing" in said
+    assert "Predicted against true values" in Path("page.html").read_text()
+
+
+def test_time_order_scores_only_the_later_half(capsys):
+    flags = ["--target", "width", "--time", "id", "--folds", "3", "--steps", "256"]
+    assert main(["fit", "plants.csv", *flags]) == 0
+    assert "on 99 rows in 3 folds, in time order" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--target kind --out plants.csv", "would overwrite"),
+        ("--target kind --out model --report ./plants.csv", "would overwrite"),
+        ("--target kind --out nowhere/model", "no folder nowhere"),
+        ("--target colour", "no column 'colour'; the columns are 'id', 'width'"),
+        ("--target kind --task numbers", "which is text"),
+        ("--target kind --seed -1", "the seed must be"),
+    ],
+)
+def test_mistakes_are_refused_before_any_work(flags, message, capsys):
+    before = Path("plants.csv").read_bytes()
+    assert main(["fit", "plants.csv", *flags.split()]) == 2
+    said = capsys.readouterr()
+    assert message in said.err
+    assert not said.out
+    assert Path("plants.csv").read_bytes() == before
+
+
+@pytest.mark.slow
+def test_the_guide_runs(capsys):
+    guide = (Path(__file__).parents[2] / "docs" / "tables.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"```(sh|python)\n(.*?)```", guide, re.DOTALL)
+    for language, code in blocks:
+        if language == "python":
+            exec(code, {})
+            continue
+        for program, *arguments in map(shlex.split, code.splitlines()):
+            if program == "jaxnet":
+                assert main(arguments) == 0
+            elif arguments[0] == "-c":
+                exec(arguments[1], {})
+    assert "prediction,lower,upper" in capsys.readouterr().out

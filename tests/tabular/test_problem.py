@@ -1,0 +1,98 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from jaxnet.tabular.dataset import table_dataset
+from jaxnet.tabular.problem import pose
+
+ROWS = 40
+COUNTER = np.arange(1.0, ROWS + 1)
+SCATTERED = np.random.default_rng(0).permutation(1000)[:ROWS].astype(float)
+
+
+def table(**columns):
+    return pd.DataFrame({"size": np.sin(COUNTER), "y": np.cos(COUNTER)} | columns)
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "reason"),
+    [
+        ("PassengerId", SCATTERED, "an identifier"),
+        ("order_no", SCATTERED, "an identifier"),
+        ("Sample #", COUNTER % 20, "an identifier"),
+        ("patient", COUNTER, "an identifier"),
+        ("tag", [f"N{i}" for i in range(ROWS)], "an identifier"),
+        ("remark", [f"seen near the nest {i}" for i in range(ROWS)], "free text"),
+        ("site", "north", "constant"),
+        ("spare", np.nan, "empty"),
+        ("price", SCATTERED, None),
+        ("acid", SCATTERED, None),
+        ("number of visits", SCATTERED, None),
+        ("day", COUNTER, None),
+        ("stamp", 1.7e9 + COUNTER, None),
+        ("ticked", ["x", None] * 20, None),
+        ("answer", [f"I agree with part {i % 8}" for i in range(ROWS)], None),
+    ],
+)
+def test_which_columns_are_left_out(name, column, reason):
+    problem = pose(table(**{name: column}), "y")
+    assert problem.left_out.get(name) == reason
+    assert (name in problem.features) == (reason is None)
+
+
+def test_keep_ignore_and_group_overrule_the_guesses():
+    frame = table(id=COUNTER, site=COUNTER % 4)
+    problem = pose(frame, " Y", keep=["ID"], ignore=["size"], group="site")
+    assert list(problem.features) == ["id"]
+    assert problem.groups.equals(frame["site"])
+
+
+def test_an_id_that_rows_share_suggests_groups():
+    assert "--group patient_id" in pose(table(patient_id=COUNTER // 4), "y").notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("y", "asked", "task"),
+    [
+        (["a", "b"] * 20, None, "classes"),
+        (COUNTER % 3, None, "classes"),
+        (COUNTER % 3, "numbers", "numbers"),
+        (COUNTER % 3 / 2, None, "numbers"),
+        (COUNTER % 20, None, "numbers"),
+        (COUNTER % 20, "classes", "classes"),
+    ],
+)
+def test_the_task(y, asked, task):
+    assert pose(table(y=y), "y", asked).task == task
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "message"),
+    [
+        ({"y": 1.0}, {}, "is always '1.0'"),
+        ({"y": np.nan}, {}, "is empty"),
+        ({"y": pd.date_range("2024", periods=ROWS)}, {}, "holds dates"),
+        ({"y": ["a", "b"] * 20}, {"task": "numbers"}, "--number-columns y"),
+        ({}, {"task": "classes"}, "40 different values in 40 rows"),
+        ({}, {"task": "guess"}, "choose from classes, numbers"),
+        ({"size": 1.0}, {}, "no column is left.*'size': constant"),
+        ({}, {"ignore": ["y"]}, "two roles"),
+        ({"when": ["May", "June"] * 20}, {"time": "when"}, "needs dates or numbers"),
+    ],
+)
+def test_jobs_that_make_no_sense(columns, options, message):
+    with pytest.raises(ValueError, match=message):
+        pose(table(**columns), "y", **options)
+
+
+@pytest.mark.parametrize(
+    ("y", "loss"),
+    [(COUNTER % 2 + 5, "bce"), (COUNTER % 3, "cross_entropy"), (1e9 + COUNTER, "mse")],
+)
+def test_a_table_as_a_dataset(y, loss):
+    frame = table(y=np.where(COUNTER == 1, np.nan, y), id=COUNTER, zip=["01", "02"] * 20)
+    data, its_loss, notes = table_dataset(frame, "y")
+    assert (data.x.shape, its_loss) == ((39, 3), loss)
+    np.testing.assert_allclose(data.x.std(axis=0), 1)
+    assert abs(data.y).max() <= 2
+    assert notes[:2] == ["Left out column 'id': an identifier.", "Left out 1 of 40 rows: no 'y'."]

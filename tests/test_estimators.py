@@ -1,0 +1,220 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.datasets import make_friedman1
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import jaxnet as jn
+from jaxnet.estimators import EnsembleClassifier, EnsembleRegressor
+from jaxnet.tabular import training
+
+# The command line's tests use the same, so that all share their compiled programs.
+QUICK = {"folds": 4, "steps": 256}
+
+
+def shop(rows, seed):
+    """Only price and town matter, and the noise has a standard deviation of 1."""
+    rng = np.random.default_rng(seed)
+    x = pd.DataFrame(
+        {
+            "price": rng.uniform(-2, 2, rows),
+            "town": rng.choice(["Ayr", "Bath", None], rows),
+            "age": np.where(rng.random(rows) < 0.2, np.nan, rng.normal(size=rows)),
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 700, rows), "D"),
+        }
+    )
+    return x, (3 * x["price"] ** 2 + 4 * (x["town"] == "Ayr") + rng.normal(size=rows)).to_numpy()
+
+
+X, Y = shop(300, seed=0)
+NEW_X, NEW_Y = shop(2000, seed=1)
+LINE = np.arange(100.0)
+
+
+@pytest.fixture(scope="module")
+def regressor():
+    return EnsembleRegressor(**QUICK).fit(X, Y)
+
+
+def test_it_learns_from_numbers_gaps_text_and_dates(regressor):
+    assert 0.85 < regressor.cv_score_ < regressor.score(NEW_X, NEW_Y) + 0.03
+    price, town, *useless = regressor.feature_importances_
+    assert price > town > 20 * max(useless)
+
+
+@pytest.mark.parametrize("coverage", [0.5, 0.9])
+def test_intervals_cover_fresh_rows(regressor, coverage):
+    lower, upper = regressor.predict_interval(NEW_X, coverage)
+    assert np.mean((lower <= NEW_Y) & (upper >= NEW_Y)) == pytest.approx(coverage, abs=0.06)
+
+
+def test_changing_the_scored_rows_of_a_fold_leaves_its_member_as_it_was(regressor):
+    x, y, scored = X.copy(), Y.copy(), regressor.folds_[0].score
+    x.loc[scored, "price"] += 50
+    x.loc[scored, "town"] = "Cork"
+    y[scored] *= -10
+    cells = regressor.model_.schema.cells(NEW_X)
+    before, after = regressor.model_.members, clone(regressor).fit(x, y).model_.members
+    np.testing.assert_array_equal(before[0](cells), after[0](cells))
+    assert not np.allclose(before[1](cells), after[1](cells))
+
+
+def test_members_keep_their_best_epoch_on_their_stopping_rows(monkeypatch):
+    results = []
+
+    def spy(*arguments, **options):
+        results.append(jn.sweep(*arguments, **options))
+        return results[-1]
+
+    monkeypatch.setattr(training, "sweep", spy)
+    y = np.random.default_rng(0).permutation(Y)
+    fitted = EnsembleRegressor(**QUICK).fit(X, y)
+    curves = results[-1].curves["test_loss"]
+    assert (curves.argmin(axis=1) < curves.shape[1] - 1).any()
+    for member, fold, curve in zip(fitted.model_.members, fitted.folds_, curves, strict=True):
+        x, network = (
+            member.encoder(fitted.model_.schema.cells(X.iloc[fold.stop])),
+            member.networks[-1],
+        )
+        errors = network.sums(x @ network.weights[0])[-1][:, 0] - y[fold.stop]
+        assert np.mean(errors**2) / y[fold.train].var() == pytest.approx(curve.min(), rel=1e-4)
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_shuffled_labels_score_at_chance_even_when_rows_repeat(repeats):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(150, 10)).repeat(repeats, 0), rng.integers(0, 2, 150).repeat(repeats)
+    assert EnsembleClassifier(**QUICK).fit(x, y).cv_score_ < 0.6
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array([1, 2]),
+        np.array([-1.0, 1.0]),
+        np.array([False, True]),
+        np.array(["no", "yes"]),
+        np.array(["no", "yes"], object),
+    ],
+    ids=lambda labels: labels.dtype.kind,
+)
+def test_labels_come_back_as_they_went_in_also_after_loading(labels, tmp_path):
+    fitted = EnsembleClassifier(**QUICK).fit(LINE[:, None], labels.repeat(50))
+    jn.save(tmp_path / "model", fitted)
+    for model in (fitted, jn.load(tmp_path / "model")):
+        np.testing.assert_array_equal(model.predict([[5], [95]]), labels, strict=True)
+
+
+def test_a_loaded_model_is_the_same(regressor, tmp_path):
+    jn.save(tmp_path / "model", regressor)
+    loaded = jn.load(tmp_path / "model")
+    assert (loaded.get_params(), loaded.cv_score_) == (regressor.get_params(), regressor.cv_score_)
+    np.testing.assert_array_equal(loaded.predict(X), regressor.predict(X))
+    np.testing.assert_array_equal(loaded.predict_interval(X), regressor.predict_interval(X))
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(1.7e9, 1.0), (0.0, 1e-12)])
+def test_awkward_scales_fit_like_plain_ones_beside_a_constant(offset, scale):
+    awkward = offset + scale * LINE
+    x = np.column_stack([awkward, np.full(100, 7.0)])
+    predicted = (EnsembleRegressor(**QUICK).fit(x, awkward).predict(x) - offset) / scale
+    plain = EnsembleRegressor(**QUICK).fit(LINE[:, None], LINE).predict(LINE[:, None])
+    np.testing.assert_allclose(predicted, plain, atol=0.01)
+    np.testing.assert_allclose(plain, LINE, atol=3)
+
+
+def test_with_nothing_to_go_on_it_predicts_the_weighted_mean():
+    y, weights = np.resize([0.0, 1.0, 50.0], 120), np.resize([1, 3, 0], 120)
+    fitted = EnsembleRegressor(**QUICK).fit(np.ones((120, 1)), y, sample_weight=weights)
+    assert fitted.predict([[1]]) == pytest.approx([0.75], abs=0.06)
+    assert all(weights[rows].all() for fold in fitted.folds_ for rows in fold)
+
+
+def test_columns_match_by_name(regressor):
+    shuffled = X[X.columns[::-1]].assign(extra="x")
+    np.testing.assert_array_equal(regressor.predict(shuffled), regressor.predict(X))
+    with pytest.raises(ValueError, match="missing: 'town'"):
+        regressor.predict(X.drop(columns="town"))
+
+
+def test_an_unseen_category_gives_a_finite_answer_and_a_warning(regressor):
+    with pytest.warns(UserWarning, match=r"'town' has a category unseen in training \('cork'\)"):
+        assert np.isfinite(regressor.predict(X.assign(town="Cork"))).all()
+
+
+def test_groups_and_times_reach_the_folds():
+    groups = np.arange(300) // 10
+    for train, stop, score in EnsembleRegressor(**QUICK).fit(X, Y, groups=groups).folds_:
+        assert not set(groups[score]) & {*groups[train], *groups[stop]}
+    fitted = EnsembleRegressor(folds=3, steps=256).fit(X, Y, times=X["day"])
+    assert all(X["day"][f.stop].max() < X["day"][f.score].min() for f in fitted.folds_[:-1])
+    lower, upper = fitted.predict_interval(NEW_X)
+    assert 0.85 < np.mean((lower <= NEW_Y) & (upper >= NEW_Y)) < 0.99
+
+
+@pytest.mark.parametrize(
+    ("model", "arguments", "message"),
+    [
+        (EnsembleRegressor(folds=2), {}, "folds must be at least 3"),
+        (EnsembleRegressor(), {"y": np.where(Y > 9, np.nan, Y)}, "y is missing"),
+        (EnsembleRegressor(), {"sample_weight": -Y}, "no weight may be negative"),
+        (EnsembleRegressor(), {"groups": Y, "times": Y}, "not both"),
+        (EnsembleRegressor(), {"X": X.set_axis([*"abca"], axis=1)}, "one column named 'a'"),
+        (EnsembleClassifier(), {"y": ["a"] * 300}, "only one class"),
+        (EnsembleRegressor(learning_rate=1e9, **QUICK), {}, "diverged"),
+    ],
+)
+def test_bad_input(model, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(**{"X": X, "y": Y} | arguments)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [EnsembleClassifier, EnsembleRegressor])
+def test_the_checks_of_scikit_learn(kind):
+    reason = "folds and batches are drawn by row, so a weight of 2 isn't exactly a repeated row"
+    expected = {"check_sample_weight_equivalence_on_dense_data": reason}
+    check_estimator(kind(**QUICK), expected_failed_checks=expected, on_skip=None)
+
+
+@pytest.mark.slow
+def test_a_pipeline_is_cross_validated_in_two_processes():
+    # In a process of its own, whose workers end with it, and which a deadlock can't outlast.
+    script = f"import runpy; runpy.run_path({__file__!r})['cross_validate_a_pipeline']()"
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=300)
+
+
+def cross_validate_a_pipeline():
+    pipeline = make_pipeline(StandardScaler(), EnsembleClassifier(**QUICK))
+    x, y = X[["price"]], X["price"].abs() > 1
+    pipeline.fit(x, y)
+    assert cross_val_score(pipeline, x, y, cv=2, n_jobs=2).min() > 0.9
+
+
+@pytest.mark.slow
+def test_default_intervals_cover_fresh_rows_over_many_tables():
+    covered = []
+    for seed in range(8):
+        x, y = make_friedman1(1200, noise=2, random_state=seed)
+        lower, upper = EnsembleRegressor().fit(x[:200], y[:200]).predict_interval(x[200:])
+        covered.append(np.mean((lower <= y[200:]) & (y[200:] <= upper)))
+    assert 0.87 < np.mean(covered) < 0.96
+
+
+@pytest.mark.slow
+def test_defaults_find_a_few_columns_among_many():
+    x, y = make_friedman1(1400, n_features=30, noise=1, random_state=0)
+    assert EnsembleRegressor().fit(x[:400], y[:400]).score(x[400:], y[400:]) > 0.88
+
+
+@pytest.mark.slow
+def test_defaults_learn_parity_which_strong_decay_cannot():
+    bits = np.random.default_rng(0).integers(0, 2, (700, 10))
+    assert EnsembleClassifier().fit(bits, bits[:, :5].sum(axis=1) % 2).cv_score_ > 0.95
