@@ -1,4 +1,13 @@
 from . import datasets as datasets
+from .analysis.boundaries import plot_boundaries as plot_boundaries
+from .analysis.boundaries import plot_boundary as plot_boundary
+from .analysis.compare import Comparison as Comparison
+from .analysis.compare import compare as compare
+from .analysis.diagnose import diagnose as diagnose
+from .analysis.plots import plot_curves as plot_curves
+from .analysis.plots import plot_heatmap as plot_heatmap
+from .analysis.plots import plot_solved as plot_solved
+from .analysis.report import report as report
 from .io import load as load
 from .io import save as save
 from .network.activations import Activation as Activation

@@ -103,7 +103,7 @@ def compare(
         )
     choose_on, measure_on = (seeds[::2], seeds[1::2]) if choosing else (seeds, seeds)
     best = [(DIRECTIONS[metric] * table.loc[choose_on].mean()).idxmax() for table in tables]
-    first, second = (t.loc[measure_on, s].to_numpy() for t, s in zip(tables, best, strict=True))
+    first, second = (t[s].loc[measure_on].to_numpy() for t, s in zip(tables, best, strict=True))
     if choosing:
         counts = " and ".join(str(table.shape[1]) for table in tables)
         notes.append(f"They are the best of {counts} settings on {len(choose_on):,} other seeds.")

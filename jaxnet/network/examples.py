@@ -26,7 +26,7 @@ def prepare_inputs(net: MLP, x: Any) -> Float[Array, "*rows inputs"]:
     check_network(net)
     x = as_numbers("x", x)
     check_width(x.shape, net.sizes)
-    check_precision("x", x.reshape(-1, x.shape[-1]), net.dtype)
+    check_precision("x", x if x.ndim == 2 else x[None], net.dtype)
     return jnp.asarray(x.astype(net.dtype))
 
 
@@ -91,7 +91,7 @@ def _one_hot(column: Numbers, classes: int) -> Numbers:
         # A traced index can't raise an error, so a bad one poisons the loss.
         return jnp.where(matches.any(axis=1, keepdims=True), matches, jnp.nan)
     rule = f"a class index must be a whole number from 0 to {classes - 1}"
-    check_values("y", column[:, 0], matches.any(axis=1), rule)
+    check_values("y", column[:, 0], np.any(np.asarray(matches), axis=1), rule)
     return np.asarray(matches, np.float32)
 
 

@@ -57,7 +57,8 @@ def init(
         initializer = "he" if hidden.name in _RECTIFIERS else "glorot"
     check_initializer(initializer)
     activations = (hidden,) * (len(sizes) - 2) + (last,)
-    return _draw(key, init_scale, sizes, activations, initializer, float_type(dtype))
+    net: MLP = _draw(key, init_scale, sizes, activations, initializer, float_type(dtype))
+    return net
 
 
 def check_key(key: PRNGKeyArray) -> None:

@@ -25,7 +25,7 @@ def matmul(left: Float[Array, "m k"], right: Float[Array, "k n"]) -> Float[Array
 
 def hold(array: Shaped[Array, "*shape"]) -> Shaped[Array, "*shape"]:
     """Make XLA compute an array once and store it, rather than again inside each of its uses."""
-    held: Array = jax.lax.optimization_barrier(array)  # type: ignore[no-untyped-call]
+    held: Array = jax.lax.optimization_barrier(array)
     return held
 
 
@@ -37,7 +37,7 @@ class Layout:
     unit_axis: ClassVar[int] = 1
 
     def weighted_sums(self, inputs: Signals, weights: Parameters, bias: Parameters) -> Signals:
-        return matmul(inputs, weights) + bias
+        return matmul(inputs, weights) + bias[None]
 
     def input_gradient(self, delta: Signals, weights: Parameters) -> Signals:
         return matmul(delta, weights.T)

@@ -6,6 +6,7 @@ damaged one costs only the work that it held.
 
 import time
 import uuid
+import warnings
 from pathlib import Path
 
 import jax
@@ -25,6 +26,7 @@ class Checkpoint:
     def __init__(self, folder: PathLike, fingerprint: dict[str, str], outcomes: Outcomes) -> None:
         """Open or create the folder, and put the runs that it holds in `outcomes`."""
         self.folder, self.fingerprint = Path(folder), fingerprint
+        self._failing = False
         self._host = f"host{jax.process_index()}"
         if self.folder.is_file():
             raise NotADirectoryError(f"checkpoint must be a folder, and {folder} is a file")
@@ -45,8 +47,22 @@ class Checkpoint:
         if arrays := self._read(self._path_of(tile)):
             tile.snapshot = Snapshot.from_arrays(arrays, tile.job)
 
-    def save(self, finished: list[Tile], active: list[Tile], outcomes: Outcomes) -> None:
+    def save(self, finished: list[Tile], active: list[Tile], outcomes: Outcomes) -> bool:
+        """Whether it worked. A full disk is no reason to throw away the runs that are in memory."""
         started = time.monotonic()
+        try:
+            self._save(finished, active, outcomes)
+        except OSError as error:
+            if not self._failing:
+                warnings.warn(f"the sweep goes on, but isn't being saved: {error}", stacklevel=6)
+            self._failing = True
+        else:
+            self._failing = False
+        # On a slow disk, save less often rather than all the time.
+        self._due = time.monotonic() + max(SAVE_SECONDS, 4 * (time.monotonic() - started))
+        return not self._failing
+
+    def _save(self, finished: list[Tile], active: list[Tile], outcomes: Outcomes) -> None:
         if finished:
             numbers = np.concatenate([tile.numbers for tile in finished])
             columns, parameters = outcomes.take(numbers)
@@ -57,8 +73,6 @@ class Checkpoint:
         for tile in active:
             if snapshot := tile.snapshot:
                 self._write(self._path_of(tile), snapshot.to_arrays())
-        # On a slow disk, save less often rather than all the time.
-        self._due = time.monotonic() + max(SAVE_SECONDS, 4 * (time.monotonic() - started))
 
     def _path(self, name: str) -> Path:
         return self.folder / f"{self._host}-{name}{_SUFFIX}"

@@ -20,6 +20,10 @@ Functions: TypeAlias = Mapping[str, Any] | Iterable[Any]
 Encoded: TypeAlias = tuple[Any, Arrays]
 
 
+class MissingFunctionError(ValueError):
+    """Something needed a user's function that wasn't given to `load`."""
+
+
 class Missing:
     """Stands for a user's function that wasn't given to `load`."""
 
@@ -28,7 +32,7 @@ class Missing:
 
     def __call__(self, *arguments: Any) -> NoReturn:
         name = self.__name__
-        raise ValueError(
+        raise MissingFunctionError(
             f"{name!r} is your own function, saved by name only: "
             f"give it again with jaxnet.load(path, functions={{{name!r}: ...}})"
         )

@@ -43,4 +43,5 @@ def _behaviour(job: Job) -> str:
 
     arguments = (job.shared, job.group.runs(np.zeros(1, int)), np.zeros((1, 2), np.int32))
     shapes = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype), arguments)
-    return jax.jit(run).trace(*shapes).lower(lowering_platforms=("cpu",)).as_text()
+    with jax.numpy_rank_promotion("allow"):
+        return str(jax.jit(run).trace(*shapes).lower(lowering_platforms=("cpu",)).as_text())

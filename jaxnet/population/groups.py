@@ -46,7 +46,7 @@ class Group:
 
     @property
     def cells(self) -> Int[np.ndarray, " cells"]:
-        return (self.settings[:, None] * self.plan.splits + self.task.splits[self.subsets]).ravel()
+        return np.ravel(self.settings[:, None] * self.plan.splits + self.task.splits[self.subsets])
 
     @property
     def size(self) -> int:
@@ -101,4 +101,4 @@ def _stack(recipes: list[Recipe]) -> Recipe:
 def _steps_per_epoch(task: Task, recipe: Recipe) -> Int[np.ndarray, " subsets"]:
     pool = task.train
     counts = np.array([len(pool.x)] if pool.subsets is None else pool.subsets.counts)
-    return -(-counts // cut(pool.most_rows, recipe.batch_size)[0])
+    return np.asarray(-(-counts // cut(pool.most_rows, recipe.batch_size)[0]))

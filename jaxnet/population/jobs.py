@@ -77,8 +77,8 @@ def prepare_jobs(groups: list[Group], machine: Machine) -> Iterator[Job]:
         kernel = Kernel(
             group.architecture, group.recipe.loss, task.targets, tiling, record, plan.keep_best
         )
-        shared = (task.train, task.test, plan.start, np.int32(group.steps_per_epoch))
-        shared = Shared(*jax.tree.map(place, shared))
+        on_host = (task.train, task.test, plan.start, np.int32(group.steps_per_epoch))
+        shared = Shared(*jax.tree.map(place, on_host))
         example = group.runs(np.zeros(tiling.size * mesh.size, int))
         programs = programs_for(kernel, mesh, shared, example)
         guess = 0.1 / work.step_seconds(machine, tiling.size)

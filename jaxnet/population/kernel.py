@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
+from jaxnet.network.checks import Numbers
 from jaxnet.network.flat import Architecture, flatten
 from jaxnet.network.losses import Loss, get_loss
 from jaxnet.network.mlp import MLP
@@ -116,7 +117,7 @@ class Kernel(NamedTuple):
         return progress, {name: values.swapaxes(0, 1) for name, values in history.items()}
 
     def finish(self, shared: Shared, runs: Runs, progress: Progress) -> Ending:
-        def gradient(net: MLP, subset: Int[Array, "..."]) -> MLP:
+        def gradient(net: MLP, subset: Int[Numbers, "..."]) -> MLP:
             return self._examiner().gradient(net, Rows(shared.train, subset))
 
         layout, net = self.tiling.layout, progress.state.net
@@ -141,7 +142,7 @@ class Kernel(NamedTuple):
         layout = self.tiling.layout
 
         def score(pool: Pool) -> Scores:
-            def one(net: MLP, subset: Int[Array, "..."]) -> Scores:
+            def one(net: MLP, subset: Int[Numbers, "..."]) -> Scores:
                 return self._examiner().scores(net, Rows(pool, subset))
 
             return layout.over_runs(one)(net, runs.subsets)

@@ -32,28 +32,32 @@ def find_devices(devices: Devices = None) -> list[Any]:
     """This host's devices: all of the default kind, all of "cpu" or "gpu", a count, or a list."""
     if devices is None:
         default = jax.config.jax_default_device  # type: ignore[attr-defined]
-        return jax.local_devices() if default is None else find_devices(default)
+        return list(jax.local_devices()) if default is None else find_devices(default)
     if isinstance(devices, str):
-        check_name("device", devices, ("cpu", "gpu", "tpu"))
-        try:
-            return jax.local_devices(backend=devices)
-        except RuntimeError:
-            raise ValueError(
-                f"JAX finds no {devices.upper()}; for an NVIDIA GPU, install its support from "
-                "jaxnet's folder with: pip install '.[cuda]'"
-            ) from None
+        return _devices_of_kind(devices)
     if isinstance(devices, int):
         found = find_devices()
         if whole_number("devices", devices) > len(found):
             raise ValueError(f"{devices} devices were asked for, and JAX finds {len(found)}")
         return found[:devices]
-    listed = list(devices) if isinstance(devices, Sequence) else [devices]
+    listed: list[Any] = list(devices) if isinstance(devices, Sequence) else [devices]
     if not all(isinstance(device, jax.Device) for device in listed):
         raise TypeError(f"devices must be 'cpu', 'gpu', a count or JAX devices, not {devices!r}")
     local = [d for d in dict.fromkeys(listed) if d.process_index == jax.process_index()]
     if not local:
         raise ValueError("devices names no device of this host")
     return local
+
+
+def _devices_of_kind(kind: str) -> list[Any]:
+    check_name("device", kind, ("cpu", "gpu", "tpu"))
+    try:
+        return list(jax.local_devices(backend=kind))
+    except RuntimeError:
+        raise ValueError(
+            f"JAX finds no {kind.upper()}; for an NVIDIA GPU, install its support from "
+            "jaxnet's folder with: pip install '.[cuda]'"
+        ) from None
 
 
 def survey(devices: Devices) -> Machine:

@@ -54,10 +54,10 @@ class Outcomes:
         return columns, self.parameters_of(numbers)
 
     def parameters_of(self, numbers: Numbers) -> Float[np.ndarray, " all"]:
-        return self.parameters[self._places(numbers)]
+        return np.take(self.parameters, self._places(numbers))
 
     def _places(self, numbers: Numbers) -> Int[np.ndarray, " all"]:
         cells, seeds = np.divmod(numbers, self._seeds)
         lengths = self.lengths[cells]
         shifts = self._starts[cells] + seeds * lengths - (np.cumsum(lengths) - lengths)
-        return np.repeat(shifts, lengths) + np.arange(lengths.sum())
+        return np.asarray(np.repeat(shifts, lengths) + np.arange(lengths.sum()))

@@ -26,7 +26,6 @@ Metric: TypeAlias = Callable[[MLP], Array]
 # A stuck network sits at 0.5 plus rounding, so a class counts as learnt only well clear of that.
 CLASS_TOLERANCE = 0.4
 _MOST_RECORDS = 24
-_SEED_LIMIT = 2**32
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +75,9 @@ class Plan:
 
     def seeds_of(self, runs: Int[np.ndarray, " runs"]) -> UInt32[np.ndarray, " runs"]:
         places = runs % len(self.seeds)
-        return (places if isinstance(self.seeds, range) else self.seeds[places]).astype(np.uint32)
+        if isinstance(self.seeds, range):
+            return np.asarray(self.seeds.start + self.seeds.step * places, np.uint32)
+        return np.asarray(self.seeds[places])
 
     def recorded_epochs(self, epochs: int) -> list[int]:
         """When the curves of a run of this length are taken. Epoch 0 is before any training."""
@@ -100,22 +101,25 @@ class Plan:
 def as_seeds(seeds: int | Iterable[int]) -> range | UInt32[np.ndarray, " seeds"]:
     """A count stays a range, so that an impossible one can be refused without being built."""
     if not isinstance(seeds, Iterable):
-        if whole_number("seeds", seeds) > _SEED_LIMIT:
-            raise ValueError(f"there are only 2^32 seeds, not {seeds:,}")
-        return range(seeds)
-    if isinstance(seeds, range) and seeds and seeds == range(len(seeds)):
-        return as_seeds(len(seeds))
+        seeds = range(whole_number("seeds", seeds))
+    if isinstance(seeds, range) and seeds:
+        _check_seed_range(*sorted((seeds[0], seeds[-1])))
+        return seeds
     listed = np.asarray(seeds if isinstance(seeds, Sequence | np.ndarray | Array) else list(seeds))
     if listed.size == 0:
         raise ValueError("seeds is empty")
     if listed.ndim != 1 or listed.dtype.kind not in "iu":
         raise TypeError("seeds must be a count, or a sequence of whole numbers in [0, 2^32)")
-    if int(listed.min()) < 0 or int(listed.max()) >= _SEED_LIMIT:
-        raise ValueError(f"seeds must be in [0, 2^32), not from {listed.min()} to {listed.max()}")
+    _check_seed_range(int(listed.min()), int(listed.max()))
     values, counts = np.unique(listed, return_counts=True)
     if counts.max() > 1:
         raise ValueError(f"seed {values[counts.argmax()]} is repeated, and would count twice")
     return listed.astype(np.uint32)
+
+
+def _check_seed_range(lowest: int, highest: int) -> None:
+    if lowest < 0 or highest >= 2**32:
+        raise ValueError(f"seeds must be in [0, 2^32), and these go from {lowest} to {highest}")
 
 
 def as_datasets(data: Data) -> tuple[tuple[Hashable, ...] | None, tuple[Dataset, ...]]:

@@ -97,10 +97,11 @@ def _programs(
             in_shardings=tuple(NamedSharding(mesh, spec) for spec in specs),
             out_shardings=NamedSharding(mesh, BY_RUN),
         )
+        # Layouts count on broadcasting over the runs, even where a user has forbidden it.
+        with jax.numpy_rank_promotion("allow"):
+            traced = sharded.trace(*arguments)
         on_cpu = mesh.devices.flat[0].platform == "cpu"
-        return Program(
-            sharded.trace(*arguments), compiler_options(kernel.tiling) if on_cpu else None
-        )
+        return Program(traced, compiler_options(kernel.tiling) if on_cpu else None)
 
     beginning, legs = program(begin), jax.ShapeDtypeStruct((LEGS, 2), np.int32)
     progress = beginning.outputs

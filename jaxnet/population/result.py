@@ -53,7 +53,7 @@ class SweepResult:
         measured = {name: columns[name] for name in _COLUMNS if name in columns}
         solved = measured.pop("solved")
         self.runs = pd.DataFrame(self._labels() | measured)
-        known = pd.array(solved, "boolean") if np.isnan(solved).any() else solved.astype(bool)
+        known: Any = pd.array(solved, "boolean") if np.isnan(solved).any() else solved.astype(bool)
         self.runs.insert(list(self.runs).index("solved_at"), "solved", known)
 
     @property
@@ -70,7 +70,7 @@ class SweepResult:
     def lines(self) -> Int[np.ndarray, " runs"]:
         """For each run, a number that it shares with those of the same setting and dataset."""
         _, _, folds, seeds = self.plan.shape
-        return self._numbers // (folds * seeds)
+        return np.asarray(self._numbers // (folds * seeds))
 
     @property
     def settings(self) -> Int[np.ndarray, " runs"]:

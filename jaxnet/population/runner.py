@@ -1,7 +1,6 @@
 """Running the tiles: a thread for each core, while the caller's thread watches and saves."""
 
 import threading
-from collections import deque
 from collections.abc import Iterator
 from concurrent import futures
 
@@ -24,7 +23,7 @@ class Runner:
         self.jobs, self.outcomes, self.checkpoint = jobs, outcomes, checkpoint
         self._waiting = self._unfinished_tiles()
         self._active: set[Tile] = set()
-        self._unsaved: deque[Tile] = deque()
+        self._unsaved: list[Tile] = []
         self._runs_done = 0
         self._lock, self._stop = threading.Lock(), threading.Event()
 
@@ -88,6 +87,6 @@ class Runner:
         if self.checkpoint:
             with self._lock:
                 finished, active = list(self._unsaved), list(self._active)
-            self.checkpoint.save(finished, active, self.outcomes)
-            for _ in finished:
-                self._unsaved.popleft()
+            if self.checkpoint.save(finished, active, self.outcomes):
+                with self._lock:
+                    del self._unsaved[: len(finished)]

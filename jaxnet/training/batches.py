@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jaxnet.network.checks import Numbers
 from jaxnet.network.examples import Batch
 from jaxnet.network.layout import Layout
 
@@ -12,17 +14,17 @@ from jaxnet.network.layout import Layout
 class Subsets(NamedTuple):
     """Which rows of a pool belong to each fold or dataset. Short ones are padded."""
 
-    members: Int[Array, "subsets most"]
-    counts: Int[Array, " subsets"]
-    mean_weights: Float[Array, " subsets"]
+    members: Int[Numbers, "subsets most"]
+    counts: Int[Numbers, " subsets"]
+    mean_weights: Float[Numbers, " subsets"]
 
 
 class Pool(NamedTuple):
     """The one copy of the data. Without `subsets`, every run has all of it."""
 
-    x: Float[Array, "rows inputs"]
-    y: Float[Array, "rows outputs"]
-    weights: Float[Array, " rows"] | None = None
+    x: Float[Numbers, "rows inputs"]
+    y: Float[Numbers, "rows outputs"]
+    weights: Float[Numbers, " rows"] | None = None
     subsets: Subsets | None = None
 
     @property
@@ -34,12 +36,12 @@ class Rows(NamedTuple):
     """The rows of a pool that one run learns from, or is measured on."""
 
     pool: Pool
-    subset: Int[Array, "*runs"] | None = None
+    subset: Int[Numbers, "*runs"] | None = None
 
     @property
     def size(self) -> int | Int[Array, "*runs"]:
         subsets = self.pool.subsets
-        return len(self.pool.x) if subsets is None else subsets.counts[self.subset]
+        return len(self.pool.x) if subsets is None else jnp.asarray(subsets.counts)[self.subset]
 
     def positions(
         self, index: int | Int[Array, "..."], batch_size: int, layout: Layout
@@ -60,7 +62,7 @@ class Rows(NamedTuple):
         chosen: Int[Array, "rows *runs"] | None = None,
     ) -> Batch:
         """Batch `index` of an epoch: the `chosen` rows, or by default those next in order."""
-        x, y, weights, subsets = self.pool
+        x, y, weights, subsets = jax.tree.map(jnp.asarray, self.pool)
         if subsets is None and batch_size == len(x):
             chosen = None
         elif chosen is None:

@@ -114,6 +114,6 @@ def _optimizer(recipe: Recipe, factor: float | Float[Array, ""]) -> optax.Gradie
     return adam(rate, weight_decay=recipe.weight_decay)
 
 
-def _clip(gradients: MLP, norm: Float[Array, ""]) -> MLP:
+def _clip(gradients: MLP, norm: float | Float[Array, ""]) -> MLP:
     clipped: MLP = optax.clip_by_global_norm(norm).update(gradients, optax.EmptyState())[0]
     return clipped

@@ -48,8 +48,8 @@ def adam(
 
     >>> optimizer = adam(0.1)
     >>> updates, _ = optimizer.update(jnp.array([5.0, -0.01]), optimizer.init(jnp.zeros(2)))
-    >>> print(updates.round(4))  # the first step has the rate's size, whatever the gradient's
-    [-0.1  0.1]
+    >>> [round(u, 4) for u in updates.tolist()]  # the rate's size, whatever the gradient's
+    [-0.1, 0.1]
     """
     check_range(learning_rate=learning_rate, eps=eps, weight_decay=weight_decay)
     check_range(b1=b1, b2=b2, below=1)

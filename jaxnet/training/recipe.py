@@ -19,6 +19,7 @@ from jaxnet.training.optimizers import check_range
 
 Schedule: TypeAlias = Callable[[Float[Array, ""]], Any]
 
+_WARMUP_COSINE = optax.warmup_cosine_decay_schedule(0.0, 1.0, warmup_steps=5, decay_steps=100)
 # From progress in [0, 1] to a factor on the learning rate.
 SCHEDULES: dict[str, Schedule] = {
     "constant": lambda progress: 1.0,
@@ -26,7 +27,6 @@ SCHEDULES: dict[str, Schedule] = {
     "cosine": optax.cosine_decay_schedule(1.0, 1),
     "warmup_cosine": lambda progress: _WARMUP_COSINE(100 * progress),
 }
-_WARMUP_COSINE = optax.warmup_cosine_decay_schedule(0.0, 1.0, warmup_steps=5, decay_steps=100)
 FLOAT_FIELDS = ("init_scale", "learning_rate", "momentum", "weight_decay", "clip_norm")
 
 

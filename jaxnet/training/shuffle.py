@@ -38,7 +38,7 @@ def shuffled(
         return hold(jnp.where(coin == 1, partner, here)), None
 
     start = jnp.broadcast_to(positions, jnp.broadcast_shapes(positions.shape, epoch_key.shape))
-    offsets = np.arange(_ROUNDS, dtype=np.uint32) * _GOLDEN_RATIO
+    offsets = jnp.arange(_ROUNDS, dtype=jnp.uint32) * _GOLDEN_RATIO
     # Rounds go in pairs, between two buffers: XLA doesn't vectorize this in place.
     return jax.lax.scan(swap_or_not, start, offsets, unroll=2)[0]
 

@@ -47,7 +47,9 @@ def train(recipe: Recipe, data: Dataset, key: PRNGKeyArray, start: MLP | None = 
     check_length(recipe, len(data))
     outputs = architecture_of(recipe, data, start).sizes[-1]
     pool = pool_of(data, loss_of(recipe, start), outputs, recipe.dtype)
-    run: Run = _train(recipe, pool, key, start)
+    # The loop is shared with sweeps, and broadcasts over their runs.
+    with jax.numpy_rank_promotion("allow"):
+        run: Run = _train(recipe, pool, key, start)
     return run
 
 

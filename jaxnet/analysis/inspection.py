@@ -1,5 +1,6 @@
-"""Looking inside trained networks, for units that have stopped learning."""
+"""Looking inside trained networks, for what keeps them from learning."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -7,9 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxnet.network.backprop import backward
+from jaxnet.network.examples import Batch
+from jaxnet.network.flat import flatten
 from jaxnet.network.forward import propagate
 from jaxnet.network.layout import PLAIN
+from jaxnet.network.losses import Loss, get_loss
 from jaxnet.network.mlp import MLP
+from jaxnet.population.plan import CLASS_TOLERANCE
 from jaxnet.population.result import SweepResult
 from jaxnet.training.batches import Pool
 
@@ -18,8 +24,8 @@ _FLAT = 1e-4
 _NUMBERS_AT_ONCE = 2**23
 
 
-class UnitStates(NamedTuple):
-    """Each is of the hidden layer where it is worst.
+class Findings(NamedTuple):
+    """Those about units are of the hidden layer where they are worst.
 
     Attributes:
         symmetric: 1 if all of a layer's units have the same weights.
@@ -27,6 +33,8 @@ class UnitStates(NamedTuple):
         live_units: How many units that leaves.
         saturated_share: Of the pairs of unit and row where the unit is pinned at a limit.
         pinned_outputs: The share of a sigmoid output's bad errors that are pinned at 0 or 1.
+        pull: The gradient's norm on the unsolved rows alone, over their loss. It is small where
+            those rows pull against each other, as they do in a local minimum.
     """
 
     symmetric: Float[Array, "*runs"]
@@ -34,29 +42,39 @@ class UnitStates(NamedTuple):
     live_units: Float[Array, "*runs"]
     saturated_share: Float[Array, "*runs"]
     pinned_outputs: Float[Array, "*runs"]
+    pull: Float[Array, "*runs"]
 
 
-def inspect_units(
+def inspect(
     result: SweepResult, rows: Int[np.ndarray, " runs"], examples: Pool
-) -> Float[np.ndarray, "runs states"]:
-    """The `UnitStates` of runs that have the same architecture and examples."""
+) -> Float[np.ndarray, "runs findings"]:
+    """The `Findings` of runs that have the same architecture and examples."""
     architecture, dtype = result.architecture(rows[0]), result.recipe(rows[0]).dtype
     per_run = len(examples.x) * sum(architecture.sizes) + architecture.parameters
     # One size of batch, padded, means one compilation.
     batch = int(np.clip(_NUMBERS_AT_ONCE // per_run, 1, 256))
-    x, y = examples.x.astype(dtype), examples.y.astype(dtype)
+    weights = np.ones(len(examples.x)) if examples.weights is None else examples.weights
+    tolerance = result.plan.tolerance
+    if tolerance is None:
+        tolerance = 0 if result.runs["solved"].isna().iloc[rows[0]] else CLASS_TOLERANCE
+    arrays = (jnp.asarray(array, dtype) for array in (examples.x, examples.y, weights[:, None]))
+    shared = Batch(*arrays), tolerance, result.recipe(rows[0]).loss
     parts = [
-        np.stack(_inspect_all(result.net(np.resize(rows[first : first + batch], batch)), x, y), 1)
+        _inspect_all(result.net(np.resize(rows[first : first + batch], batch)), *shared)
         for first in range(0, len(rows), batch)
     ]
-    return np.concatenate(parts)[: len(rows)]
+    return np.concatenate([np.stack(part, axis=1) for part in parts])[: len(rows)]
 
 
-def _inspect(
-    net: MLP, x: Float[Array, "rows inputs"], y: Float[Array, "rows outputs"]
-) -> UnitStates:
+@functools.partial(jax.jit, static_argnames="loss")
+def _inspect_all(nets: MLP, batch: Batch, tolerance: float, loss: str | Loss) -> Findings:
+    return jax.vmap(lambda net: _inspect(net, batch, tolerance, get_loss(loss, net.output)))(nets)
+
+
+def _inspect(net: MLP, batch: Batch, tolerance: float, loss: Loss) -> Findings:
+    x, y, weights = batch
     sums, activations = propagate(net, x, PLAIN)
-    symmetric, dead, live, saturated = [False], [0.0], [jnp.inf], [0.0]
+    symmetric, dead, live, saturated = ([jnp.array(none)] for none in (False, 0.0, jnp.inf, 0.0))
     for layer, z in zip(net.layers[:-1], sums, strict=False):
         slope = layer.activation.derivative
         flat = abs(jax.vmap(slope)(z)) < _FLAT
@@ -69,15 +87,16 @@ def _inspect(
         dead.append(off / units)
         live.append(jnp.where(off > 0, units - off, jnp.inf))
         saturated.append(flat.mean() * squashes)
-    wrong = abs(activations[-1] - y) > 0.4
+    errors = abs(activations[-1] - y)
+    wrong = errors > CLASS_TOLERANCE
     pinned = wrong & (abs(activations[-1] - 0.5) > 0.499) & (net.output.name == "sigmoid")
-    return UnitStates(
+    unsolved = weights * (errors > tolerance).any(axis=1, keepdims=True)
+    value, gradient = backward(net, Batch(x, y, unsolved), loss, PLAIN)
+    return Findings(
         symmetric=jnp.array(symmetric).any(),
         dead_share=jnp.array(dead).max(),
         live_units=jnp.array(live).min(),
         saturated_share=jnp.array(saturated).max(),
         pinned_outputs=pinned.sum() / jnp.maximum(wrong.sum(), 1),
+        pull=jnp.linalg.norm(flatten(gradient)) / abs(value),
     )
-
-
-_inspect_all = jax.jit(jax.vmap(_inspect, in_axes=(0, None, None)))

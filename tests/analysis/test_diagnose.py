@@ -1,0 +1,59 @@
+import pytest
+from helpers import CLASSIC, XOR
+
+import jaxnet as jn
+
+slow = pytest.mark.slow
+
+
+def diagnosis(data=XOR, seeds=200, **fields):
+    return jn.diagnose(jn.sweep(CLASSIC.replace(**fields), data, seeds))
+
+
+@pytest.mark.parametrize(
+    ("cause", "fields"),
+    [
+        ("solved", {}),
+        ("symmetric", {"init_scale": 0}),
+        ("saturated", {"learning_rate": 20}),
+        ("still_learning", {"learning_rate": 1e-4}),
+        ("underpowered", {"hidden": ()}),
+        pytest.param("underpowered", {"activation": "linear"}, marks=slow),
+        pytest.param("dead_units", {"activation": "relu", "learning_rate": 20}, marks=slow),
+        pytest.param("symmetric", {"activation": "relu", "initializer": "zeros"}, marks=slow),
+        pytest.param(
+            "diverged", {"loss": "mse", "optimizer": "sgd", "learning_rate": 9}, marks=slow
+        ),
+    ],
+)
+def test_runs_built_to_have_a_cause(cause, fields):
+    table = diagnosis(**fields)
+    found = table[table["cause"] == cause]
+    assert len(found) >= 0.9 * len(table)
+    assert not found["evidence"].str.contains(r"\bnan\b").any()
+    assert (found["remedy"] != "").all() == (cause != "solved")
+
+
+def test_a_slow_linear_network_is_not_underpowered_for_a_linear_task():
+    causes = diagnosis(jn.datasets.or_(), hidden=(), learning_rate=1e-5)["cause"]
+    assert causes.value_counts().index[0] == "still_learning"
+    assert "underpowered" not in set(causes)
+
+
+@pytest.mark.parametrize("epochs", [50, pytest.param(2000, marks=slow)])
+def test_more_epochs_cure_still_learning_and_not_stuck(epochs):
+    recipe = CLASSIC.replace(hidden=(2,), epochs=epochs)
+    grid = {"learning_rate": [0.05 * 50 / epochs / 2, 0.05]}
+    causes = jn.diagnose(jn.sweep(recipe, XOR, 200, grid))["cause"]
+    solved = jn.sweep(recipe.replace(epochs=20 * epochs), XOR, 200, grid).runs["solved"]
+    assert min(sum(causes == "still_learning"), sum(causes == "stuck")) > 50
+    assert solved[causes == "still_learning"].mean() > 0.5
+    assert solved[causes == "stuck"].mean() < 0.1
+
+
+@slow
+def test_a_good_fit_with_no_tolerance_is_not_called_stuck():
+    table = diagnosis(jn.datasets.sine(), 10, loss="mse", schedule="cosine", weight_decay=0.01)
+    assert "stuck" not in set(table["cause"])
+    assert table["remedy"][table["cause"].isna()].str.contains("tolerance").all()
+    assert table["cause"].isna().any()

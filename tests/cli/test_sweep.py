@@ -1,0 +1,99 @@
+import dataclasses
+
+import pandas as pd
+import pytest
+from helpers import run_python
+
+import jaxnet as jn
+from jaxnet.cli import table_flags
+from jaxnet.cli.main import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        return main(line.split()), *capsys.readouterr()
+
+    return run
+
+
+def test_a_grid_with_its_files_and_a_replay(run, tmp_path):
+    status, output, errors = run(
+        "sweep xor --hidden 2 --hidden 4,4 --epochs 300 --seeds 20 --optimizer lion "
+        "--learning-rate 0.01 --csv runs.csv --report r.html --out r.jaxnet --checkpoint folder"
+    )
+    assert (status, errors) == (0, "")
+    assert "40 runs: 2 settings x 20 seeds" in output
+    runs, saved = pd.read_csv("runs.csv"), jn.load("r.jaxnet")
+    assert runs["hidden"].unique().tolist() == ["(2,)", "(4, 4)"]
+    assert runs["solved"].tolist() == saved.runs["solved"].tolist()
+    assert "jaxnet sweep xor --hidden 2" in (tmp_path / "r.html").read_text()
+    assert list((tmp_path / "folder").iterdir())
+
+    status, output, _ = run("replay r.jaxnet --seed 17")
+    assert status == 0
+    assert "Row 37: hidden=(4, 4), seed=17" in output
+    assert f"{saved.runs['loss'][37]:.4g}" in output
+    assert "they go from 0 to 19" in run("replay r.jaxnet --seed 99")[2]
+
+
+def test_every_recipe_field_is_a_flag_and_help_needs_no_jax():
+    script = "import sys; from jaxnet.cli.main import main; main(['sweep', '--help']); "
+    output = run_python("-c", script + "print({'jax', 'pandas', 'numpy'} & set(sys.modules))")
+    for field in dataclasses.fields(jn.Recipe):
+        assert f"--{field.name.replace('_', '-')} " in output
+    assert "Examples:" in output
+    assert output.endswith("set()\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("sweep xro", "choose from xor"),
+        ("sweep xor:3", "size"),
+        ("sweep xor --hiden 2", "--hidden"),
+        ("sweep xor --hidden two", "16,16"),
+        ("sweep xor --epochs many", "--epochs"),
+        ("sweep xor --activation rleu", "relu"),
+        ("sweep xor --momentum 0.9", "would ignore"),
+        ("sweep xor --device tpu", "no TPU"),
+        ("sweep sine --loss bce", "mse for numbers"),
+        ("sweep xor --csv nowhere/runs.csv", "no folder nowhere"),
+        ("sweep xor --csv same --out same", "overwrite"),
+        ("sweep table.csv", "--target"),
+        ("sweep table.csv --target y --csv table.csv", "overwrite"),
+        ("replay table.csv --seed 1", "not saved by jaxnet"),
+        ("replay missing --seed 1", "no file"),
+        ("replay table.csv", "--seed"),
+    ],
+)
+def test_a_mistake_is_one_line_and_status_2(run, tmp_path, line, message):
+    (tmp_path / "table.csv").write_text("x,y\n1,2\n")
+    status, output, errors = run(line)
+    assert (status, output, errors.count("\n")) == (2, "", 1)
+    assert message in errors
+
+
+def test_without_the_extra_a_table_says_what_to_install(run, monkeypatch):
+    monkeypatch.setattr(table_flags, "_TABULAR_MODULES", ["not_installed"])
+    assert "pip install '.[tabular]'" in run("sweep table.csv --target y")[2]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("line", "column"),
+    [
+        ("sine --dtype float64 --tolerance 0.5", "solved"),
+        ("modular_addition:5 --batch-size 8 --shuffle no --clip-norm 1", "median accuracy"),
+        ("table.csv --target Kind --folds 3", "median test_accuracy"),
+    ],
+)
+def test_other_data(run, tmp_path, line, column):
+    rows = [f"{size},5;{'big' if size > 20 else 'small'}" for size in range(40)]
+    (tmp_path / "table.csv").write_text("\n".join(["size;kind", *rows]))
+    status, output, errors = run(f"sweep {line} --epochs 30 --seeds 3 --report r.html --out r")
+    assert status == 0, errors
+    assert column in output
+    assert run("replay r --row 0")[0] == 0

@@ -1,0 +1,84 @@
+"""Several devices and hosts, each in processes of their own, since JAX sets these up only once."""
+
+import socket
+
+import jax
+import pandas as pd
+import pytest
+from helpers import assert_close, output_of, run_python, start_python
+
+import jaxnet as jn
+
+pytestmark = pytest.mark.slow
+
+SWEEP = """
+recipe = jn.Recipe(epochs=8, batch_size=8)
+grid = {"hidden": [(3,), (200,)], "learning_rate": [0.01, 0.03]}
+result = jn.sweep(recipe, jn.datasets.circles(25), SEEDS, grid, folds=3, keep_best=True, **options)
+"""
+ON_DEVICES = f"""
+import sys, jaxnet as jn
+SEEDS, options = 7, {{}}
+{SWEEP}
+jn.save(sys.argv[1], result)
+"""
+ON_HOSTS = f"""
+import sys, jax, jaxnet as jn
+address, host, SEEDS, folder = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4]
+jax.distributed.initialize(address, 2, host, coordinator_bind_address=address)
+options = {{"checkpoint": folder + "/checkpoint"}}
+try:
+    exec({SWEEP!r})
+except ValueError as error:
+    print(error)
+else:
+    jn.save(f"{{folder}}/{{host}}", result)
+"""
+
+
+@pytest.fixture(scope="module")
+def expected():
+    names = {"jn": jn, "SEEDS": 7, "options": {"devices": "cpu"}}
+    exec(SWEEP, names)
+    return names["result"]
+
+
+def assert_same_but_for_rounding(result, expected):
+    pd.testing.assert_frame_equal(result.runs, expected.runs, rtol=1e-3, atol=1e-4)
+    assert_close(result.curves, expected.curves, 1e-3)
+    for rows in (expected.where(hidden=3), expected.where(hidden=200)):
+        assert_close(*jax.device_get((result.net(rows), expected.net(rows))), 1e-3)
+
+
+def start_hosts(folder, seeds):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    return [
+        start_python(
+            *("-c", ON_HOSTS, address, host, seeds[host], folder),
+            JAX_PLATFORMS="cpu",
+            JAX_NUM_CPU_DEVICES="2",
+        )
+        for host in range(2)
+    ]
+
+
+def test_four_devices(tmp_path, expected):
+    run_python("-c", ON_DEVICES, tmp_path / "result", JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="4")
+    result = jn.load(tmp_path / "result")
+    assert result.environment["devices"] == "4 x cpu"
+    assert_same_but_for_rounding(result, expected)
+
+
+def test_two_hosts_share_the_work_and_each_ends_with_all_of_it(tmp_path, expected):
+    for process in start_hosts(tmp_path, seeds=(7, 7)):
+        output_of(process)
+    for host in range(2):
+        assert_same_but_for_rounding(jn.load(tmp_path / str(host)), expected)
+        assert list(tmp_path.glob(f"checkpoint/host{host}-runs-*"))
+
+
+def test_hosts_that_were_asked_different_things_say_so(tmp_path):
+    for process in start_hosts(tmp_path, seeds=(7, 8)):
+        assert "they differ in its seeds" in output_of(process)

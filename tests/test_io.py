@@ -1,0 +1,108 @@
+import os
+import stat
+
+import chex
+import jax
+import numpy as np
+import optax
+import pandas as pd
+import pytest
+import safetensors.numpy
+from helpers import ROOT, SINE, XOR, blobs, random_net
+
+import jaxnet as jn
+from jaxnet.storage import archive
+
+NET = random_net((2, 3, 1), "gelu", "sigmoid", dtype=np.float32)
+FORMAT_1 = ROOT / "tests" / "format_1"
+
+
+@pytest.mark.parametrize(
+    "net",
+    [NET, random_net((2, 3, 2), "relu", "softmax"), jax.tree.map(lambda a: np.stack([a, -a]), NET)],
+    ids=["float32", "float64 without the switch", "a stack"],
+)
+def test_networks_come_back_exactly(tmp_path, net):
+    jn.save(tmp_path / "net", net)
+    chex.assert_trees_all_equal(jn.load(tmp_path / "net"), net, strict=True)
+
+
+def test_a_users_activation_is_given_again(tmp_path):
+    net = random_net((2, 3, 1), SINE, "linear", dtype=np.float32)
+    jn.save(tmp_path / "net", net)
+    chex.assert_trees_all_equal(jn.load(tmp_path / "net", [SINE]), net)
+    with pytest.raises(ValueError, match=r"functions=\{'sine'"):
+        jn.load(tmp_path / "net")
+
+
+def test_a_result_comes_back_whole_and_its_tables_need_no_functions(tmp_path):
+    data = {("a", 1): blobs(9, weights=np.arange(9)), 7: blobs(10, seed=1)}
+    recipe = jn.Recipe(activation=SINE, optimizer=optax.lion, epochs=4)
+    result = jn.sweep(recipe, data, [5, 2], {"learning_rate": [0.1, 0.2]}, folds=3, keep_best=True)
+    jn.save(tmp_path / "result", result)
+    bare = jn.load(tmp_path / "result")
+    jn.save(tmp_path / "result", bare)
+    whole = jn.load(tmp_path / "result", {"sine": SINE, "lion": optax.lion})
+    for loaded in (bare, whole):
+        pd.testing.assert_frame_equal(loaded.runs, result.runs, check_exact=True)
+        pd.testing.assert_frame_equal(loaded.summary(), result.summary())
+        chex.assert_trees_all_equal(loaded.curves, result.curves)
+    assert whole.recipe(20) == result.recipe(20)
+    chex.assert_trees_all_equal((whole.net(20), whole.data(3)), (result.net(20), result.data(3)))
+    with pytest.raises(ValueError, match="'sine' is your own function"):
+        jn.forward(bare.net(0), np.zeros((1, 3)))
+
+
+def test_files_of_format_1_open():
+    net = jn.load(FORMAT_1 / "network.jaxnet")
+    assert jn.forward(net, XOR.x).tolist() == [[0], [1], [1], [0]]
+    result = jn.load(FORMAT_1 / "sweep.jaxnet")
+    assert result.runs[["hidden", "fold", "seed"]].iloc[-1].tolist() == [(3,), 1, 9]
+    assert result.recipe(0) == jn.Recipe(hidden=(2,), epochs=20)
+    assert result.epochs.tolist() == [0, 10, 20]
+    assert result.curves["test_loss"].shape == (8, 3)
+    data = result.data(7)
+    assert jn.loss(result.net(7), data.x, data.y, "bce") == pytest.approx(
+        result.runs["loss"][7], 1e-4
+    )
+
+
+def test_damage_anywhere_is_an_error(tmp_path):
+    path = tmp_path / "net"
+    jn.save(path, NET)
+    whole = path.read_bytes().replace(b"gelu", b"relu"), path.read_bytes()
+    flipped = whole[1][:-1] + bytes([whole[1][-1] ^ 1])
+    for damaged in (whole[0], flipped, b"x,y\n1,2\n", *(whole[1][:cut] for cut in (0, 5, 99, -1))):
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match="damaged"):
+            jn.load(path)
+
+
+def test_a_newer_format_says_to_upgrade(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(archive, "FORMAT", 2)
+        jn.save(tmp_path / "net", NET)
+    with pytest.raises(ValueError, match=r"format 2.*upgrade"):
+        jn.load(tmp_path / "net")
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    def fail(arrays, path, header):
+        path.write_bytes(b"half")
+        raise OSError("disk full")
+
+    jn.save(tmp_path / "net", NET)
+    monkeypatch.setattr(safetensors.numpy, "save_file", fail)
+    with pytest.raises(OSError, match="disk full"):
+        jn.save(tmp_path / "net", NET)
+    chex.assert_trees_all_equal(jn.load(tmp_path / "net"), NET)
+    assert [path.name for path in tmp_path.iterdir()] == ["net"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="POSIX permissions and links")
+def test_saving_again_keeps_permissions_and_links(tmp_path):
+    (tmp_path / "real").touch(0o640)
+    (tmp_path / "link").symlink_to("real")
+    jn.save(tmp_path / "link", NET)
+    assert jn.load(tmp_path / "real").sizes == NET.sizes
+    assert stat.S_IMODE((tmp_path / "real").stat().st_mode) == 0o640

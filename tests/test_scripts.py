@@ -1,0 +1,67 @@
+import re
+
+import numpy as np
+import pytest
+from helpers import ROOT, run_python, start_python
+
+pytestmark = pytest.mark.slow
+
+
+def script(name, *arguments):
+    return run_python(ROOT / "scripts" / f"{name}.py", *arguments)
+
+
+def test_train_xor():
+    output = script("train_xor")
+    assert "from central differences: ok" in output
+    assert float(re.search(r"Adam: within (\S+)", output)[1]) < 1e-6
+    assert "Without a hidden layer: loss 0.693147" in output
+    assert "200 of 200 seeds solved" in output
+    narrow, wide = map(float, re.findall(r",\) +([\d.]+)% \(", output))
+    assert 42 < narrow < 53
+    assert wide > 99
+
+
+@pytest.mark.parametrize(
+    ("recipe", "expected"),
+    [
+        ("perceptron", r"xor +0\.0%"),
+        ("sigmoid", r"\(4,\) +100\.0%"),
+        ("textbook", r"\(8,\) +100\.0%"),
+    ],
+)
+def test_train_xor_with_the_other_recipes(recipe, expected):
+    assert re.search(expected, script("train_xor", "--recipe", recipe, "--seeds", 20))
+
+
+def test_asking_for_a_missing_gpu_is_one_line():
+    process = start_python(
+        ROOT / "scripts" / "train_xor.py", "--device", "gpu", JAX_PLATFORMS="cpu"
+    )
+    _, errors = process.communicate()
+    assert (process.returncode, errors.count("\n")) == (2, 1)
+    assert "pip install '.[cuda]'" in errors
+
+
+def test_the_benchmarks_sides_learn_alike():
+    line = script("benchmark", "narrow", "--pairs", 1, "--jax-only").splitlines()[-1]
+    loop, sweep = map(float, line.split()[-2:])
+    assert sweep == pytest.approx(loop, rel=0.2)
+
+
+def test_reproduce_sonar_on_a_made_up_file(tmp_path):
+    labels = np.arange(52) % 2
+    x = np.random.default_rng(0).uniform(size=(52, 60)) * 0.3 + np.outer(labels, np.arange(60) < 9)
+    np.savetxt(tmp_path / "sonar.csv", np.column_stack([x, labels]), delimiter=",")
+    output = script("reproduce_sonar", tmp_path / "sonar.csv", "--epochs", 20, "--seeds", 1)
+    table = np.loadtxt(output.splitlines()[2:])
+    assert table[:, 0].tolist() == [0, 2, 3, 6, 12, 24]
+    assert table[:, 3].min() > 90
+
+
+def test_grokking_memorizes_first(tmp_path):
+    picture = tmp_path / "curves.png"
+    output = script("grokking", "--epochs", 200, "--seeds", 1, "--decays", 0, "--picture", picture)
+    _, training, test, _ = output.splitlines()[2].split()
+    assert (int(training) < 200, test) == (True, "never")
+    assert picture.read_bytes().startswith(b"\x89PNG")
