@@ -19,7 +19,7 @@ def median_arrival(result: jn.SweepResult, curve: str, decay: float, level: floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--modulus", type=int, default=23)
-    parser.add_argument("--decays", type=float, nargs="+", default=[0.0, 0.3, 1.0])
+    parser.add_argument("--decays", type=float, nargs="+", default=[0.0, 0.5, 1.0])
     parser.add_argument("--seeds", type=int, default=8)
     parser.add_argument("--epochs", type=int, default=10_000)
     parser.add_argument("--picture", default="grokking.png")

@@ -146,7 +146,7 @@ def plot_heatmap(
     for row, column in zip(rows, columns, strict=True):
         if cells.size <= _MOST_ANNOTATED_CELLS:
             value = cells[row, column]
-            is_dark = np.isfinite(value) and float(image.norm(value)) < 0.6
+            is_dark = np.isfinite(value) and np.asarray(image.norm(value)) < 0.6
             text = f"{value:.0%}" if is_share else f"{value:.3g}"
             ax.text(column, row, text, ha="center", va="center", c="w" if is_dark else "k")
     ax.set_xticks(*_ticks(x_labels))

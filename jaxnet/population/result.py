@@ -75,7 +75,7 @@ class SweepResult:
     @property
     def settings(self) -> Int[np.ndarray, " runs"]:
         """For each run, its setting's place in `plan.settings`."""
-        return self.lines // self.plan.shape[1]
+        return np.asarray(self.lines // self.plan.shape[1])
 
     def summary(self) -> pd.DataFrame:
         """A row per setting and dataset: the solved rate, and each metric's median and quartiles.

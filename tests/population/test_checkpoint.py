@@ -143,7 +143,7 @@ def wait_for_a_tile(folder, process):
 
 @pytest.mark.slow
 def test_sigkill_in_the_middle_of_a_run(tmp_path):
-    folder, epochs = tmp_path / "checkpoint", 2_000_000
+    folder, epochs = tmp_path / "checkpoint", 700_000
     with start_python("-c", LONG_RUN, folder, epochs, tmp_path / "never") as victim:
         wait_for_a_tile(folder, victim)
         victim.kill()
