@@ -76,12 +76,12 @@ def first_network(
     recipe: Recipe, pool: Pool, key: PRNGKeyArray, start: MLP | None
 ) -> tuple[MLP, UInt32[Array, " 2"]]:
     """All that a seed decides: the starting weights, and the salt of the shuffles."""
-    weights_key, order_key = jax.random.split(key)
-    salt = jax.random.key_data(order_key)[-2:]
+    # The shuffle has a hash of its own, so the key needs no split, which is slow to compile.
+    salt = jax.random.key_data(key)[-2:]
     if start is not None:
         return jax.tree.map(lambda array: jnp.asarray(array, recipe.dtype), start), salt
     net = init(
-        weights_key,
+        key,
         (pool.x.shape[1], *recipe.hidden, pool.y.shape[1]),
         recipe.activation,
         loss_of(recipe, None).output,
