@@ -94,7 +94,9 @@ class _Ensemble(BaseEstimator):  # type: ignore[misc]
     def _check_target(self, y: Any) -> Shaped[np.ndarray, " rows"]:
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None")
-        if (gaps := np.flatnonzero(pd.isna(np.asarray(y)))).size:
+        # Given one of pandas' nullable types, scikit-learn would turn the labels into floats.
+        y = np.asarray(y)
+        if (gaps := np.flatnonzero(pd.isna(y))).size:
             raise ValueError(f"y is missing (NaN) in row {gaps[0]}; leave such rows out")
         dtype = None if self._task == "classes" else np.float64
         target = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
@@ -188,7 +190,7 @@ def from_archive(archive: Archive) -> EnsembleClassifier | EnsembleRegressor:
 
 
 def _has_names(X: Any) -> bool:
-    return hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns)
+    return hasattr(X, "columns")
 
 
 def _as_frame(X: Any, fewest_rows: int) -> pd.DataFrame:
@@ -204,7 +206,7 @@ def _as_frame(X: Any, fewest_rows: int) -> pd.DataFrame:
             f"X has {len(frame)} sample(s) and {frame.shape[1]} column(s), but needs at least "
             f"{fewest_rows} and 1"
         )
-    names = pd.Index(X.columns if _has_names(X) else [str(i + 1) for i in range(frame.shape[1])])
+    names = pd.Index([*map(str, X.columns if _has_names(X) else range(1, frame.shape[1] + 1))])
     if names.has_duplicates:
         raise ValueError(f"X has more than one column named {quote(names[names.duplicated()])}")
     return frame.set_axis(names, axis=1)

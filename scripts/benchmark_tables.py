@@ -1,6 +1,7 @@
 """The estimators' defaults beside scikit-learn's models, on the same splits of real tables.
 
     python scripts/benchmark_tables.py [FOLDER] [--splits 3] [--only NAME ...]
+    python scripts/benchmark_tables.py --generate 1000 10000 --splits 1
 
 scikit-learn's own tables are always there. FOLDER adds those of `FILES` that it holds.
 """
@@ -57,6 +58,12 @@ def cases(folder: Path | None) -> Iterator[Case]:
             yield Case(Path(file).stem, problem.features, problem.target, task == "classes")
 
 
+def generated(training_rows: int) -> Case:
+    """Friedman's first problem, with 15 useless columns beside its 5."""
+    x, y = datasets.make_friedman1(training_rows * 4 // 3, 20, noise=1, random_state=0)
+    return Case("friedman1", pd.DataFrame(x).add_prefix("x"), pd.Series(y), False)
+
+
 def models(case: Case, seed: int) -> dict[str, Any]:
     def scaled(model: Any) -> Any:
         numbers = list(case.x.select_dtypes("number"))
@@ -106,6 +113,7 @@ def main() -> None:
     parser.add_argument("folder", nargs="?", type=Path, help="a folder of more tables")
     parser.add_argument("--splits", type=int, default=3, help="random splits of each table")
     parser.add_argument("--only", nargs="+", help="the names of the tables to run")
+    parser.add_argument("--generate", nargs="+", type=int, help="instead, fit so many made-up rows")
     arguments = parser.parse_args()
     if arguments.folder and not any((arguments.folder / file).exists() for file in FILES):
         parser.error(f"{arguments.folder} holds none of {', '.join(FILES)}")
@@ -114,7 +122,9 @@ def main() -> None:
     print("| Table | Rows | Score | jaxnet | MLP | Linear | Boosting | 90% intervals cover |")
     print("|---" * 8 + "|")
     pooled = []
-    for case in cases(arguments.folder):
+    for case in (
+        map(generated, arguments.generate) if arguments.generate else cases(arguments.folder)
+    ):
         if arguments.only and case.name not in arguments.only:
             continue
         records, covered = measure(case, arguments.splits)

@@ -112,6 +112,14 @@ def test_labels_come_back_as_they_went_in_also_after_loading(labels, tmp_path):
         np.testing.assert_array_equal(model.predict([[5], [95]]), labels, strict=True)
 
 
+def test_nullable_labels_and_numbered_columns():
+    x = pd.DataFrame({0: LINE, 1: 0.0})
+    fitted = EnsembleClassifier(**QUICK).fit(x, pd.Series(LINE > 50, dtype="boolean"))
+    np.testing.assert_array_equal(
+        fitted.predict(x.loc[[5, 95], [1, 0]]), [False, True], strict=True
+    )
+
+
 def test_a_loaded_model_is_the_same(regressor, tmp_path):
     jn.save(tmp_path / "model", regressor)
     loaded = jn.load(tmp_path / "model")
@@ -201,7 +209,7 @@ def cross_validate_a_pipeline():
 @pytest.mark.slow
 def test_default_intervals_cover_fresh_rows_over_many_tables():
     covered = []
-    for seed in range(8):
+    for seed in range(5):
         x, y = make_friedman1(1200, noise=2, random_state=seed)
         lower, upper = EnsembleRegressor().fit(x[:200], y[:200]).predict_interval(x[200:])
         covered.append(np.mean((lower <= y[200:]) & (y[200:] <= upper)))

@@ -76,7 +76,9 @@ def find_copies(examples: Examples) -> Rows:
     A table of a few yes/no columns repeats itself by chance, as new rows will. Those aren't copies:
     holding them out together would hide whole combinations from the members.
     """
-    columns = (*examples.cells.numbers.T, *examples.cells.labels.T, examples.y)
+    # No member sees a label that appears once, such as an identifier, so it sets no row apart.
+    labels = (c.where(c.duplicated(keep=False)) for c in map(pd.Series, examples.cells.labels.T))
+    columns = (*examples.cells.numbers.T, *labels, examples.y)
     rows = len(examples.y)
     pattern, log_expected = np.zeros(rows, np.int64), np.full(rows, np.log(rows))
     for column in columns:

@@ -5,6 +5,7 @@ import textwrap
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont, get_font
 from sklearn.metrics import confusion_matrix
 
 from jaxnet.analysis.page import Picture
@@ -20,8 +21,15 @@ def answers_against_truth(fit: Fit) -> Picture:
     if fit.model.classes is None:
         _scatter(axes, fit)
         return Picture(figure, f"Predicted against true values, {held_out}.")
-    _confusion(axes, fit, [*map(label_text, fit.model.classes)])
-    return Picture(figure, f"Confusion matrix, {held_out}. Shades are shares of the true class.")
+    labels = [*map(label_text, fit.model.classes)]
+    caption = f"Confusion matrix, {held_out}. Shades are shares of the true class."
+    font = get_font(findfont("DejaVu Sans"))
+    if not all(font.get_char_index(ord(letter)) for letter in "".join(labels)):
+        # The browser has fonts for scripts that matplotlib lacks.
+        caption += "".join(f" {place} is {label}." for place, label in enumerate(labels, 1))
+        labels = [str(place + 1) for place in range(len(labels))]
+    _confusion(axes, fit, labels)
+    return Picture(figure, caption)
 
 
 def _scatter(axes: Axes, fit: Fit) -> None:

@@ -58,6 +58,11 @@ def pose(
     if unanswered := int(frame[target].isna().sum()):
         notes.append(f"Left out {unanswered:,} of {len(frame):,} rows: no {quote(target)}.")
     frame = frame[frame[target].notna()].reset_index(drop=True)
+    for name in filter(None, (group, time)):
+        if gaps := frame[name].isna().sum():
+            raise ValueError(
+                f"{quote(name)} decides the folds, but is empty in {gaps:,} of its rows"
+            )
     task, why = _choose_task(frame[target], task)
     notes.append(f"Took {quote(target)} as {task}: {why}.")
 

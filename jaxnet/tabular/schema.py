@@ -90,7 +90,7 @@ def _kind_of(column: pd.Series) -> Kind:
         return "date"
     # A few odd cells among numbers or dates are refused later, rather than making it all text.
     texts = present.astype(str)
-    if texts.empty or pd.to_numeric(texts, errors="coerce").notna().mean() >= 0.9:
+    if pd.to_numeric(texts, errors="coerce").notna().mean() >= 0.9:
         return "number"
     return "date" if texts.str.match(r"\d{4}-\d\d-\d\d([T ]|$)").mean() >= 0.9 else "text"
 

@@ -47,6 +47,12 @@ def test_it_says_what_it_read_and_found(capsys):
     assert "data:image/png" in page
 
 
+def test_labels_that_the_picture_has_no_font_for_go_in_its_caption(plants):
+    plants.assign(kind=np.where(plants["width"] > 0, "東", "西")).to_csv("plants.csv", index=False)
+    assert main(["fit", "plants.csv", "--target", "kind", "--report", "page.html", *QUICK]) == 0
+    assert "1 is 東. 2 is 西." in Path("page.html").read_text(encoding="utf-8")
+
+
 def test_a_target_that_cannot_be_predicted_gets_a_plain_verdict(capsys):
     flags = ["--target", "noise", "--group", "bed", "--report", "page.html", *QUICK]
     assert main(["fit", "plants.csv", *flags]) == 0

@@ -54,6 +54,11 @@ def test_copies_stay_together_even_with_gaps():
     assert_kept_apart(folds, originals)
 
 
+def test_an_identifier_does_not_hide_a_copy():
+    frame = pd.DataFrame(np.tile(noise(20), (2, 1))).assign(id=[f"n{i}" for i in range(40)])
+    assert list(find_copies(examples(frame, frame[0]))) == [*range(20)] * 2
+
+
 def test_rows_that_repeat_by_chance_are_not_copies():
     bits = np.random.default_rng(0).integers(0, 2, (400, 5))
     assert len(set(find_copies(examples(bits, bits.sum(axis=1) % 2, 2)))) == 400

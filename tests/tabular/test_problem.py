@@ -76,6 +76,7 @@ def test_the_task(y, asked, task):
         ({}, {"task": "classes"}, "40 different values in 40 rows"),
         ({}, {"task": "guess"}, "choose from classes, numbers"),
         ({"size": 1.0}, {}, "no column is left.*'size': constant"),
+        ({"bed": [1, np.nan] * 20}, {"group": "bed"}, "empty in 20 of its rows"),
         ({}, {"ignore": ["y"]}, "two roles"),
         ({"when": ["May", "June"] * 20}, {"time": "when"}, "needs dates or numbers"),
     ],
