@@ -19,7 +19,9 @@ def assert_same_but_for_luck(printed, documented):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/sweeps.md", "docs/analysis.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/tutorial.md", "docs/sweeps.md", "docs/analysis.md"]
+)
 def test_the_code_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     pattern = r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?"
@@ -35,7 +37,9 @@ def test_the_code_runs(page, tmp_path, monkeypatch, capsys):
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        for target, anchor in re.findall(
+            r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
+        ):
             path = page.parent / target if target else page
             assert path.exists(), f"{page.name} links to {target}"
             if anchor:

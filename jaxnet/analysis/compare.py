@@ -73,10 +73,13 @@ def describe(setting: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={value}" for name, value in setting.items()) or "the recipe"
 
 
-def default_metric(result: SweepResult) -> str:
-    """The held-out score if there is one; else whether a run solved the task; else its loss."""
-    choices = ("test_accuracy", "test_loss", "solved", "loss")
-    return next(m for m in choices if m in result.runs and result.runs[m].notna().all())
+def default_metric(result: SweepResult, rows: Any = np.s_[:]) -> str:
+    """The held-out score if there is one; else whether a run solved the task; else its fit."""
+    runs = result.runs
+    choices = ("test_accuracy", "test_loss", "solved", "accuracy", "loss")
+    known = [name for name in choices if name in runs and runs[name].notna().all()]
+    # On noisy data nothing is ever solved, and that would make every setting look the same.
+    return next(name for name in known if name != "solved" or runs["solved"].iloc[rows].any())
 
 
 def compare(
@@ -87,11 +90,11 @@ def compare(
     `a` and `b` pick settings, as in `{"hidden": (3,)}`. Where one matches several, the best is
     chosen on half of the seeds, and the comparison is made on the other half. Each seed is one
     trial: its folds and datasets are averaged. The default metric is `test_accuracy` or
-    `test_loss` if rows were held out, and otherwise `solved`, or failing that `loss`.
+    `test_loss` if rows were held out, and otherwise `solved`; if no run is, `accuracy` or `loss`.
     """
-    metric = metric or default_metric(result)
-    check_name("metric", metric, [name for name in DIRECTIONS if name in result.runs])
     sides = [_matching_rows(result, side) for side in (a, b)]
+    metric = metric or default_metric(result, np.concatenate(sides))
+    check_name("metric", metric, [name for name in DIRECTIONS if name in result.runs])
     values, notes = _values(result, metric, np.concatenate(sides))
     tables = [_by_seed(result, values, rows) for rows in sides]
     seeds = tables[0].index.intersection(tables[1].index)
@@ -142,7 +145,13 @@ def _values(
     finite = np.isfinite(values)
     if metric == "solved_at":
         # The restricted mean of survival analysis: time spent unsolved, up to a common horizon.
-        horizon = min(result.plan.settings[s].epochs for s in np.unique(result.settings[rows]))
+        lengths = {result.plan.settings[s].epochs for s in np.unique(result.settings[rows])}
+        if len(lengths) > 1 and result.plan.record_at is None:
+            raise ValueError(
+                "runs of different lengths are recorded at different epochs, which would bias "
+                "solved_at: give the sweep one record_at"
+            )
+        horizon = min(lengths)
         late = np.sum(values[rows] > horizon)
         note = f"{late:,} runs unsolved at epoch {horizon:,} count as taking that long."
         return np.minimum(values, horizon), [note] if late else []

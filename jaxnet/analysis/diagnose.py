@@ -16,10 +16,10 @@ REMEDIES = {
     "diverged": "Lower learning_rate, set clip_norm, or rescale the data.",
     "underpowered": "Add a hidden layer with a nonlinear activation, such as tanh.",
     "symmetric": "Start from random weights: units that start alike stay alike.",
-    "dead_units": "Use leaky_relu or tanh, more units, or a lower learning_rate.",
+    "dead_units": "Use leaky_relu or tanh, or more units; lower learning_rate if it is high.",
     "saturated": "Lower learning_rate or init_scale, or rescale the inputs; for classes, use bce.",
     "still_learning": "Train for more epochs, or raise learning_rate.",
-    "stuck": "Try other seeds or more units; more epochs are unlikely to help.",
+    "stuck": "Try more units or other seeds, before more epochs.",
 }
 _EVIDENCE = {
     "solved": "Every output is within the tolerance, from epoch {solved_at:.0f} on.",
@@ -31,21 +31,25 @@ _EVIDENCE = {
         "{saturated_share:.0%} of a layer's activations and {pinned_outputs:.0%} of the wrong "
         "outputs are pinned at a limit."
     ),
-    "still_learning": "The loss is {loss:.3g}; its drop in the last half was {recent_drop:.2%}.",
+    "still_learning": (
+        "The loss is {loss:.3g}. Its drop in the last half: {recent_drop:.2%}. Slow runs of this "
+        "setting that went on to solve: {late_solvers:.0%}."
+    ),
     "stuck": "The loss is {loss:.3g}, and the unsolved rows are no longer getting better.",
     None: "The loss levelled off at {loss:.3g}.",
 }
+_FEWEST_PEERS = 10
 _NO_TOLERANCE = "Give the sweep a tolerance, to say whether that counts as solved."
-_NUMBERS = ("guessing_loss", "linear_share", "recent_drop", *Findings._fields)
+_NUMBERS = ("guessing_loss", "linear_share", "late_solvers", "recent_drop", *Findings._fields)
 
 
-def diagnose(result: SweepResult, rows: Sequence[int] | None = None) -> pd.DataFrame:
+def diagnose(result: SweepResult, rows: int | Sequence[int] | None = None) -> pd.DataFrame:
     """A row per run (or for each of `rows`): its `cause`, the `evidence` and a `remedy`.
 
     The numbers behind the evidence are columns too, and are filled in for unsolved runs. Where
     the sweep had no tolerance, a run that levels off at a loss better than guessing has no cause.
     """
-    runs = result.runs if rows is None else result.runs.iloc[list(rows)]
+    runs = result.runs if rows is None else result.runs.iloc[np.atleast_1d(rows)]
     solved = runs["solved"].to_numpy(bool, na_value=False)
     numbers = np.full((len(runs), len(_NUMBERS)), np.nan)
     unexplained = np.flatnonzero(~solved & ~runs["diverged"].to_numpy())
@@ -62,7 +66,7 @@ def diagnose(result: SweepResult, rows: Sequence[int] | None = None) -> pd.DataF
     words = {
         "cause": causes,
         "evidence": [
-            _EVIDENCE[cause].format_map(values)
+            _EVIDENCE[cause].format_map(values).replace("nan%", "unknown")
             for cause, values in zip(causes, needed, strict=True)
         ],
         "remedy": [REMEDIES.get(cause, _NO_TOLERANCE) for cause in causes],
@@ -75,7 +79,8 @@ def _examine(result: SweepResult, rows: Int[np.ndarray, " runs"]) -> Float[np.nd
     """The numbers for runs of one setting on the same training rows."""
     recipe, examples = result.recipe(rows[0]), examples_of(result, rows[0])
     is_linear = all(f.name == "linear" for f in result.architecture(rows[0]).activations[:-1])
-    shared = guessing_loss(examples, recipe.loss), linear_share(examples) if is_linear else np.nan
+    linear = linear_share(examples) if is_linear else np.nan
+    shared = guessing_loss(examples, recipe.loss), linear, _late_solvers(result, rows[0])
     return np.column_stack(
         [
             np.tile(shared, (len(rows), 1)),
@@ -83,6 +88,14 @@ def _examine(result: SweepResult, rows: Int[np.ndarray, " runs"]) -> Float[np.nd
             inspect(result, rows, examples),
         ]
     )
+
+
+def _late_solvers(result: SweepResult, row: int) -> float:
+    """Of the setting's runs that were unsolved a quarter of the way in, the share solved since."""
+    first, last = np.searchsorted(result.lines, result.lines[row] + np.arange(2))
+    solved_at = result.runs["solved_at"].to_numpy()[first:last]
+    waiting = solved_at[~(solved_at <= result.recipe(row).epochs / 4)]
+    return float(np.isfinite(waiting).mean()) if len(waiting) >= _FEWEST_PEERS else np.nan
 
 
 def _recent_drop(result: SweepResult, rows: Int[np.ndarray, " runs"]) -> Float[np.ndarray, " runs"]:
@@ -107,6 +120,8 @@ def _causes(facts: pd.DataFrame, solved: np.ndarray) -> list[Any]:
     # A loss can also fall because solved rows grow surer, which solves nothing more.
     gaining = ~(f["recent_drop"] <= 0.01) & (f["pull"] > 0.25) & moving
     leaving_plateau = ~(f["recent_drop"] <= -0.001) & near_guessing & moving
+    # Adam can break out long after the gradient has faded. The other seeds show whether it does.
+    like_late_solvers = ~moving & (f["late_solvers"] > np.where(f["pull"] > 0.25, 0.01, 0.2))
     fits = [
         ("diverged", facts["diverged"].to_numpy()),
         ("solved", solved),
@@ -114,7 +129,8 @@ def _causes(facts: pd.DataFrame, solved: np.ndarray) -> list[Any]:
         ("symmetric", f["symmetric"] == 1),
         ("dead_units", f["live_units"] <= 1),
         ("saturated", (f["saturated_share"] >= 0.8) | (f["pinned_outputs"] > 0.5) & ~gaining),
-        ("still_learning", gaining | leaving_plateau),
+        ("still_learning", gaining | leaving_plateau | like_late_solvers),
+        ("underpowered", (f["linear_share"] >= 0) & (f["loss"] > 0.95 * f["guessing_loss"])),
         ("dead_units", f["dead_share"] >= 1 / 3),
         ("stuck", facts["solved"].notna().to_numpy() | (f["loss"] > 0.95 * f["guessing_loss"])),
     ]

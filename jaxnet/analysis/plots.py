@@ -83,7 +83,9 @@ def plot_solved(
 
     Each combination of the other fields gets a line, up to 10.
     """
-    key = key_of(result, field or next(iter(result.keys), "field"))
+    if not result.keys:
+        raise ValueError("this sweep has no grid to draw the solved rate against")
+    key = key_of(result, field or result.keys[0])
     summary = _summary(result, where)
     if summary["solved_rate"].isna().all():
         raise ValueError("solved is missing, as the targets aren't classes: sweep with tolerance=")

@@ -77,6 +77,11 @@ def _story(result: "SweepResult", row: int) -> str:
     parts = [f"Row {row}: {describe(labels)}"]
     if len(along):
         parts.append(along.to_string(index=False, float_format="{:.4g}".format))
+    if result.plan.keep_best:
+        best = result.runs.at[row, "best_epoch"]
+        parts.append(
+            f"At its best epoch, {best!s}:" if result.plan.keep_nets else "At its last epoch:"
+        )
     parts.append(pd.DataFrame(cells).to_string(index=False))
     if result.plan.keep_nets:
         ending = jn.diagnose(result, [row]).fillna({"cause": "levelled off"}).iloc[0]

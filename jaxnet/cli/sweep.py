@@ -75,7 +75,13 @@ def sweep(
       jaxnet sweep plants.csv --target species --folds 5 --epochs 200 --seeds 20
     """
     given = locals()
-    check_outputs({"--csv": csv, "--report": report, "--out": out}, inputs=(Path(data),))
+    check_outputs(
+        {"--csv": csv, "--report": report, "--out": out}, inputs=(Path(data),) if target else ()
+    )
+    if checkpoint and checkpoint.resolve() in [
+        path.resolve() for path in (csv, report, out) if path
+    ]:
+        raise ValueError(f"--checkpoint {checkpoint} is a folder, and can't be an output file too")
     import jax
 
     from jaxnet.training.recipe import FIELDS
@@ -97,8 +103,10 @@ def sweep(
             _keep_unfinished(stopped.result, csv, out, checkpoint)
             raise Exit(130) from None
         result.environment["command"] = context.obj
-        _write(result, csv, out, report)
-        print(result)
+        try:
+            print(result, flush=True)
+        finally:
+            _write(result, csv, out, report)
 
 
 def _built_in(data: str, has_table_flags: bool) -> tuple["Dataset", str]:

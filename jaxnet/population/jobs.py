@@ -9,6 +9,8 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Int
 
+from jaxnet.network.activations import ACTIVATIONS
+from jaxnet.population.grid import is_code
 from jaxnet.population.groups import Group, Runs
 from jaxnet.population.hosts import share_of
 from jaxnet.population.kernel import Kernel, Shared
@@ -74,8 +76,16 @@ def prepare_jobs(groups: list[Group], machine: Machine) -> Iterator[Job]:
         work, plan, task = workload_of(group, groups), group.plan, group.task
         tiling = choose_tiling(work, machine)
         record = tuple(plan.record.items())
+        own = [f for f in group.architecture.activations if f not in ACTIVATIONS.values()]
+        has_code = bool(record or own or any(map(is_code, vars(group.recipe).values())))
         kernel = Kernel(
-            group.architecture, group.recipe.loss, task.targets, tiling, record, plan.keep_best
+            group.architecture,
+            group.recipe.loss,
+            task.targets,
+            tiling,
+            record,
+            plan.keep_best,
+            has_code,
         )
         on_host = (task.train, task.test, plan.start, np.int32(group.steps_per_epoch))
         shared = Shared(*jax.tree.map(place, on_host))

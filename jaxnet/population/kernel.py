@@ -76,6 +76,7 @@ class Kernel(NamedTuple):
     tiling: Tiling
     record: tuple[tuple[str, Metric], ...]
     keep_best: bool
+    has_users_code: bool
 
     def begin(self, shared: Shared, runs: Runs) -> Progress:
         def draw(runs: Runs) -> tuple[MLP, UInt32[Array, " 2"]]:

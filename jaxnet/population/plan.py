@@ -16,7 +16,7 @@ from jaxnet.network.activations import ACTIVATIONS
 from jaxnet.network.checks import whole_number
 from jaxnet.network.mlp import MLP
 from jaxnet.population.folds import Fold, as_folds, make_folds
-from jaxnet.population.grid import is_code, name_functions
+from jaxnet.population.grid import is_code, name_functions, name_of
 from jaxnet.training.dataset import Dataset, check_dataset
 from jaxnet.training.recipe import Recipe
 
@@ -71,7 +71,7 @@ class Plan:
 
     def label(self, value: Any) -> Any:
         """How a field's value stands in a table."""
-        return self.function_names.get(value, value) if is_code(value) else value
+        return self.function_names.get(value) or name_of(value) if is_code(value) else value
 
     def seeds_of(self, runs: Int[np.ndarray, " runs"]) -> UInt32[np.ndarray, " runs"]:
         places = runs % len(self.seeds)

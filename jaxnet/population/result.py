@@ -66,7 +66,7 @@ class SweepResult:
         """The columns that tell runs apart."""
         return [*self.keys, *(["fold"] if self.plan.folds else []), "seed"]
 
-    @property
+    @functools.cached_property
     def lines(self) -> Int[np.ndarray, " runs"]:
         """For each run, a number that it shares with those of the same setting and dataset."""
         _, _, folds, seeds = self.plan.shape
@@ -91,6 +91,8 @@ class SweepResult:
         for name, value in values.items():
             name = "loss" if name == column_of("loss") else name
             check_name("field", name, (*FIELDS, *others))
+            if name != "hidden" and isinstance(value, list | set | range | np.ndarray):
+                raise TypeError(f"where takes one value of {name}; for several, filter runs")
             if name in FIELDS:
                 chosen &= self._settings_with(name, value)[self.settings]
             else:
@@ -100,7 +102,7 @@ class SweepResult:
     def net(self, rows: int | Sequence[int] | np.ndarray | pd.Index) -> MLP:
         """The network of a row, or a stack of those of several rows, for `jax.vmap`."""
         if not self.plan.keep_nets:
-            raise ValueError("this sweep had keep_nets=False; replay(row) trains a network again")
+            raise ValueError("this sweep had keep_nets=False; sweep the seeds that you want again")
         picked = self._rows(rows)
         _, first = np.unique(self.lines[picked], return_index=True)
         kinds = {(self.architecture(row), self.recipe(row).dtype) for row in picked[first]}
@@ -132,7 +134,10 @@ class SweepResult:
         return data if folds is None else data.take(folds[index][fold].train)
 
     def replay(self, row: int) -> Run:
-        """Train a row's run again with `train`, which gives its loss at every epoch."""
+        """Train a row's run again with `train`, which gives its loss at every epoch.
+
+        It trains to the last epoch, even if the sweep kept an earlier one with `keep_best`.
+        """
         seed = self.plan.seeds_of(self._numbers[self._rows(row)])[0]
         return train(self.recipe(row), self.data(row), jax.random.key(seed), self.plan.start)
 
@@ -215,7 +220,9 @@ class SweepResult:
         picked = np.atleast_1d(rows)
         if picked.dtype == bool and len(picked) == len(self):
             picked = np.flatnonzero(picked)
-        if picked.size == 0 or picked.dtype.kind not in "iu":
+        if picked.size == 0:
+            raise ValueError("no rows were given; did where() match no run?")
+        if picked.dtype.kind not in "iu":
             raise ValueError(f"expected a row of runs, or several, not {rows!r}")
         if picked.min() < -len(self) or picked.max() >= len(self):
             raise IndexError(f"the rows of this result go from 0 to {len(self) - 1}")

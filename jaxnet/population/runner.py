@@ -27,11 +27,11 @@ class Runner:
         self._runs_done = 0
         self._lock, self._stop = threading.Lock(), threading.Event()
 
-    def run(self, executor: futures.Executor, threads: int, progress: bool) -> None:
+    def run(self, threads: int, progress: bool) -> None:
         x64 = jax.dtypes.canonicalize_dtype(float) == "float64"
         total = sum(len(job.share) for job in self.jobs)
         hidden = None if progress and jax.process_index() == 0 else True
-        workers = []
+        executor, workers = futures.ThreadPoolExecutor(threads, "jaxnet-train"), []
         try:
             workers += [executor.submit(self._work, x64) for _ in range(threads)]
             with tqdm(total=total, disable=hidden, leave=False, delay=0.5, bar_format=_BAR) as bar:
@@ -43,6 +43,7 @@ class Runner:
                         self._save()
         finally:
             self._stop.set()
+            executor.shutdown(wait=False)
             futures.wait(workers, _STOP_SECONDS)
             self._save()
 

@@ -12,8 +12,8 @@ from jaxnet.population.checkpoint import Checkpoint
 from jaxnet.population.fingerprint import fingerprint
 from jaxnet.population.grid import Grid, expand
 from jaxnet.population.groups import build_groups
-from jaxnet.population.jobs import prepare_jobs
-from jaxnet.population.machine import Devices, survey
+from jaxnet.population.jobs import Job, prepare_jobs
+from jaxnet.population.machine import Devices, count_cores, survey
 from jaxnet.population.memory import allocate, check_memory
 from jaxnet.population.plan import (
     Data,
@@ -89,6 +89,8 @@ def sweep(
         progress: Whether to show a bar, if standard error is a terminal.
     """
     check_recipe(recipe, start)
+    if not isinstance(record or {}, Mapping):
+        raise TypeError("record must map names to functions of a network, as in {'name': f}")
     fields, settings = expand(recipe, grid)
     names, datasets = as_datasets(data)
     plan = Plan(
@@ -133,21 +135,31 @@ def _check_options(plan: Plan) -> None:
 def _run(plan: Plan, devices: Devices, folder: PathLike | None, progress: bool) -> SweepResult:
     machine, groups = survey(devices), build_groups(plan)
     check_memory(plan, groups, curves=1)
-    executor = ThreadPoolExecutor(machine.threads, "jaxnet")
+    compilers = ThreadPoolExecutor(count_cores(), "jaxnet-compile")
+
+    def compile_ahead(job: Job) -> None:
+        for program in job.programs.stages:
+            compilers.submit(program.compiled)
+
     outcomes = None
     try:
         jobs = []
         for job in prepare_jobs(groups, machine):
             jobs.append(job)
-            for program in job.programs:
-                executor.submit(program.compiled)
+            if folder is None:
+                compile_ahead(job)
         outcomes = allocate(plan, jobs)
         distributed = jax.process_count() > 1
         identity = fingerprint(plan, jobs) if distributed or folder is not None else {}
         if distributed:
             hosts.check_agreement(identity)
-        checkpoint = None if folder is None else Checkpoint(folder, identity, outcomes)
-        Runner(jobs, outcomes, checkpoint).run(executor, machine.threads, progress)
+        checkpoint = None
+        if folder is not None:
+            checkpoint = Checkpoint(folder, identity, outcomes)
+            for job in jobs:
+                if not outcomes.done[job.numbers(job.share)].all():
+                    compile_ahead(job)
+        Runner(jobs, outcomes, checkpoint).run(machine.threads, progress)
         if distributed:
             hosts.exchange(groups, outcomes)
     except KeyboardInterrupt:
@@ -155,5 +167,5 @@ def _run(plan: Plan, devices: Devices, folder: PathLike | None, progress: bool) 
             raise
         raise SweepInterrupted(SweepResult(plan, outcomes, describe_environment(machine))) from None
     finally:
-        executor.shutdown(wait=False, cancel_futures=True)
+        compilers.shutdown(wait=False, cancel_futures=True)
     return SweepResult(plan, outcomes, describe_environment(machine))

@@ -108,7 +108,10 @@ class Learner(NamedTuple):
 def _optimizer(recipe: Recipe, factor: float | Float[Array, ""]) -> optax.GradientTransformation:
     rate = recipe.learning_rate * factor
     if callable(recipe.optimizer):
-        return recipe.optimizer(rate)
+        made = recipe.optimizer(rate)
+        if not isinstance(made, optax.GradientTransformation):
+            raise TypeError("optimizer(learning_rate) must give an optax.GradientTransformation")
+        return made
     if recipe.optimizer == "sgd":
         return sgd(rate, recipe.momentum)
     return adam(rate, weight_decay=recipe.weight_decay)

@@ -1,5 +1,7 @@
 """Fitting a recipe to its data, before the first step: sizes, targets and starting weights."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -32,12 +34,22 @@ def check_recipe(recipe: Recipe, start: MLP | None) -> None:
 
 
 def check_length(recipe: Recipe, rows: int) -> None:
+    """Check what depends on the number of steps."""
     steps = recipe.epochs * cut(rows, recipe.batch_size)[1]
     if steps > MOST_STEPS:
         raise ValueError(
             f"this run would take {steps:,} steps, and the limit is {MOST_STEPS:,}: "
             "use fewer epochs or larger batches"
         )
+    schedule: Any = recipe.schedule
+    if getattr(schedule, "__module__", "").startswith("optax."):
+        with jax.ensure_compile_time_eval():
+            start, end, last_step = (float(schedule(float(at))) for at in (0, 1, steps))
+        if abs(end - start) < 0.02 * abs(last_step - start):
+            raise ValueError(
+                "a schedule gets progress from 0 to 1, and this one counts steps: give it a length "
+                "of 1, as in optax.cosine_decay_schedule(1.0, decay_steps=1)"
+            )
 
 
 def loss_of(recipe: Recipe, start: MLP | None) -> Loss:

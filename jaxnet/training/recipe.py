@@ -116,8 +116,11 @@ class Recipe:
             raise TypeError(
                 "optimizer must be a function of the learning rate: optax.lion, not optax.lion(0.1)"
             )
-        if not callable(self.optimizer):
-            check_name("optimizer", self.optimizer, ("adam", "sgd"))
+        if not callable(self.optimizer) and self.optimizer not in ("adam", "sgd"):
+            raise ValueError(
+                f"unknown optimizer {self.optimizer!r}; choose from adam, sgd, or give a function "
+                "such as optax.lion"
+            )
         check_range(momentum=self.momentum, below=1)
         if not is_traced(self.clip_norm) and self.clip_norm == 0:
             raise ValueError("a clip_norm of 0 would stop all learning; None turns clipping off")

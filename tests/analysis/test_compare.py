@@ -43,6 +43,24 @@ def test_runs_that_never_solve_count_as_unfinished(result):
     assert "unsolved at epoch 2,000" in str(found)
 
 
+def test_where_nothing_is_solved_the_default_metric_still_tells_settings_apart(result):
+    unsolved = copy.copy(result)
+    unsolved.runs = result.runs.assign(solved=False)
+    assert compare(result, GOOD, SLOW).metric == "solved"
+    assert compare(unsolved, GOOD, SLOW).metric == "accuracy"
+
+
+@pytest.mark.slow
+def test_the_same_runs_solve_at_the_same_time_however_long_they_go_on():
+    def compare_lengths(**options):
+        result = jn.sweep(CLASSIC, XOR, 50, {"epochs": [300, 1000]}, **options)
+        return jn.compare(result, {"epochs": 300}, {"epochs": 1000}, "solved_at")
+
+    assert compare_lengths(record_at=range(100)).difference == 0
+    with pytest.raises(ValueError, match="record_at"):
+        compare_lengths()
+
+
 def test_diverged_runs_rank_last(result):
     wrecked = copy.copy(result)
     wrecked.runs = result.runs.copy()

@@ -52,6 +52,20 @@ def test_more_epochs_cure_still_learning_and_not_stuck(epochs):
 
 
 @slow
+def test_runs_that_look_settled_are_still_learning_if_their_like_go_on_to_solve():
+    parity, recipe = jn.datasets.parity(6), jn.Recipe()
+    causes = jn.diagnose(jn.sweep(recipe, parity, 128))["cause"]
+    solved = jn.sweep(recipe.replace(epochs=20_000), parity, 128).runs["solved"]
+    assert sum(causes == "still_learning") > 2 * sum(causes == "stuck")
+    assert solved[causes == "still_learning"].mean() > 0.5
+
+
+@slow
+def test_a_line_through_spirals_is_underpowered():
+    assert set(diagnosis(jn.datasets.spirals(), 10, hidden=())["cause"]) == {"underpowered"}
+
+
+@slow
 def test_a_good_fit_with_no_tolerance_is_not_called_stuck():
     table = diagnosis(jn.datasets.sine(), 10, loss="mse", schedule="cosine", weight_decay=0.01)
     assert "stuck" not in set(table["cause"])

@@ -62,6 +62,7 @@ def test_every_recipe_field_is_a_flag_and_help_needs_no_jax():
         ("sweep sine --loss bce", "mse for numbers"),
         ("sweep xor --csv nowhere/runs.csv", "no folder nowhere"),
         ("sweep xor --csv same --out same", "overwrite"),
+        ("sweep xor --checkpoint same --out same", "is a folder"),
         ("sweep table.csv", "--target"),
         ("sweep table.csv --target y --csv table.csv", "overwrite"),
         ("replay table.csv --seed 1", "not saved by jaxnet"),

@@ -2,6 +2,7 @@ import signal
 import time
 
 import chex
+import jax
 import pandas as pd
 import pytest
 import safetensors.numpy
@@ -119,6 +120,13 @@ def test_another_sweeps_folder_is_refused_and_left_alone(tmp_path, change, part)
     with pytest.raises(ValueError, match=part):
         jn.sweep(**call | change)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.slow
+def test_other_random_settings_are_noticed(tmp_path):
+    jn.sweep(RECIPE, XOR, 3, checkpoint=tmp_path)
+    with jax.threefry_partitionable(False), pytest.raises(ValueError, match="random settings"):
+        jn.sweep(RECIPE, XOR, 3, checkpoint=tmp_path)
 
 
 @pytest.mark.slow

@@ -112,6 +112,11 @@ def test_float32_stays_float32_with_the_switch_on(x64):
         (lambda: jn.Recipe(optimizer="adma"), "adam, sgd"),
         (lambda: jn.Recipe(optimizer=optax.lion(0.1)), "function of the learning rate"),
         (lambda: jn.Recipe(schedule="cos"), "cosine"),
+        (
+            lambda: jn.train(jn.Recipe(schedule=optax.linear_schedule(1, 0, 2000)), XOR, KEY),
+            "counts steps",
+        ),
+        (lambda: jn.train(jn.Recipe(optimizer=abs), XOR, KEY), "GradientTransformation"),
         (lambda: jn.Recipe(momentum=0.9), "would ignore"),
         (lambda: jn.Recipe(optimizer="sgd", weight_decay=0.1), "would ignore"),
         (lambda: jn.Recipe(optimizer=optax.lion, weight_decay=0.1), "would ignore"),
