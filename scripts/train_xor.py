@@ -1,6 +1,7 @@
 """Train XOR: check the mathematics, follow one network, then see what a thousand seeds do."""
 
 import argparse
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -29,49 +30,51 @@ RECIPES = {
 XOR = jn.datasets.xor()
 
 
-def distance_from_optax(net: jn.MLP, loss: Any, steps: int = 100) -> float:
+def distance_from_optax(steps: int = 300) -> float:
     """The largest gap between the updates of our Adam and optax's, given the same gradients."""
-    ours, theirs = jn.adam(0.05), optax.adam(0.05)
+    gradients = np.random.default_rng(0).normal(size=(steps, 32))
 
-    def step(carry: Any, _nothing: None) -> Any:
-        net, our_state, their_state = carry
-        _, gradients = jn.backprop(net, XOR.x, XOR.y, loss)
-        updates, our_state = ours.update(gradients, our_state)
-        expected, their_state = theirs.update(gradients, their_state)
-        gap = optax.tree.max(jax.tree.map(lambda a, b: abs(a - b), updates, expected))
-        return (optax.apply_updates(net, updates), our_state, their_state), gap
+    def updates(adam: optax.GradientTransformation) -> Any:
+        def step(state: Any, gradient: Any) -> Any:
+            return adam.update(gradient, state)[::-1]
 
-    def gaps(net: jn.MLP) -> Any:
-        return jax.lax.scan(step, (net, ours.init(net), theirs.init(net)), length=steps)[1]
+        return jax.lax.scan(step, adam.init(gradients[0]), gradients)[1]
 
-    return float(np.max(jax.jit(gaps)(net).tolist()))
+    return float(jax.jit(lambda: abs(updates(jn.adam(0.05)) - updates(optax.adam(0.05))).max())())
 
 
-def show_one(recipe: jn.Recipe, seeds: int) -> None:
-    def run(key: jax.Array) -> tuple[jn.MLP, jax.Array, jax.Array, jax.Array]:
-        before = jn.train(recipe.replace(epochs=0), XOR, key).net
-        after, losses = jn.train(recipe, XOR, key)
-        return before, jn.forward(before, XOR.x), jn.forward(after, XOR.x), losses
+def follow_one(recipe: jn.Recipe, seeds: int) -> Iterator[str]:
+    """Seed 0 in detail, and how it and the next few fare under plain `jax.vmap`."""
 
-    runs = jax.jit(jax.vmap(lambda seed: run(jax.random.key(seed))))(np.arange(seeds))
-    net, before, after, losses = jax.tree.map(lambda array: array[0], jax.device_get(runs))
-    print(f"Gradients: {jn.check_gradients(net, XOR.x, XOR.y, recipe.loss)}")
-    print(f"Adam: within {distance_from_optax(net, recipe.loss):.1e} of optax's over 100 steps")
+    def run(seed: jax.Array) -> tuple[jax.Array, jax.Array]:
+        net, losses = jn.train(recipe, XOR, jax.random.key(seed))
+        return jn.forward(net, XOR.x)[:, 0], losses
 
-    print(
-        f"\nOne network, {'-'.join(map(str, net.sizes))}, seed 0\n  inputs  target  before   after"
-    )
-    for (a, b), target, first, last in zip(XOR.x, XOR.y, before[:, 0], after[:, 0], strict=True):
-        print(f"  {a:.0f} {b:.0f} {target:10.0f} {first:7.3f} {last:7.3f}")
+    outputs, losses = jax.device_get(jax.jit(jax.vmap(run))(np.arange(seeds)))
+    net = jn.train(recipe.replace(epochs=0), XOR, jax.random.key(0)).net
+    yield f"Gradients: {jn.check_gradients(net, XOR.x, XOR.y, recipe.loss)}"
+    yield f"Adam: within {distance_from_optax():.1e} of optax's over 300 steps"
+
+    yield f"\nOne network, {'-'.join(map(str, net.sizes))}, seed 0"
+    yield "  inputs  target  before   after"
+    for a, b, y, before, after in np.c_[XOR.x, XOR.y, jn.forward(net, XOR.x), outputs[0]]:
+        yield f"  {a:.0f} {b:.0f} {y:10.0f} {before:7.3f} {after:7.3f}"
     for epoch in sorted({round((recipe.epochs - 1) * share**2) for share in np.linspace(0, 1, 6)}):
-        print(f"  epoch {epoch:5}: loss {losses[epoch]:.6f}")
+        yield f"  epoch {epoch:5}: loss {losses[0, epoch]:.6f}"
 
     if recipe.hidden:
-        flat = jn.train(recipe.replace(hidden=()), XOR, jax.random.key(0))
+        flat = jn.train(recipe.replace(hidden=()), XOR, jax.random.key(0)).losses.tolist()
         guess = "ln 2 = 0.693147" if recipe.loss == "bce" else "0.25"
-        print(f"\nWithout a hidden layer: loss {flat.losses.tolist()[-1]:.6f}; guessing is {guess}")
-    solved = np.all(abs(np.asarray(runs[2])[..., 0] - XOR.y) <= 0.4, axis=1)
-    print(f"\njax.vmap(train): {solved.sum()} of {seeds} seeds solved it")
+        yield f"\nWithout a hidden layer: loss {flat[-1]:.6f}; guessing is {guess}"
+    solved = np.all(abs(outputs - XOR.y) <= 0.4, axis=1)
+    yield f"\njax.vmap(train): {solved.sum()} of {seeds} seeds solved it"
+
+
+def sweep_all(recipe: jn.Recipe, seeds: int) -> jn.SweepResult:
+    if recipe.loss == "perceptron":
+        gates = {name: jn.datasets.gate(name) for name in ("or", "and", "xor")}
+        return jn.sweep(recipe, gates, seeds)
+    return jn.sweep(recipe, XOR, seeds, {"hidden": [(2,), recipe.hidden, (8,)]})
 
 
 def main() -> None:
@@ -95,13 +98,9 @@ def main() -> None:
 
     print(f"Device: {device.device_kind}, with JAX {jax.__version__}")
     with jax.default_device(device):
-        show_one(recipe, min(args.seeds, 200))
-        if recipe.loss == "perceptron":
-            gates = {name: jn.datasets.gate(name) for name in ("or", "and", "xor")}
-            result = jn.sweep(recipe, gates, args.seeds)
-        else:
-            result = jn.sweep(recipe, XOR, args.seeds, {"hidden": [(2,), recipe.hidden, (8,)]})
-    print(f"\nsweep: {result}")
+        for line in follow_one(recipe, min(args.seeds, 200)):
+            print(line, flush=True)
+        print(f"\nsweep: {sweep_all(recipe, args.seeds)}")
 
 
 if __name__ == "__main__":
