@@ -21,6 +21,8 @@ Tree = TypeVar("Tree")
 # Up to this many terms, multiply-adds that fuse with their neighbours beat a matrix product.
 _FEW_TERMS = 4
 _FOLD = 8
+# A matrix times a vector is vectorized by JAX 0.10's compiler, and not by 0.12's.
+_QUICK_VECTOR_PRODUCTS = jax.__version_info__ < (0, 11)
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,9 @@ class RowsLast(UnitsLast):
         return _combine(weights.T, delta) if len(delta) <= _FEW_TERMS else matmul(weights, delta)
 
     def weight_gradient(self, inputs: Signals, delta: Signals) -> Parameters:
-        if len(inputs) <= _FEW_TERMS:
+        if len(delta) == 1 and not _QUICK_VECTOR_PRODUCTS:
+            return hold(inputs * delta).sum(axis=1, keepdims=True)
+        if len(inputs) <= _FEW_TERMS and _QUICK_VECTOR_PRODUCTS:
             return jnp.stack([matmul(delta, unit) for unit in inputs])
         return hold(matmul(delta, inputs.T).T)
 
