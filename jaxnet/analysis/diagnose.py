@@ -121,7 +121,7 @@ def _causes(facts: pd.DataFrame, solved: np.ndarray) -> list[Any]:
     gaining = ~(f["recent_drop"] <= 0.01) & (f["pull"] > 0.25) & moving
     leaving_plateau = ~(f["recent_drop"] <= -0.001) & near_guessing & moving
     # Adam can break out long after the gradient has faded. The other seeds show whether it does.
-    like_late_solvers = ~moving & (f["late_solvers"] > np.where(f["pull"] > 0.25, 0.01, 0.2))
+    like_late_solvers = ~moving & (f["late_solvers"] > np.where(f["pull"] > 0.25, 0.02, 0.2))
     fits = [
         ("diverged", facts["diverged"].to_numpy()),
         ("solved", solved),
