@@ -15,6 +15,8 @@ import jaxnet as jn
 from jaxnet.estimators import EnsembleClassifier, EnsembleRegressor
 from jaxnet.tabular import training
 
+pytestmark = pytest.mark.slow
+
 # The command line's tests use the same, so that all share their compiled programs.
 QUICK = {"folds": 4, "steps": 256}
 
@@ -184,7 +186,6 @@ def test_bad_input(model, arguments, message):
         model.fit(**{"X": X, "y": Y} | arguments)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", [EnsembleClassifier, EnsembleRegressor])
 def test_the_checks_of_scikit_learn(kind):
     reason = "folds and batches are drawn by row, so a weight of 2 isn't exactly a repeated row"
@@ -192,7 +193,6 @@ def test_the_checks_of_scikit_learn(kind):
     check_estimator(kind(**QUICK), expected_failed_checks=expected, on_skip=None)
 
 
-@pytest.mark.slow
 def test_a_pipeline_is_cross_validated_in_two_processes():
     # In a process of its own, whose workers end with it, and which a deadlock can't outlast.
     script = f"import runpy; runpy.run_path({__file__!r})['cross_validate_a_pipeline']()"
@@ -206,7 +206,6 @@ def cross_validate_a_pipeline():
     assert cross_val_score(pipeline, x, y, cv=2, n_jobs=2).min() > 0.9
 
 
-@pytest.mark.slow
 def test_default_intervals_cover_fresh_rows_over_many_tables():
     covered = []
     for seed in range(5):
@@ -216,13 +215,11 @@ def test_default_intervals_cover_fresh_rows_over_many_tables():
     assert 0.87 < np.mean(covered) < 0.96
 
 
-@pytest.mark.slow
 def test_defaults_find_a_few_columns_among_many():
     x, y = make_friedman1(1400, n_features=30, noise=1, random_state=0)
     assert EnsembleRegressor().fit(x[:400], y[:400]).score(x[400:], y[400:]) > 0.88
 
 
-@pytest.mark.slow
 def test_defaults_learn_parity_which_strong_decay_cannot():
     bits = np.random.default_rng(0).integers(0, 2, (700, 10))
     assert EnsembleClassifier().fit(bits, bits[:, :5].sum(axis=1) % 2).cv_score_ > 0.95

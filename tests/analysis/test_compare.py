@@ -6,6 +6,8 @@ from helpers import CLASSIC, XOR, blobs
 
 import jaxnet as jn
 
+pytestmark = pytest.mark.slow
+
 SLOW, GOOD = {"learning_rate": 0.001}, {"learning_rate": 0.05}
 
 
@@ -50,7 +52,6 @@ def test_where_nothing_is_solved_the_default_metric_still_tells_settings_apart(r
     assert compare(unsolved, GOOD, SLOW).metric == "accuracy"
 
 
-@pytest.mark.slow
 def test_the_same_runs_solve_at_the_same_time_however_long_they_go_on():
     def compare_lengths(**options):
         result = jn.sweep(CLASSIC, XOR, 50, {"epochs": [300, 1000]}, **options)

@@ -3,7 +3,7 @@ from helpers import CLASSIC, XOR
 
 import jaxnet as jn
 
-slow = pytest.mark.slow
+pytestmark = pytest.mark.slow
 
 
 def diagnosis(data=XOR, seeds=200, **fields):
@@ -18,12 +18,10 @@ def diagnosis(data=XOR, seeds=200, **fields):
         ("saturated", {"learning_rate": 20}),
         ("still_learning", {"learning_rate": 1e-4}),
         ("underpowered", {"hidden": ()}),
-        pytest.param("underpowered", {"activation": "linear"}, marks=slow),
-        pytest.param("dead_units", {"activation": "relu", "learning_rate": 20}, marks=slow),
-        pytest.param("symmetric", {"activation": "relu", "initializer": "zeros"}, marks=slow),
-        pytest.param(
-            "diverged", {"loss": "mse", "optimizer": "sgd", "learning_rate": 9}, marks=slow
-        ),
+        ("underpowered", {"activation": "linear"}),
+        ("dead_units", {"activation": "relu", "learning_rate": 20}),
+        ("symmetric", {"activation": "relu", "initializer": "zeros"}),
+        ("diverged", {"loss": "mse", "optimizer": "sgd", "learning_rate": 9}),
     ],
 )
 def test_runs_built_to_have_a_cause(cause, fields):
@@ -40,7 +38,7 @@ def test_a_slow_linear_network_is_not_underpowered_for_a_linear_task():
     assert "underpowered" not in set(causes)
 
 
-@pytest.mark.parametrize("epochs", [50, pytest.param(2000, marks=slow)])
+@pytest.mark.parametrize("epochs", [50, 2000])
 def test_more_epochs_cure_still_learning_and_not_stuck(epochs):
     recipe = CLASSIC.replace(hidden=(2,), epochs=epochs)
     grid = {"learning_rate": [0.05 * 50 / epochs / 2, 0.05]}
@@ -51,7 +49,6 @@ def test_more_epochs_cure_still_learning_and_not_stuck(epochs):
     assert solved[causes == "stuck"].mean() < 0.1
 
 
-@slow
 def test_runs_that_look_settled_are_still_learning_if_their_like_go_on_to_solve():
     parity, recipe = jn.datasets.parity(6), jn.Recipe()
     causes = jn.diagnose(jn.sweep(recipe, parity, 128))["cause"]
@@ -60,12 +57,10 @@ def test_runs_that_look_settled_are_still_learning_if_their_like_go_on_to_solve(
     assert solved[causes == "still_learning"].mean() > 0.5
 
 
-@slow
 def test_a_line_through_spirals_is_underpowered():
     assert set(diagnosis(jn.datasets.spirals(), 10, hidden=())["cause"]) == {"underpowered"}
 
 
-@slow
 def test_a_good_fit_with_no_tolerance_is_not_called_stuck():
     table = diagnosis(jn.datasets.sine(), 10, loss="mse", schedule="cosine", weight_decay=0.01)
     assert "stuck" not in set(table["cause"])

@@ -8,6 +8,8 @@ from matplotlib.figure import Figure
 
 import jaxnet as jn
 
+pytestmark = pytest.mark.slow
+
 NASTY = r"_<script>alert(1)</script> $\oops$"
 
 

@@ -9,6 +9,8 @@ import pytest
 import jaxnet as jn
 from jaxnet.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 QUICK = ["--folds", "4", "--steps", "256"]
 
 
@@ -88,7 +90,6 @@ def test_mistakes_are_refused_before_any_work(flags, message, capsys):
     assert Path("plants.csv").read_bytes() == before
 
 
-@pytest.mark.slow
 def test_the_guide_runs(capsys):
     guide = (Path(__file__).parents[2] / "docs" / "tables.md").read_text(encoding="utf-8")
     blocks = re.findall(r"```(sh|python)\n(.*?)```", guide, re.DOTALL)

@@ -14,6 +14,8 @@ from jaxnet.population import checkpoint, runner, tile
 RECIPE = CLASSIC.replace(hidden=(3,), epochs=60, batch_size=2)
 LONG_RUN = """
 import sys, time, jaxnet as jn
+
+pytestmark = pytest.mark.slow
 recipe, xor = jn.Recipe(hidden=(3,), batch_size=2, epochs=int(sys.argv[2])), jn.datasets.xor()
 try:
     result = jn.sweep(recipe, xor, 3, test=xor, keep_best=True, checkpoint=sys.argv[1] or None)
@@ -122,14 +124,12 @@ def test_another_sweeps_folder_is_refused_and_left_alone(tmp_path, change, part)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-@pytest.mark.slow
 def test_other_random_settings_are_noticed(tmp_path):
     jn.sweep(RECIPE, XOR, 3, checkpoint=tmp_path)
     with jax.threefry_partitionable(False), pytest.raises(ValueError, match="random settings"):
         jn.sweep(RECIPE, XOR, 3, checkpoint=tmp_path)
 
 
-@pytest.mark.slow
 def test_an_edited_function_is_noticed_though_its_name_is_the_same(tmp_path, steps):
     def sweep(floor):
         recipe = RECIPE.replace(schedule=lambda progress: floor + progress)
@@ -149,7 +149,6 @@ def wait_for_a_tile(folder, process):
         time.sleep(0.02)
 
 
-@pytest.mark.slow
 def test_sigkill_in_the_middle_of_a_run(tmp_path):
     folder, epochs = tmp_path / "checkpoint", 700_000
     with start_python("-c", LONG_RUN, folder, epochs, tmp_path / "never") as victim:
@@ -162,7 +161,6 @@ def test_sigkill_in_the_middle_of_a_run(tmp_path):
     assert_same(jn.load(tmp_path / "resumed"), jn.load(tmp_path / "unbroken"))
 
 
-@pytest.mark.slow
 def test_a_real_ctrl_c_stops_a_run_of_hours(tmp_path):
     handle_sigint = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
     process = start_python("-c", handle_sigint + LONG_RUN, tmp_path, 10**9, tmp_path / "never")
