@@ -11,11 +11,11 @@ from helpers import CLASSIC, XOR, output_of, start_python
 import jaxnet as jn
 from jaxnet.population import checkpoint, runner, tile
 
+pytestmark = pytest.mark.slow
+
 RECIPE = CLASSIC.replace(hidden=(3,), epochs=60, batch_size=2)
 LONG_RUN = """
 import sys, time, jaxnet as jn
-
-pytestmark = pytest.mark.slow
 recipe, xor = jn.Recipe(hidden=(3,), batch_size=2, epochs=int(sys.argv[2])), jn.datasets.xor()
 try:
     result = jn.sweep(recipe, xor, 3, test=xor, keep_best=True, checkpoint=sys.argv[1] or None)
