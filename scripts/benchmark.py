@@ -68,6 +68,9 @@ OTHERS = {
         made_up(150, 4, 3), 1024, (8,), 40, loss="cross_entropy", batch_size=10
     ),
     "60-12-1,single-rows": workload(made_up(192, 60), 256, (12,), 20, batch_size=1),
+    "8-16-1,batch-8": workload(made_up(256, 8), 512, (16,), 40, batch_size=8),
+    "30-32-1,batch-8": workload(made_up(192, 30), 256, (32,), 40, batch_size=8),
+    "20-32-1": workload(made_up(64, 20), 512, (32,), 150),
     "13-32-3": workload(made_up(178, 13, 3), 256, (32,), 100, loss="cross_entropy"),
     "10-24-24-1,batch-16": workload(made_up(320, 10), 256, (24, 24), 20, batch_size=16),
     "20-128-1,batch-64": workload(made_up(1024, 20), 128, (128,), 20, batch_size=64),

@@ -59,7 +59,8 @@ def workload_of(group: Group, peers: list[Group]) -> Workload:
     recipe = group.recipe
     batch_size, steps = cut(group.task.train.most_rows, recipe.batch_size)
     runs = -(-max(member.size for member in family) // jax.process_count())
-    return Workload(group.architecture.sizes, batch_size, recipe.epochs * steps, runs, recipe.dtype)
+    sizes, shares_rows = group.architecture.sizes, steps == 1 and group.task.train.subsets is None
+    return Workload(sizes, batch_size, recipe.epochs * steps, runs, recipe.dtype, shares_rows)
 
 
 def prepare_jobs(groups: list[Group], machine: Machine) -> Iterator[Job]:

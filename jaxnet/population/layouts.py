@@ -20,6 +20,8 @@ Tree = TypeVar("Tree")
 
 # Up to this many terms, multiply-adds that fuse with their neighbours beat a matrix product.
 _FEW_TERMS = 4
+# Along the units of a wide layer they do so for longer.
+_FEW_INPUTS = 16
 _FOLD = 8
 # A matrix times a vector is vectorized by JAX 0.10's compiler, and not by 0.12's.
 _QUICK_VECTOR_PRODUCTS = jax.__version_info__ < (0, 11)
@@ -29,10 +31,22 @@ _QUICK_VECTOR_PRODUCTS = jax.__version_info__ < (0, 11)
 class UnitsLast(Layout):
     """The textbook layout under `vmap`, for wide layers."""
 
+    def weighted_sums(self, inputs: Signals, weights: Parameters, bias: Parameters) -> Signals:
+        if len(weights) <= _FEW_INPUTS:
+            return hold(_combine(inputs.T, weights) + bias)
+        if weights.shape[1] == 1 and not _QUICK_VECTOR_PRODUCTS:
+            return hold(inputs * weights.T).sum(axis=1, keepdims=True) + bias
+        return super().weighted_sums(inputs, weights, bias)
+
     def weight_gradient(self, inputs: Signals, delta: Signals) -> Parameters:
         if len(delta) <= _FEW_TERMS:
             return _add(row[:, None] * change for row, change in zip(inputs, delta, strict=True))
-        return matmul(inputs.T if delta.shape[1] == 1 else _transposed(inputs), delta)
+        if delta.shape[1] == 1:
+            return _sum_in_folds(inputs * delta)[:, None]
+        return matmul(_transposed(inputs), delta)
+
+    def sum_rows(self, signals: Signals) -> Parameters:
+        return _sum_in_folds(signals)
 
     def reused(self, signals: Signals) -> Signals:
         return hold(signals)
@@ -72,6 +86,9 @@ class RowsLast(UnitsLast):
             return jnp.stack([matmul(delta, unit) for unit in inputs])
         return hold(matmul(delta, inputs.T).T)
 
+    def sum_rows(self, signals: Signals) -> Parameters:
+        return jnp.sum(signals, axis=self.row_axis)
+
     def each_row(self, function: Function, broadcasts: bool) -> Function:
         return function if broadcasts else jax.vmap(function, in_axes=-1, out_axes=-1)
 
@@ -87,18 +104,15 @@ class RunsLast(UnitsLast):
     def weighted_sums(self, inputs: Signals, weights: Parameters, bias: Parameters) -> Signals:
         if inputs.shape[-1] == 1 and len(weights) > _FEW_TERMS:
             return _shared_product(inputs[..., 0], weights) + bias
-        return _combine(inputs.swapaxes(0, 1), weights) + bias
+        return _add(inputs[:, k, None] * weights[k] for k in range(len(weights))) + bias
 
     def input_gradient(self, delta: Signals, weights: Parameters) -> Signals:
-        return _combine(delta.swapaxes(0, 1), weights.swapaxes(0, 1))
+        return _add(delta[:, k, None] * weights[:, k] for k in range(weights.shape[1]))
 
     def weight_gradient(self, inputs: Signals, delta: Signals) -> Parameters:
         if inputs.shape[-1] == 1 and len(inputs) > _FOLD:
             return _shared_product(_transposed(inputs[..., 0]), delta)
         return _sum_in_folds(inputs[:, :, None] * delta[:, None])
-
-    def sum_rows(self, signals: Signals) -> Parameters:
-        return _sum_in_folds(signals)
 
     def each_row(self, function: Function, broadcasts: bool) -> Function:
         def units_first(*signals: Signals) -> Signals:
@@ -126,9 +140,7 @@ class RunsLast(UnitsLast):
         return cast(Tree, jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), tree))
 
 
-def _combine(
-    left: Float[Array, "k m *runs"], right: Float[Array, "k n *runs"]
-) -> Float[Array, "m n *runs"]:
+def _combine(left: Float[Array, "k m"], right: Float[Array, "k n"]) -> Float[Array, "m n"]:
     """leftᵀ right, written out as multiply-adds."""
     return _add(left[k][:, None] * right[k] for k in range(len(left)))
 
@@ -157,4 +169,5 @@ def _add(terms: Iterable[Array]) -> Array:
 
 def _transposed(matrix: Float[Array, "m n"]) -> Float[Array, "n m"]:
     """A real copy. XLA's quick CPU product can't take a left side that is transposed in place."""
-    return hold(matrix.T)
+    # Held flat, as XLA would give a matrix the old order in memory, and then copy it twice.
+    return hold(matrix.T.reshape(-1)).reshape(matrix.shape[::-1])

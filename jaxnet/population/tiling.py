@@ -12,6 +12,9 @@ from jaxnet.population.machine import Machine
 _TINY_UNITS = 128
 # Beyond this many rows times parameters, a true matrix product for each run is quicker.
 _TINY_PRODUCT = 10_000
+# Runs with rows of their own share no product, so RunsLast wins only within these limits.
+_FEW_PARAMETERS, _FEW_FIRST_WEIGHTS = 128, 48
+_FEW_ROWS, _FEW_UNITS = 2, 24
 # The runs that RunsLast needs to fill a vector register.
 _LANES = 8
 _LARGEST_CPU_TILE = 512
@@ -20,11 +23,14 @@ _SPARE_SECONDS = 0.01
 
 
 class Workload(NamedTuple):
+    """`shares_rows` says that all runs see the same rows at every step."""
+
     sizes: tuple[int, ...]
     batch_size: int
     steps: int
     runs: int
     dtype: str
+    shares_rows: bool
 
     @property
     def step_flops(self) -> int:
@@ -69,15 +75,24 @@ def choose_tiling(work: Workload, machine: Machine) -> Tiling:
 
 
 def _choose_layout(work: Workload, machine: Machine) -> UnitsLast:
-    is_tiny = (
-        sum(work.sizes) <= _TINY_UNITS
-        and work.batch_size * count_parameters(work.sizes) <= _TINY_PRODUCT
-    )
-    if is_tiny and (work.runs >= _LANES or _seconds(work, machine, _LANES) <= 3 * _SPARE_SECONDS):
+    fills_lanes = work.runs >= _LANES or _seconds(work, machine, _LANES) <= 3 * _SPARE_SECONDS
+    if fills_lanes and _is_tiny(work):
         return RunsLast()
-    if machine.is_cpu and work.batch_size >= max(work.sizes[1:]):
-        return RowsLast()
-    return UnitsLast()
+    # A run's own rows must be transposed at every step, which only a long batch repays.
+    fewest_rows = max(work.sizes[1:]) * (1 if work.shares_rows else 5)
+    return RowsLast() if machine.is_cpu and work.batch_size >= fewest_rows else UnitsLast()
+
+
+def _is_tiny(work: Workload) -> bool:
+    parameters, (inputs, *widths) = count_parameters(work.sizes), work.sizes
+    if sum(work.sizes) > _TINY_UNITS or work.batch_size * parameters > _TINY_PRODUCT:
+        return False
+    if work.shares_rows:
+        # Between two hidden layers there is no shared product either.
+        return max(widths[1:], default=0) < _FEW_UNITS
+    if work.batch_size <= _FEW_ROWS:
+        return max(widths) <= _FEW_UNITS
+    return parameters <= _FEW_PARAMETERS and inputs * widths[0] <= _FEW_FIRST_WEIGHTS
 
 
 def _seconds(work: Workload, machine: Machine, size: int) -> float:

@@ -33,7 +33,7 @@ def layout(request, monkeypatch):
 
 
 def test_whole_batches_of_shared_rows_equal_vmap_of_train(layout):
-    recipe, data = jn.Recipe(hidden=(7, 3), epochs=15), blobs(75, inputs=6)
+    recipe, data = jn.Recipe(hidden=(17, 3), epochs=15), blobs(75, inputs=6)
     result = jn.sweep(recipe, data, 6, record_at=range(15))
     runs = jax.vmap(lambda seed: jn.train(recipe, data, jax.random.key(seed)))(np.arange(6))
     assert_close((result.net(range(6)), result.curves["loss"]), tuple(runs), 1e-4)
@@ -98,16 +98,21 @@ class Device:
 
 
 @pytest.mark.parametrize(
-    ("sizes", "batch_size", "runs", "expected"),
+    ("sizes", "batch_size", "shares_rows", "runs", "expected"),
     [
-        ((2, 8, 1), 4, 4096, RunsLast),
-        ((2, 16, 16, 1), 194, 256, RowsLast),
-        ((30, 64, 64, 1), 32, 128, UnitsLast),
-        ((784, 256, 10), 128, 1, UnitsLast),
+        ((2, 8, 1), 4, True, 4096, RunsLast),
+        ((2, 40, 40, 1), 4, True, 256, UnitsLast),
+        ((2, 16, 16, 1), 194, True, 256, RowsLast),
+        ((20, 8, 1), 32, True, 256, RunsLast),
+        ((20, 8, 1), 32, False, 256, UnitsLast),
+        ((20, 8, 1), 1, False, 256, RunsLast),
+        ((20, 8, 1), 128, False, 256, RowsLast),
+        ((30, 64, 64, 1), 32, False, 128, UnitsLast),
+        ((784, 256, 10), 128, False, 1, UnitsLast),
     ],
 )
-def test_the_tiling_follows_from_shapes_and_memory(sizes, batch_size, runs, expected):
-    work = tiling.Workload(sizes, batch_size, 2000, runs, "float32")
+def test_the_tiling_follows_from_shapes_and_memory(sizes, batch_size, shares_rows, runs, expected):
+    work = tiling.Workload(sizes, batch_size, 2000, runs, "float32", shares_rows)
     cpu = tiling.choose_tiling(work, Machine((Device("cpu"),), 2, 2**21, 1e-5, 3e10))
     assert type(cpu.layout) is expected
     assert cpu.size == 1 or cpu.size * work.run_bytes(batch_size) <= 2**21
