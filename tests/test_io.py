@@ -1,4 +1,5 @@
 import os
+import shutil
 import stat
 
 import chex
@@ -11,6 +12,7 @@ import safetensors.numpy
 from helpers import ROOT, SINE, XOR, blobs, random_net
 
 import jaxnet as jn
+from jaxnet.population.tile import Tile
 from jaxnet.storage import archive
 
 NET = random_net((2, 3, 1), "gelu", "sigmoid", dtype=np.float32)
@@ -65,6 +67,31 @@ def test_files_of_format_1_open():
     assert jn.loss(result.net(7), data.x, data.y, "bce") == pytest.approx(
         result.runs["loss"][7], 1e-4
     )
+
+
+def test_table_models_of_format_1_predict_what_they_did():
+    new = pd.DataFrame(
+        {"size": [3, np.nan], "town": ["Ayr", "Bath"], "day": ["2024-01-10", "2024-02-01"]}
+    )
+    regressor, classifier = (jn.load(FORMAT_1 / f"{n}.jaxnet") for n in ("regressor", "classifier"))
+    np.testing.assert_allclose(
+        [regressor.predict(new), *regressor.predict_interval(new)],
+        [[8.541481, 34.025533], [5.708571, 29.797045], [12.767255, 36.746095]],
+        1e-6,
+    )
+    assert (regressor.hidden, regressor.cv_score_) == ((2,), pytest.approx(0.959535))
+    assert classifier.predict(new).tolist() == ["no", "yes"]
+    np.testing.assert_allclose(classifier.predict_proba(new)[:, 1], [0.00757866, 0.99296957], 1e-6)
+
+
+def test_a_checkpoint_of_format_1_is_resumed(tmp_path, monkeypatch):
+    folder = shutil.copytree(FORMAT_1 / "checkpoint", tmp_path / "checkpoint")
+    monkeypatch.delattr(Tile, "train")
+    recipe = jn.Recipe(hidden=(2,), optimizer=optax.lion, epochs=10)
+    result = jn.sweep(recipe, XOR, 2, checkpoint=folder)
+    assert result.runs["loss"].tolist() == pytest.approx([0.5861065, 0.6941694])
+    with pytest.raises(ValueError, match="recipe or grid"):
+        jn.sweep(recipe.replace(optimizer=optax.adam), XOR, 2, checkpoint=folder)
 
 
 def test_damage_anywhere_is_an_error(tmp_path):

@@ -39,6 +39,10 @@ class Activation:
     def __repr__(self) -> str:
         return f"Activation({self.name!r})"
 
+    @property
+    def is_built_in(self) -> bool:
+        return ACTIVATIONS.get(self.name) is self
+
     def pull_back(self, z: Units, gradient: Units) -> Units:
         """The chain rule: from the gradient at the activations to the gradient at `z`."""
         return gradient * self.derivative(z)

@@ -1,6 +1,5 @@
 """Starting weights."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
@@ -57,8 +56,9 @@ def init(
         initializer = "he" if hidden.name in _RECTIFIERS else "glorot"
     check_initializer(initializer)
     activations = (hidden,) * (len(sizes) - 2) + (last,)
-    net: MLP = _draw(key, init_scale, sizes, activations, initializer, float_type(dtype))
-    return net
+    # A user's function may read a variable, whose old value a compiled program would keep.
+    draw: Callable[..., MLP] = _draw if callable(initializer) else _compiled_draw
+    return draw(key, init_scale, sizes, activations, initializer, float_type(dtype))
 
 
 def check_key(key: PRNGKeyArray) -> None:
@@ -73,10 +73,9 @@ def check_initializer(initializer: str | Initializer) -> None:
         check_name("initializer", initializer, INITIALIZERS)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3, 4, 5))
 def _draw(
     key: PRNGKeyArray,
-    scale: Float[Array, ""],
+    scale: float | Float[Array, ""],
     sizes: tuple[int, ...],
     activations: tuple[Activation, ...],
     initializer: str | Initializer,
@@ -88,8 +87,11 @@ def _draw(
     else:
         arrays = _draw_with(key, shapes, initializer, dtype)
     net = MLP([Layer(*pair, each) for pair, each in zip(arrays, activations, strict=True)])
-    scaled: MLP = jax.tree.map(lambda array: array.astype(dtype) * scale.astype(dtype), net)
+    scaled: MLP = jax.tree.map(lambda array: array.astype(dtype) * jnp.asarray(scale, dtype), net)
     return scaled
+
+
+_compiled_draw = jax.jit(_draw, static_argnums=(2, 3, 4, 5))
 
 
 def _draw_uniform(key: PRNGKeyArray, shapes: list[tuple[int, int]], name: str) -> _Arrays:

@@ -91,7 +91,7 @@ class Checkpoint:
         except (DamagedFileError, FileNotFoundError):
             return {}
         for part, digest in self.fingerprint.items():
-            if fingerprint.get(part) != digest:
+            if fingerprint.get(part, digest) != digest:
                 raise ValueError(
                     f"the checkpoint in {self.folder} is from a sweep that differs in {part}: "
                     "repeat that sweep's call, or choose another folder"

@@ -6,7 +6,7 @@ from typing import Any, NoReturn, TypeAlias
 import jax
 import numpy as np
 
-from jaxnet.network.activations import ACTIVATIONS, Activation, get_activation
+from jaxnet.network.activations import Activation, get_activation
 from jaxnet.network.losses import Loss
 from jaxnet.network.mlp import MLP, Layer
 from jaxnet.population.folds import Fold
@@ -107,7 +107,7 @@ class Decoder:
 
 
 def encode_value(value: Any, names: Mapping[Any, str]) -> Any:
-    if isinstance(value, Activation) and ACTIVATIONS.get(value.name) is value:
+    if isinstance(value, Activation) and value.is_built_in:
         return value.name
     if not is_code(value):
         return value

@@ -28,5 +28,5 @@ def fingerprint(plan: Plan, jobs: list[Job]) -> dict[str, str]:
     digests["JAX's random settings"] = digest(
         str([jax.config.values[n] for n in RANDOM_SETTINGS]), {}
     )
-    behaviour = "".join(job.programs.behaviour for job in jobs)
-    return digests | {"what your own functions compute": digest(behaviour, {})}
+    behaviour = "".join(job.kernel.behaviour for job in jobs)
+    return digests | {"the code or variables of your own functions": digest(behaviour, {})}

@@ -9,8 +9,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Int
 
-from jaxnet.network.activations import ACTIVATIONS
-from jaxnet.population.grid import is_code
+from jaxnet.population.behaviour import behaviour_of
 from jaxnet.population.groups import Group, Runs
 from jaxnet.population.hosts import share_of
 from jaxnet.population.kernel import Kernel, Shared
@@ -76,17 +75,14 @@ def prepare_jobs(groups: list[Group], machine: Machine) -> Iterator[Job]:
     for index, group in enumerate(groups):
         work, plan, task = workload_of(group, groups), group.plan, group.task
         tiling = choose_tiling(work, machine)
-        record = tuple(plan.record.items())
-        own = [f for f in group.architecture.activations if f not in ACTIVATIONS.values()]
-        has_code = bool(record or own or any(map(is_code, vars(group.recipe).values())))
         kernel = Kernel(
             group.architecture,
             group.recipe.loss,
             task.targets,
             tiling,
-            record,
+            tuple(plan.record.items()),
             plan.keep_best,
-            has_code,
+            behaviour_of(group.recipe, group.architecture, plan.record),
         )
         on_host = (task.train, task.test, plan.start, np.int32(group.steps_per_epoch))
         shared = Shared(*jax.tree.map(place, on_host))

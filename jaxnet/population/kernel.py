@@ -76,7 +76,8 @@ class Kernel(NamedTuple):
     tiling: Tiling
     record: tuple[tuple[str, Metric], ...]
     keep_best: bool
-    has_users_code: bool
+    # Unused here, but a function that now computes something else makes this another kernel.
+    behaviour: str
 
     def begin(self, shared: Shared, runs: Runs) -> Progress:
         def draw(runs: Runs) -> tuple[MLP, UInt32[Array, " 2"]]:

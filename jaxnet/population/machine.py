@@ -1,7 +1,10 @@
-"""The devices that a sweep runs on, and the few facts about them that size its tiles."""
+"""The machine that a sweep runs on: its devices, what sizes its tiles, and its versions."""
 
+import functools
 import os
+import platform
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -74,6 +77,17 @@ def survey(devices: Devices) -> Machine:
 def accelerator(devices: tuple[Any, ...], memory: int) -> Machine:
     """Launches cost more than arithmetic here, so tiles are as large as memory safely allows."""
     return Machine(devices, 1, memory // 16, 5e-5, 5e12)
+
+
+def describe_environment(machine: Machine) -> dict[str, str]:
+    devices = f"{len(machine.devices)} x {machine.devices[0].device_kind}"
+    return _versions() | {"devices": devices, "hosts": str(jax.process_count())}
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    packages = {name: version(name) for name in ("jaxnet", "jax", "jaxlib", "optax")}
+    return packages | {"python": platform.python_version()}
 
 
 def count_cores() -> int:

@@ -12,7 +12,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from jaxtyping import Array, Int, UInt32
 
-from jaxnet.network.activations import ACTIVATIONS
 from jaxnet.network.checks import whole_number
 from jaxnet.network.mlp import MLP
 from jaxnet.population.folds import Fold, as_folds, make_folds
@@ -66,7 +65,7 @@ class Plan:
     def function_names(self) -> dict[Any, str]:
         values = [value for setting in self.settings for value in vars(setting).values()]
         layers = self.start.layers if self.start else ()
-        own = [x.activation for x in layers if x.activation not in ACTIVATIONS.values()]
+        own = [layer.activation for layer in layers if not layer.activation.is_built_in]
         return name_functions([*values, *own])
 
     def label(self, value: Any) -> Any:

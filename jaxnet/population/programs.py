@@ -11,9 +11,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxnet.population.groups import Runs
 from jaxnet.population.kernel import Kernel, Progress, Shared
-from jaxnet.population.layouts import UnitsLast
 from jaxnet.population.tiling import Tiling
-from jaxnet.storage.archive import digest
 
 EVERYWHERE = PartitionSpec()
 BY_RUN = PartitionSpec("runs")
@@ -54,19 +52,11 @@ class Program:
 
 
 class Programs(NamedTuple):
-    """A kernel's methods, each device running them on its own tile. Devices never communicate.
-
-    `behaviour` stands for what the user's own functions computed when they were traced.
-    """
+    """A kernel's methods, each device running them on its own tile. Devices never communicate."""
 
     begin: Program
     advance: Program
     finish: Program
-    behaviour: str
-
-    @property
-    def stages(self) -> tuple[Program, ...]:
-        return self.begin, self.advance, self.finish
 
 
 def programs_for(kernel: Kernel, mesh: Mesh, shared: Shared, runs: Runs) -> Programs:
@@ -113,26 +103,7 @@ def _programs(
 
     beginning, legs = program(begin), jax.ShapeDtypeStruct((LEGS, 2), np.int32)
     progress = beginning.outputs
-    behaviour = _behaviour(kernel, *jax.tree.unflatten(structure, shapes))
-    return Programs(
-        beginning, program(advance, progress, legs), program(finish, progress), behaviour
-    )
-
-
-def _behaviour(kernel: Kernel, shared: Shared, runs: Runs) -> str:
-    """A digest of one run as the compiler sees it: a function can be edited and keep its name."""
-    if not kernel.has_users_code:
-        return ""
-    # In one fixed arrangement, so that every machine gets the same digest.
-    plain = kernel._replace(tiling=Tiling(UnitsLast(), size=1, chunk=1))
-
-    def run(shared: Shared, runs: Runs, legs: jax.Array) -> object:
-        return plain.advance(shared, runs, plain.begin(shared, runs), legs)
-
-    one = jax.tree.map(lambda array: jax.ShapeDtypeStruct((1,), array.dtype), runs)
-    with jax.numpy_rank_promotion("allow"):
-        traced = jax.jit(run).trace(shared, one, jax.ShapeDtypeStruct((1, 2), np.int32))
-    return digest(traced.lower(lowering_platforms=("cpu",)).as_text(), {})
+    return Programs(beginning, program(advance, progress, legs), program(finish, progress))
 
 
 def _shape_of(array: Any) -> jax.ShapeDtypeStruct:

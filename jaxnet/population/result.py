@@ -1,9 +1,7 @@
 """What a sweep returns."""
 
 import functools
-import platform
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Any
 
 import jax
@@ -16,7 +14,6 @@ from jaxnet.network.flat import Architecture
 from jaxnet.network.mlp import MLP
 from jaxnet.population.codec import Decoder, Functions, encode_plan
 from jaxnet.population.grid import column_of
-from jaxnet.population.machine import Machine
 from jaxnet.population.outcomes import Outcomes
 from jaxnet.population.plan import Plan
 from jaxnet.population.summary import summarize
@@ -247,14 +244,3 @@ def on_device(net: MLP) -> MLP:
 def _column(values: Sequence[Any]) -> Any:
     """None and tuples stay what they are, where pandas would make NaN or more columns."""
     return pd.Series(values, dtype=object if None in values else None).array
-
-
-def describe_environment(machine: Machine) -> dict[str, str]:
-    devices = f"{len(machine.devices)} x {machine.devices[0].device_kind}"
-    return _versions() | {"devices": devices, "hosts": str(jax.process_count())}
-
-
-@functools.cache
-def _versions() -> dict[str, str]:
-    packages = {name: version(name) for name in ("jaxnet", "jax", "jaxlib", "optax")}
-    return packages | {"python": platform.python_version()}

@@ -13,7 +13,7 @@ from jaxnet.population.fingerprint import fingerprint
 from jaxnet.population.grid import Grid, expand
 from jaxnet.population.groups import build_groups
 from jaxnet.population.jobs import Job, prepare_jobs
-from jaxnet.population.machine import Devices, count_cores, survey
+from jaxnet.population.machine import Devices, count_cores, describe_environment, survey
 from jaxnet.population.memory import allocate, check_memory
 from jaxnet.population.plan import (
     Data,
@@ -25,7 +25,7 @@ from jaxnet.population.plan import (
     as_tests,
     folds_for,
 )
-from jaxnet.population.result import SweepResult, describe_environment
+from jaxnet.population.result import SweepResult
 from jaxnet.population.runner import Runner
 from jaxnet.population.tile import SCORES
 from jaxnet.storage.atomic import PathLike
@@ -138,7 +138,7 @@ def _run(plan: Plan, devices: Devices, folder: PathLike | None, progress: bool) 
     compilers = ThreadPoolExecutor(count_cores(), "jaxnet-compile")
 
     def compile_ahead(job: Job) -> None:
-        for program in job.programs.stages:
+        for program in job.programs:
             compilers.submit(program.compiled)
 
     outcomes = None

@@ -40,7 +40,7 @@ class Learner(NamedTuple):
 
     def begin(self, net: MLP) -> State:
         def init(recipe: Recipe, net: MLP) -> PyTree:
-            return _optimizer(recipe, 1.0).init(net)
+            return optimizer_of(recipe, 1.0).init(net)
 
         # Weak types would change after the first step, and with them the compiled program.
         fresh = self._isolated(init)(self.recipe, net)
@@ -94,7 +94,7 @@ class Learner(NamedTuple):
         factor = jnp.asarray(schedule(jnp.asarray(step, net.dtype) / all_steps), net.dtype)
 
         def descend(recipe: Recipe, gradients: MLP, state: State) -> State:
-            optimizer = _optimizer(recipe, factor)
+            optimizer = optimizer_of(recipe, factor)
             updates, moments = optimizer.update(gradients, state.optimizer, state.net)
             return State(optax.apply_updates(state.net, updates), moments)
 
@@ -105,7 +105,8 @@ class Learner(NamedTuple):
         return self.layout.each_run(function) if callable(self.recipe.optimizer) else function
 
 
-def _optimizer(recipe: Recipe, factor: float | Float[Array, ""]) -> optax.GradientTransformation:
+def optimizer_of(recipe: Recipe, factor: float | Float[Array, ""]) -> optax.GradientTransformation:
+    """The recipe's optimizer, with the schedule's `factor` on its rate."""
     rate = recipe.learning_rate * factor
     if callable(recipe.optimizer):
         made = recipe.optimizer(rate)

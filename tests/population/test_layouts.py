@@ -85,7 +85,7 @@ def test_each_layout_lowers_for_cuda(layout, monkeypatch):
     monkeypatch.setattr(runner.Runner, "run", lambda self, *_: seen.extend(self.jobs))
     monkeypatch.setattr(programs.Program, "compiled", lambda self: None)
     jn.sweep(jn.Recipe(hidden=(9,), batch_size=10), blobs(30, inputs=6), 2)
-    assert_full_precision_for_cuda(*(program.traced for program in seen[0].programs.stages))
+    assert_full_precision_for_cuda(*(program.traced for program in seen[0].programs))
 
 
 def test_train_lowers_for_cuda():

@@ -26,6 +26,27 @@ def test_a_seed_is_the_same_run_whatever_else_is_in_the_sweep(compilations):
     assert first.runs["loss"].nunique() == 20
 
 
+@pytest.mark.slow
+def test_users_functions_see_a_variable_that_has_changed(compilations):
+    now = {"start": 0.5, "rows": np.zeros((500, 2), np.float32)}
+    recipe = jn.Recipe(
+        hidden=(), epochs=0, initializer=lambda _, shape, dtype: np.full(shape, now["start"], dtype)
+    )
+    record = {"output": lambda net: jn.forward(net, now["rows"]).max()}
+
+    def weighted_sum():
+        return jax.scipy.special.logit(jn.sweep(recipe, XOR, 1, record=record).curves["output"])
+
+    assert weighted_sum() == 0
+    compilations.clear()
+    assert weighted_sum() == 0
+    assert not compilations
+    now["rows"] = np.eye(500, 2, -250, np.float32)
+    assert weighted_sum() == pytest.approx(0.5, abs=1e-5)
+    now["start"] = 2
+    assert weighted_sum() == pytest.approx(2, abs=1e-5)
+
+
 def test_where_the_calls_end_makes_no_difference(monkeypatch):
     whole = jn.sweep(SHORT, XOR, 20, record_at=range(61))
     monkeypatch.setattr(tile, "_CALL_SECONDS", 0)
