@@ -2,19 +2,25 @@
 
 import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeAlias
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 import jaxnet as jn
 from jaxnet.cli.outputs import check_outputs
-from jaxnet.cli.table_flags import TableFlags, read_options, with_table_flags
+from jaxnet.cli.table_flags import (
+    Group,
+    Ignore,
+    Keep,
+    TableFlags,
+    Task,
+    read_options,
+    with_table_flags,
+)
 
 if TYPE_CHECKING:
     from jaxnet.tabular.account import Blocks
     from jaxnet.tabular.fitting import Fit
-
-Columns: TypeAlias = list[str] | None
 
 
 @with_table_flags
@@ -24,10 +30,10 @@ def fit(
     target: Annotated[str, Option(help="The column to predict.")],
     out: Annotated[Path | None, Option(help="Save the model here, for predict.")] = None,
     report: Annotated[Path | None, Option(help="Write an HTML page here.")] = None,
-    task: Annotated[str | None, Option(help="Take the target as classes or numbers.")] = None,
-    ignore: Annotated[Columns, Option(help="A column to leave out. Repeat for more.")] = None,
-    keep: Annotated[Columns, Option(help="A column to use, though it looks useless.")] = None,
-    group: Annotated[str | None, Option(help="Rows alike in this column share a fold.")] = None,
+    task: Task = None,
+    ignore: Ignore = None,
+    keep: Keep = None,
+    group: Group = None,
     time: Annotated[str | None, Option(help="Train only on the past, by this column.")] = None,
     folds: Annotated[int, Option(help="Folds, and so members of the ensemble.")] = 10,
     steps: Annotated[int | None, Option(help="Updates a network; by default 2048 or more.")] = None,

@@ -9,24 +9,20 @@ from typer import Argument, Context, Exit, Option
 import jaxnet as jn
 from jaxnet.cli.outputs import check_outputs
 from jaxnet.cli.recipe_flags import OPTAX_OPTIMIZERS, parse
-from jaxnet.cli.table_flags import TableFlags, read_options, with_table_flags
+from jaxnet.cli.sweep_data import DATA_HELP, built_in, from_table
+from jaxnet.cli.table_flags import Group, Ignore, Keep, TableFlags, Task, with_table_flags
 
 if TYPE_CHECKING:
-    from jaxnet import Dataset, SweepResult
+    from jaxnet import SweepResult
 
 Texts = list[str] | None
 Floats = list[float] | None
-_LOSS_FOR = {"modular_addition": "cross_entropy", "sine": "mse"}
-_DATA_HELP = (
-    "A table's file (with --target), or xor, xnor, and, or, nand, nor, parity, spirals, circles, "
-    "modular_addition or sine. A size may follow: parity:4, spirals:400, modular_addition:13."
-)
 
 
 @with_table_flags
 def sweep(
     context: Context,
-    data: Annotated[str, Argument(help=_DATA_HELP)],
+    data: Annotated[str, Argument(help=DATA_HELP)],
     *,
     seeds: Annotated[int, Option(help="Runs of each setting.")] = 100,
     hidden: Annotated[Texts, Option(help="Widths: 8 (default), 16,16 or none.")] = None,
@@ -63,7 +59,10 @@ def sweep(
     checkpoint: Annotated[Path | None, Option(help="A folder to save and resume in.")] = None,
     device: Annotated[str | None, Option(help="cpu or gpu.")] = None,
     target: Annotated[str | None, Option(help="A table's column to predict.")] = None,
-    task: Annotated[str | None, Option(help="Take the target as classes or numbers.")] = None,
+    task: Task = None,
+    ignore: Ignore = None,
+    keep: Keep = None,
+    group: Group = None,
     table_flags: TableFlags,
 ) -> None:
     """Train every setting with many seeds. Repeat any flag from --hidden to --dtype for a grid.
@@ -88,17 +87,20 @@ def sweep(
 
     values = {name: [parse(name, v) for v in dict.fromkeys(given[name] or ())] for name in FIELDS}
     with jax.enable_x64("float64" in values["dtype"]):
+        roles = {name: given[name] for name in ("task", "ignore", "keep", "group") if given[name]}
+        its_folds: Any
         if target is None:
-            dataset, its_loss = _built_in(data, bool(table_flags or task))
+            dataset, its_loss, its_folds = *built_in(data, bool(table_flags or roles)), folds
         else:
-            dataset, its_loss = _from_table(data, target, task, table_flags)
+            dataset, its_loss, its_folds = from_table(data, target, roles, folds, table_flags)
         first = {name: listed[0] for name, listed in values.items() if listed}
         recipe = jn.Recipe(**{"loss": its_loss, **first})
         grid = {name: listed for name, listed in values.items() if len(listed) > 1}
-        names = ("folds", "keep_best", "keep_nets", "tolerance", "checkpoint")
-        options: dict[str, Any] = {name: given[name] for name in names}
+        options = {k: given[k] for k in ("keep_best", "keep_nets", "tolerance", "checkpoint")}
         try:
-            result = jn.sweep(recipe, dataset, seeds, grid, devices=device, **options)
+            result = jn.sweep(
+                recipe, dataset, seeds, grid, folds=its_folds, devices=device, **options
+            )
         except jn.SweepInterrupted as stopped:
             _keep_unfinished(stopped.result, csv, out, checkpoint)
             raise Exit(130) from None
@@ -107,30 +109,6 @@ def sweep(
             print(result, flush=True)
         finally:
             _write(result, csv, out, report)
-
-
-def _built_in(data: str, has_table_flags: bool) -> tuple["Dataset", str]:
-    name, _, size = data.replace("-", "_").partition(":")
-    known = jn.datasets.BUILT_IN
-    if has_table_flags or (name not in known and Path(data).exists()):
-        raise ValueError("a table needs --target COLUMN, the column to predict")
-    if name not in known:
-        raise ValueError(f"{data!r} is not a file or a dataset; choose from {', '.join(known)}")
-    if size and (name in jn.datasets.GATES or not size.isdecimal()):
-        raise ValueError(f"{name} can't have the size {size!r}")
-    return known[name](*([int(size)] if size else [])), _LOSS_FOR.get(name, "bce")
-
-
-def _from_table(path: str, target: str, task: Any, flags: TableFlags) -> tuple["Dataset", str]:
-    options = read_options(flags)
-    from jaxnet.tabular.dataset import table_dataset
-    from jaxnet.tabular.reading import read_table
-
-    table = read_table(path, options)
-    dataset, loss, notes = table_dataset(table.frame, target, task)
-    for note in (*table.notes, *notes):
-        print(note, file=sys.stderr)
-    return dataset, loss
 
 
 def _write(

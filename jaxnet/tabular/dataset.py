@@ -1,32 +1,80 @@
-"""A table as a `Dataset`, for a sweep."""
+"""A table as the data of a sweep, with nothing of a held-out row in what is learnt from."""
+
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+from jaxtyping import Float, Int
 from sklearn.preprocessing import StandardScaler
 
-from jaxnet.tabular.encoding import Encoder, check_size
-from jaxnet.tabular.problem import pose
+from jaxnet.network.checks import whole_number
+from jaxnet.population.folds import Fold
+from jaxnet.tabular.encoding import MOST_VALUES, Encoder, check_size
+from jaxnet.tabular.examples import Examples
+from jaxnet.tabular.folds import shuffled_folds
+from jaxnet.tabular.problem import Problem
 from jaxnet.tabular.reading.labels import quote
-from jaxnet.tabular.schema import Schema
+from jaxnet.tabular.schema import Cells, Schema
 from jaxnet.training.dataset import Dataset
 
+_MOST_VALUES_IN_ALL_FOLDS = 10 * MOST_VALUES
 
-def table_dataset(
-    frame: pd.DataFrame, target: str, task: str | None = None
-) -> tuple[Dataset, str, list[str]]:
-    """The encoded, standardized rows, the loss that suits them, and notes on what was decided."""
-    problem = pose(frame, target, task)
-    notes = [f"Left out column {quote(name)}: {why}." for name, why in problem.left_out.items()]
-    notes += problem.notes
+
+class SweepData(NamedTuple):
+    """With folds, `dataset` has a copy of the table for each, encoded by its training rows."""
+
+    dataset: Dataset
+    loss: str
+    folds: list[Fold] | None
+
+
+def sweep_data(problem: Problem, folds: int | None = None) -> SweepData:
+    """The inputs are standardized, as is a target of numbers."""
+    examples = _examples(problem)
+    count = examples.cells.rows
+    divisions = None if folds is None else _divide(examples, problem, folds)
+    training_rows = [fold.train for fold in divisions] if divisions else [np.arange(count)]
+    width = Encoder.fit(examples.cells).width
+    if not width:
+        raise ValueError(f"no column is left to predict {quote(str(problem.target.name))} from")
+    check_size(count, width)
+    if len(training_rows) * count * width > _MOST_VALUES_IN_ALL_FOLDS:
+        most = _MOST_VALUES_IN_ALL_FOLDS // (count * width)
+        raise ValueError(f"each fold holds a copy of the table, so this one can have {most:,}")
+
+    inputs = [_inputs(examples.cells, rows) for rows in training_rows]
+    widest = max(x.shape[1] for x in inputs)
+    x = np.concatenate([np.pad(x, ((0, 0), (0, widest - x.shape[1]))) for x in inputs])
+    y = np.concatenate([_targets(examples, rows) for rows in training_rows])
+    loss = {None: "mse", 2: "bce"}.get(examples.classes, "cross_entropy")
+    shifted = divisions and [
+        Fold(fold.train + copy * count, fold.test + copy * count)
+        for copy, fold in enumerate(divisions)
+    ]
+    return SweepData(Dataset(x, y), loss, shifted)
+
+
+def _examples(problem: Problem) -> Examples:
     cells = Schema.as_read(problem.features).cells(problem.features)
-    encoder = Encoder.fit(cells)
-    check_size(cells.rows, encoder.width)
-    if not encoder.width:
-        raise ValueError(f"no column is left to predict {quote(target)} from")
-    x = StandardScaler().fit_transform(encoder(cells, plain=True))
     if problem.task == "numbers":
-        y = problem.target.to_numpy(np.float64)
-        notes.append("The target is standardized, so guessing its mean has a loss of 1.")
-        return Dataset(x, (y - y.mean()) / y.std()), "mse", notes
+        return Examples(cells, problem.target.to_numpy(np.float64), np.ones(cells.rows), None)
     labels, y = np.unique(problem.target, return_inverse=True)
-    return Dataset(x, y), "bce" if len(labels) == 2 else "cross_entropy", notes
+    return Examples(cells, y, np.ones(cells.rows), len(labels))
+
+
+def _divide(examples: Examples, problem: Problem, count: int) -> list[Fold]:
+    """As `fit` does, but a sweep needs no rows to stop on."""
+    folds = shuffled_folds(examples, problem.groups, whole_number("folds", count, 2), seed=0)
+    if len(folds) < count:
+        what = "distinct rows" if problem.groups is None else "groups"
+        raise ValueError(f"{count} folds need at least as many {what}, and there are {len(folds)}")
+    return [Fold(np.union1d(fold.train, fold.stop), fold.score) for fold in folds]
+
+
+def _inputs(cells: Cells, train: Int[np.ndarray, " train"]) -> Float[np.ndarray, "rows inputs"]:
+    x = Encoder.fit(cells.take(train))(cells, plain=True)
+    return np.asarray(StandardScaler().fit(x[train]).transform(x)) if x.size else x
+
+
+def _targets(examples: Examples, train: Int[np.ndarray, " train"]) -> Float[np.ndarray, " rows"]:
+    y = examples.y
+    return y if examples.classes else (y - y[train].mean()) / (y[train].std() or 1.0)

@@ -13,6 +13,7 @@ from jaxnet.tabular.schema import Cells, Schema
 
 # A value is far outside when it overshoots the training range by this share of that range.
 _MARGIN = 0.5
+_NEW_GAP = "is empty, as it never was in training,"
 
 
 class Surprise(NamedTuple):
@@ -63,8 +64,7 @@ class Experience:
                 span = f"{show(self.low[index])} to {show(self.high[index])}"
                 complaint = f"is far outside the training range ({span})"
                 yield Surprise("far", name, np.flatnonzero(far[:, index]), complaint)
-            complaint = "is empty, as it never was in training,"
-            yield Surprise("gap", name, np.flatnonzero(gaps[:, index]), complaint)
+            yield Surprise("gap", name, np.flatnonzero(gaps[:, index]), _NEW_GAP)
 
     def _among_labels(self, cells: Cells, schema: Schema) -> Iterator[Surprise]:
         columns = zip(schema.label_columns, cells.labels.T, self.labels, strict=True)
@@ -76,8 +76,7 @@ class Experience:
                     f"has a category unseen in training ({quote(pd.unique(labels[unseen]))})"
                 )
                 yield Surprise("unseen", name, unseen, complaint)
-                complaint = "is empty, as it never was in training,"
-                yield Surprise("gap", name, np.flatnonzero(new & (labels == "")), complaint)
+                yield Surprise("gap", name, np.flatnonzero(new & (labels == "")), _NEW_GAP)
 
 
 def _as_date(seconds: float) -> str:

@@ -42,8 +42,8 @@ class TableModel:
         return np.concatenate(means)
 
     def interval(self, cells: Cells, coverage: float) -> Bounds:
-        if self.calibration is None:
-            raise ValueError("coverage is for a model of numbers, and this one predicts classes")
+        """For a model of numbers."""
+        assert self.calibration is not None
         each = [[member(part)[:, 0] for member in self.members] for part in _parts(cells)]
         return self.calibration.bounds(np.concatenate(each, axis=1), coverage)
 

@@ -64,6 +64,8 @@ def test_every_recipe_field_is_a_flag_and_help_needs_no_jax():
         ("sweep xor --csv same --out same", "overwrite"),
         ("sweep xor --checkpoint same --out same", "is a folder"),
         ("sweep table.csv", "--target"),
+        ("sweep xor --ignore x", "--target"),
+        ("sweep table.csv --target y --group x", "--folds"),
         ("sweep table.csv --target y --csv table.csv", "overwrite"),
         ("replay table.csv --seed 1", "not saved by jaxnet"),
         ("replay missing --seed 1", "no file"),
@@ -80,6 +82,19 @@ def test_a_mistake_is_one_line_and_status_2(run, tmp_path, line, message):
 def test_without_the_extra_a_table_says_what_to_install(run, monkeypatch):
     monkeypatch.setattr(table_flags, "_TABULAR_MODULES", ["not_installed"])
     assert "pip install '.[tabular]'" in run("sweep table.csv --target y")[2]
+
+
+@pytest.mark.slow
+def test_a_table_says_what_it_left_out_and_keeps_groups_whole(run, tmp_path):
+    rows = [f"{row},{row % 6},{row * 7 % 11},{row % 5},{row**2}" for row in range(30)]
+    (tmp_path / "table.csv").write_text("\n".join(["id,bed,size,late,y", *rows]))
+    flags = "--target y --ignore late --group bed --folds 6 --epochs 1 --seeds 1 --out r"
+    status, _, errors = run(f"sweep table.csv {flags}")
+    assert status == 0, errors
+    assert "Left out column 'id': an identifier.\n" in errors
+    result = jn.load("r")
+    assert result.data(0).x.shape == (25, 1)
+    assert [len(set(fold.test % 6)) for fold in result.plan.folds[0]] == [1] * 6
 
 
 @pytest.mark.slow

@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxnet.tabular.dataset import table_dataset
 from jaxnet.tabular.problem import pose
 
 ROWS = 40
@@ -84,16 +83,3 @@ def test_the_task(y, asked, task):
 def test_jobs_that_make_no_sense(columns, options, message):
     with pytest.raises(ValueError, match=message):
         pose(table(**columns), "y", **options)
-
-
-@pytest.mark.parametrize(
-    ("y", "loss"),
-    [(COUNTER % 2 + 5, "bce"), (COUNTER % 3, "cross_entropy"), (1e9 + COUNTER, "mse")],
-)
-def test_a_table_as_a_dataset(y, loss):
-    frame = table(y=np.where(COUNTER == 1, np.nan, y), id=COUNTER, zip=["01", "02"] * 20)
-    data, its_loss, notes = table_dataset(frame, "y")
-    assert (data.x.shape, its_loss) == ((39, 3), loss)
-    np.testing.assert_allclose(data.x.std(axis=0), 1)
-    assert abs(data.y).max() <= 2
-    assert notes[:2] == ["Left out column 'id': an identifier.", "Left out 1 of 40 rows: no 'y'."]

@@ -1,0 +1,57 @@
+import chex
+import numpy as np
+import pandas as pd
+import pytest
+
+from jaxnet.tabular import dataset
+from jaxnet.tabular.dataset import sweep_data
+from jaxnet.tabular.problem import pose
+
+ROWS = np.arange(40)
+
+
+def table(**columns):
+    random = np.random.default_rng(0)
+    usual = {"size": random.normal(size=40), "zip": ["01", "02"] * 20, "y": random.normal(size=40)}
+    return pd.DataFrame(usual | columns)
+
+
+@pytest.mark.parametrize(
+    ("y", "loss"), [(ROWS % 2 + 5, "bce"), (ROWS % 3, "cross_entropy"), (1e9 + ROWS, "mse")]
+)
+def test_a_whole_table_is_standardized(y, loss):
+    data, its_loss, folds = sweep_data(pose(table(y=np.where(ROWS == 1, np.nan, y), id=ROWS), "y"))
+    assert (data.x.shape, its_loss, folds) == ((39, 3), loss, None)
+    np.testing.assert_allclose(data.x.std(axis=0), 1)
+    assert abs(data.y).max() <= 2
+
+
+def test_held_out_rows_have_no_say_in_what_is_learnt_from():
+    frame = table()
+    before, _, folds = sweep_data(pose(frame, "y"), 4)
+    first, second, third = folds[0].test[:3]
+    frame.loc[first, ["size", "y"]] = 1e3
+    frame.loc[[second, third], ["size", "zip"]] = np.nan, "03"
+    after = sweep_data(pose(frame, "y"), 4).dataset.take(folds[0].train)
+    chex.assert_trees_all_equal(
+        (after.x[:, :3], after.y), (before.x[folds[0].train], before.y[folds[0].train])
+    )
+    assert not after.x[:, 3:].any()
+
+
+def test_each_row_is_held_out_once_and_with_its_copies():
+    _, _, folds = sweep_data(pose(pd.concat([table()] * 2, ignore_index=True), "y"), 2)
+    assert sorted(np.concatenate([fold.test % 80 for fold in folds])) == list(range(80))
+    for fold in folds:
+        assert len(fold.train) == 40
+        assert not set(fold.train % 40) & set(fold.test % 40)
+
+
+@pytest.mark.parametrize(
+    ("group", "folds", "message"),
+    [(None, 1, "at least 2"), ("bed", 5, "as many groups, and there are 4"), (None, 9, "have 6")],
+)
+def test_impossible_folds(group, folds, message, monkeypatch):
+    monkeypatch.setattr(dataset, "_MOST_VALUES_IN_ALL_FOLDS", 1000)
+    with pytest.raises(ValueError, match=message):
+        sweep_data(pose(table(bed=ROWS % 4), "y", group=group), folds)
