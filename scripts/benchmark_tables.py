@@ -1,7 +1,7 @@
 """The estimators' defaults beside scikit-learn's models, on the same splits of real tables.
 
     python scripts/benchmark_tables.py [FOLDER] [--splits 3] [--only NAME ...]
-    python scripts/benchmark_tables.py --generate 1000 10000 --splits 1
+    python scripts/benchmark_tables.py --generate 1000 10000 50000 --splits 1
 
 scikit-learn's own tables are always there. FOLDER adds those of `FILES` that it holds.
 """
