@@ -88,7 +88,8 @@ def test_a_checkpoint_of_format_1_is_resumed(tmp_path, monkeypatch):
     folder = shutil.copytree(FORMAT_1 / "checkpoint", tmp_path / "checkpoint")
     monkeypatch.delattr(Tile, "train")
     recipe = jn.Recipe(hidden=(2,), optimizer=optax.lion, epochs=10)
-    result = jn.sweep(recipe, XOR, 2, checkpoint=folder)
+    with pytest.warns(UserWarning, match="too old to be checked for .* your own functions"):
+        result = jn.sweep(recipe, XOR, 2, checkpoint=folder)
     assert result.runs["loss"].tolist() == pytest.approx([0.5861065, 0.6941694])
     with pytest.raises(ValueError, match="recipe or grid"):
         jn.sweep(recipe.replace(optimizer=optax.adam), XOR, 2, checkpoint=folder)

@@ -1,18 +1,22 @@
 """What users' own functions compute now, whatever their names.
 
 A function can be edited, or read a variable that has changed since. Programs and checkpoints are
-therefore matched by this digest. It covers none of jaxnet's code, so it outlasts an upgrade.
+therefore matched by a digest of its traced form. The kernel is left out, and so is free to change.
 """
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+import numpy as np
+from jax.extend.core import Literal
+from jaxtyping import PRNGKeyArray
 
 from jaxnet.network.flat import Architecture
 from jaxnet.network.losses import Loss
+from jaxnet.network.mlp import MLP
 from jaxnet.population.grid import is_code
 from jaxnet.population.plan import Metric
 from jaxnet.storage.archive import digest
@@ -21,33 +25,76 @@ from jaxnet.training.recipe import Recipe
 
 
 def behaviour_of(recipe: Recipe, architecture: Architecture, record: Mapping[str, Metric]) -> str:
-    """A digest of the functions as the compiler sees them; empty if there are none."""
-    own = [each for each in architecture.activations if not each.is_built_in]
-    if not (record or own or any(map(is_code, vars(recipe).values()))):
-        return ""
+    """Empty if there are no such functions."""
+    parts = []
+    own = [value for value in vars(recipe).values() if is_code(value)]
+    if own or not all(activation.is_built_in for activation in architecture.activations):
+        now = _digest(functools.partial(_call_each, recipe), architecture, recipe.dtype)
+        seen = _last_seen(tuple(own), architecture, recipe.dtype)
+        if seen and seen != [now]:
+            # Or `forward` and `train` would look at this sweep's runs through the old functions.
+            jax.clear_caches()
+        seen[:] = [now]
+        parts.append(now)
+    if record:
+        parts.append(
+            _digest(lambda net, _: [f(net) for f in record.values()], architecture, recipe.dtype)
+        )
+    return "".join(parts)
 
-    def call_each(flat: Float[Array, " parameters"], key: PRNGKeyArray) -> list[Array]:
-        net, number = architecture.unflatten(flat), flat[0]
-        results: list[Any] = [metric(net) for metric in record.values()]
-        for layer in net.layers:
-            if layer.activation in own:
-                results += layer.activation.fn(layer.bias), layer.activation.derivative(layer.bias)
-            if callable(recipe.initializer):
-                inputs, outputs = layer.weights.shape
-                results.append(recipe.initializer(key, (inputs, outputs), flat.dtype))
-        if isinstance(recipe.loss, Loss):
-            z, y = net.layers[-1].bias, net.layers[-1].weights[0]
-            results += recipe.loss.value(z, y), recipe.loss.gradient(z, y)
-        if callable(recipe.schedule):
-            results.append(recipe.schedule(number))
-        if callable(recipe.optimizer):
-            optimizer = optimizer_of(recipe.replace(learning_rate=1.0), number)
-            gradients = jax.tree.map(jnp.negative, net)
-            results.append(optimizer.update(gradients, optimizer.init(net), net))
-        return jax.tree.leaves(results)
 
-    flat = jax.ShapeDtypeStruct((architecture.parameters,), recipe.dtype)
+@functools.lru_cache(maxsize=128)
+def _last_seen(*functions: Hashable) -> list[str]:
+    """A place to keep the latest digest of these functions."""
+    return []
+
+
+def _call_each(recipe: Recipe, net: MLP, key: PRNGKeyArray) -> list[Any]:
+    z, y = net.layers[-1].bias, net.layers[-1].weights[0]
+    results: list[Any] = []
+    for layer in net.layers:
+        if not layer.activation.is_built_in:
+            results += layer.activation.fn(layer.bias), layer.activation.derivative(layer.bias)
+        if callable(recipe.initializer):
+            inputs, outputs = layer.weights.shape
+            results.append(recipe.initializer(key, (inputs, outputs), net.dtype))
+    if isinstance(recipe.loss, Loss):
+        results += recipe.loss.value(z, y), recipe.loss.gradient(z, y)
+    if callable(recipe.schedule):
+        results.append(recipe.schedule(z[0]))
+    if callable(recipe.optimizer):
+        optimizer = optimizer_of(recipe.replace(learning_rate=1.0), z[0])
+        results.append(optimizer.update(jax.tree.map(jnp.negative, net), optimizer.init(net), net))
+    return results
+
+
+def _digest(
+    function: Callable[[MLP, PRNGKeyArray], Any], architecture: Architecture, dtype: str
+) -> str:
+    def call(flat: jax.Array, key: PRNGKeyArray) -> list[Any]:
+        return jax.tree.leaves(function(architecture.unflatten(flat), key))
+
+    flat = jax.ShapeDtypeStruct((architecture.parameters,), dtype)
     with jax.numpy_rank_promotion("allow"):
-        traced = jax.jit(call_each).trace(flat, jax.eval_shape(jax.random.key, 0))
+        traced = jax.jit(call).trace(flat, jax.eval_shape(jax.random.key, 0))
     # For one platform, so that every machine gets the same digest.
-    return digest(traced.lower(lowering_platforms=("cpu",)).as_text(), {})
+    text = traced.lower(lowering_platforms=("cpu",)).as_text()
+    return digest(text, {str(i): _on_host(c) for i, c in enumerate(_constants(traced.jaxpr))})
+
+
+def _constants(jaxpr: Any) -> Iterator[Any]:
+    """At any depth. From JAX 0.12 on, a program's text leaves out the large ones."""
+    yield from getattr(jaxpr, "consts", ())
+    jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
+    used = [*jaxpr.outvars, *(value for equation in jaxpr.eqns for value in equation.invars)]
+    yield from (value.val for value in used if isinstance(value, Literal))
+    for equation in jaxpr.eqns:
+        for parameter in equation.params.values():
+            for inner in parameter if isinstance(parameter, tuple | list) else [parameter]:
+                if hasattr(inner, "eqns"):
+                    yield from _constants(inner)
+
+
+def _on_host(constant: Any) -> np.ndarray:
+    is_key = jnp.issubdtype(jax.typeof(constant).dtype, jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(constant) if is_key else constant)

@@ -91,7 +91,9 @@ class Checkpoint:
         except (DamagedFileError, FileNotFoundError):
             return {}
         for part, digest in self.fingerprint.items():
-            if fingerprint.get(part, digest) != digest:
+            if part not in fingerprint:
+                warnings.warn(f"{self.folder} is too old to be checked for {part}", stacklevel=5)
+            elif fingerprint[part] != digest:
                 raise ValueError(
                     f"the checkpoint in {self.folder} is from a sweep that differs in {part}: "
                     "repeat that sweep's call, or choose another folder"

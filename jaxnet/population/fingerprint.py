@@ -28,5 +28,6 @@ def fingerprint(plan: Plan, jobs: list[Job]) -> dict[str, str]:
     digests["JAX's random settings"] = digest(
         str([jax.config.values[n] for n in RANDOM_SETTINGS]), {}
     )
-    behaviour = "".join(job.kernel.behaviour for job in jobs)
-    return digests | {"the code or variables of your own functions": digest(behaviour, {})}
+    if behaviour := "".join(job.kernel.behaviour for job in jobs):
+        digests["the code or variables of your own functions"] = digest(behaviour, {})
+    return digests

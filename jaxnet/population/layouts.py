@@ -87,7 +87,7 @@ class RowsLast(UnitsLast):
         return hold(matmul(delta, inputs.T).T)
 
     def sum_rows(self, signals: Signals) -> Parameters:
-        return jnp.sum(signals, axis=self.row_axis)
+        return signals.sum(axis=1)
 
     def each_row(self, function: Function, broadcasts: bool) -> Function:
         return function if broadcasts else jax.vmap(function, in_axes=-1, out_axes=-1)

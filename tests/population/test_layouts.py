@@ -33,7 +33,7 @@ def layout(request, monkeypatch):
 
 
 def test_whole_batches_of_shared_rows_equal_vmap_of_train(layout):
-    recipe, data = jn.Recipe(hidden=(17, 3), epochs=15), blobs(75, inputs=6)
+    recipe, data = jn.Recipe(hidden=(17, 3, 17), epochs=15), blobs(75, inputs=6)
     result = jn.sweep(recipe, data, 6, record_at=range(15))
     runs = jax.vmap(lambda seed: jn.train(recipe, data, jax.random.key(seed)))(np.arange(6))
     assert_close((result.net(range(6)), result.curves["loss"]), tuple(runs), 1e-4)
