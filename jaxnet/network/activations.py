@@ -5,6 +5,7 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any, SupportsIndex
 
 import jax
 import jax.numpy as jnp
@@ -38,6 +39,15 @@ class Activation:
 
     def __repr__(self) -> str:
         return f"Activation({self.name!r})"
+
+    def __deepcopy__(self, memo: object) -> "Activation":
+        return self
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        # Built-in ones are told by identity, which a pickle of a network must keep.
+        if self.is_built_in:
+            return get_activation, (self.name,)
+        return super().__reduce_ex__(protocol)
 
     @property
     def is_built_in(self) -> bool:

@@ -1,8 +1,11 @@
+import copy
+import pickle
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import KEY, XOR, random_net
+from helpers import KEY, SINE, XOR, random_net
 
 import jaxnet as jn
 
@@ -84,3 +87,13 @@ def test_a_traced_class_index_out_of_range_poisons_the_loss():
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("duplicate", "activation"),
+    [(copy.deepcopy, SINE), (lambda net: pickle.loads(pickle.dumps(net)), "tanh")],
+)
+def test_a_copy_is_the_same_network(duplicate, activation):
+    net = random_net((2, 3, 3), activation, "softmax", dtype=np.float32)
+    assert jax.tree.structure(duplicate(net)) == jax.tree.structure(net)
+    assert jn.predict(duplicate(net), XOR.x).tolist() == jn.predict(net, XOR.x).tolist()
