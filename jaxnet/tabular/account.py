@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from jaxnet.tabular.assessment import assess
+from jaxnet.tabular.copies import find_copies
 from jaxnet.tabular.encoding import MOST_CATEGORIES
 from jaxnet.tabular.fitting import Fit
-from jaxnet.tabular.folds import find_copies
 from jaxnet.tabular.problem import Problem
 from jaxnet.tabular.reading import Table
 from jaxnet.tabular.reading.labels import quote

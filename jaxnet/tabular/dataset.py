@@ -10,7 +10,7 @@ from jaxnet.network.checks import whole_number
 from jaxnet.population.folds import Fold
 from jaxnet.tabular.encoding import MOST_VALUES, Encoder, check_size
 from jaxnet.tabular.examples import Examples
-from jaxnet.tabular.folds import shuffled_folds
+from jaxnet.tabular.folds import deal
 from jaxnet.tabular.problem import Problem
 from jaxnet.tabular.reading.labels import quote
 from jaxnet.tabular.schema import Cells, Schema
@@ -62,12 +62,8 @@ def _examples(problem: Problem) -> Examples:
 
 
 def _divide(examples: Examples, problem: Problem, count: int) -> list[Fold]:
-    """As `fit` does, but a sweep needs no rows to stop on."""
-    folds = shuffled_folds(examples, problem.groups, whole_number("folds", count, 2), seed=0)
-    if len(folds) < count:
-        what = "distinct rows" if problem.groups is None else "groups"
-        raise ValueError(f"{count} folds need at least as many {what}, and there are {len(folds)}")
-    return [Fold(np.union1d(fold.train, fold.stop), fold.score) for fold in folds]
+    part = deal(examples, problem.groups, whole_number("folds", count, 2), seed=0, fewest=count)
+    return [Fold(np.flatnonzero(part != k), np.flatnonzero(part == k)) for k in range(count)]
 
 
 def _inputs(cells: Cells, train: Int[np.ndarray, " train"]) -> Float[np.ndarray, "rows inputs"]:

@@ -3,9 +3,11 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Shaped
+from jaxtyping import Float, Int, Shaped
 
 from jaxnet.tabular.schema import Cells
+
+Rows = Int[np.ndarray, " rows"]
 
 
 class Examples(NamedTuple):

@@ -5,18 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 
-from jaxnet.tabular.examples import Examples
-
-Rows = Int[np.ndarray, " rows"]
+from jaxnet.tabular.copies import find_copies
+from jaxnet.tabular.examples import Examples, Rows
 
 FEWEST_FOLDS = 3
-# A row is repeated by chance if independent columns would give it at least this often.
-_CHANCE = 0.05
 
 
 class Fold(NamedTuple):
@@ -28,12 +24,23 @@ class Fold(NamedTuple):
 
 
 def shuffled_folds(examples: Examples, groups: Any, count: int, seed: int) -> list[Fold]:
-    """Stratified by class. A group, or a row with its copies, stays in one piece."""
+    """As many as `count`, if there are enough rows or groups."""
+    part = deal(examples, groups, count, seed, fewest=FEWEST_FOLDS)
+    count, folds = part.max() + 1, []
+    for index in range(count):
+        # A rare class lies in neighbouring parts, so a distant part leaves it some training rows.
+        score, stop = part == index, part == (index + count // 2) % count
+        folds.append(Fold(*map(np.flatnonzero, (~score & ~stop, stop, score))))
+    return folds
+
+
+def deal(examples: Examples, groups: Any, count: int, seed: int, fewest: int) -> Rows:
+    """Each row's part, stratified by class. A group, or a row with its copies, stays whole."""
     units = find_copies(examples)
     if groups is not None:
         units = _join(units, _codes("groups", groups))
     _, firsts = np.unique(units, return_index=True)
-    _check_enough(len(firsts), "distinct rows" if groups is None else "groups", FEWEST_FOLDS)
+    _check_enough(len(firsts), "distinct rows" if groups is None else "groups", fewest)
     count, strata = min(count, len(firsts)), examples.y[firsts]
     stratify = examples.classes and np.bincount(strata).max() >= count
     splitter = (StratifiedKFold if stratify else KFold)(count, shuffle=True, random_state=seed)
@@ -42,12 +49,7 @@ def shuffled_folds(examples: Examples, groups: Any, count: int, seed: int) -> li
         warnings.filterwarnings("ignore", "The least populated class|The number of unique classes")
         for index, (_, held_out) in enumerate(splitter.split(firsts, strata)):
             part[held_out] = index
-    folds = []
-    for index in range(count):
-        # A rare class lies in neighbouring parts, so a distant part leaves it some training rows.
-        score, stop = part[units] == index, part[units] == (index + count // 2) % count
-        folds.append(Fold(*map(np.flatnonzero, (~score & ~stop, stop, score))))
-    return folds
+    return np.asarray(part[units])
 
 
 def forward_folds(examples: Examples, times: Any, count: int) -> list[Fold]:
@@ -70,25 +72,6 @@ def forward_folds(examples: Examples, times: Any, count: int) -> list[Fold]:
     return folds
 
 
-def find_copies(examples: Examples) -> Rows:
-    """For each row, a number that it shares with its copies.
-
-    A table of a few yes/no columns repeats itself by chance, as new rows will. Those aren't copies:
-    holding them out together would hide whole combinations from the members.
-    """
-    # No member sees a label that appears once, such as an identifier, so it sets no row apart.
-    labels = (c.where(c.duplicated(keep=False)) for c in map(pd.Series, examples.cells.labels.T))
-    columns = (*examples.cells.numbers.T, *labels, examples.y)
-    rows = len(examples.y)
-    pattern, log_expected = np.zeros(rows, np.int64), np.full(rows, np.log(rows))
-    for column in columns:
-        codes, _ = pd.factorize(column, use_na_sentinel=False)
-        pattern, _ = pd.factorize(pattern * rows + codes)
-        log_expected += np.log(np.bincount(codes)[codes] / rows)
-    by_chance = (log_expected > np.log(_CHANCE)) | (pattern.max() < 10)
-    return pd.factorize(np.where(by_chance, -1 - np.arange(rows), pattern))[0]
-
-
 def _join(first: Rows, second: Rows) -> Rows:
     """Rows that share a number in either labelling end up sharing one."""
     rows = len(first)
@@ -106,6 +89,4 @@ def _codes(name: str, values: Any) -> Rows:
 
 def _check_enough(count: int, what: str, least: int) -> None:
     if count < least:
-        raise ValueError(
-            f"training, stopping and scoring need at least {least} {what}, and there are {count}"
-        )
+        raise ValueError(f"the folds need at least {least} {what}, and there are {count}")

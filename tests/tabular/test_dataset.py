@@ -49,7 +49,11 @@ def test_each_row_is_held_out_once_and_with_its_copies():
 
 @pytest.mark.parametrize(
     ("group", "folds", "message"),
-    [(None, 1, "at least 2"), ("bed", 5, "as many groups, and there are 4"), (None, 9, "have 6")],
+    [
+        (None, 1, "at least 2"),
+        ("bed", 5, "at least 5 groups, and there are 4"),
+        (None, 9, "have 6"),
+    ],
 )
 def test_impossible_folds(group, folds, message, monkeypatch):
     monkeypatch.setattr(dataset, "_MOST_VALUES_IN_ALL_FOLDS", 1000)

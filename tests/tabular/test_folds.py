@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from jaxnet.tabular.copies import find_copies
 from jaxnet.tabular.examples import Examples
-from jaxnet.tabular.folds import find_copies, forward_folds, shuffled_folds
+from jaxnet.tabular.folds import forward_folds, shuffled_folds
 from jaxnet.tabular.schema import Schema
 
 
@@ -62,6 +63,17 @@ def test_an_identifier_does_not_hide_a_copy():
 def test_rows_that_repeat_by_chance_are_not_copies():
     bits = np.random.default_rng(0).integers(0, 2, (400, 5))
     assert len(set(find_copies(examples(bits, bits.sum(axis=1) % 2, 2)))) == 400
+
+
+@pytest.mark.parametrize(("columns", "pasted"), [(5, 300), (5, 100), (4, 300), (4, 150)])
+def test_a_survey_pasted_twice_has_copies_though_rows_could_repeat_by_chance(columns, pasted):
+    random = np.random.default_rng(0)
+    x, y = random.integers(0, 5, (300, columns)), random.integers(0, 2, 300)
+    for target in (y, x[:, 0] % 2):
+        assert len(set(find_copies(examples(x[:, :4], target, 2)))) == 300
+    rows = [*range(300), *range(pasted)]
+    units = find_copies(examples(x[rows], y[rows], 2))
+    assert list(units[300:]) == list(units[:pasted])
 
 
 def test_groups_stay_together_and_a_copy_joins_two():
