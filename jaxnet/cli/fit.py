@@ -73,7 +73,10 @@ def fit(
         times=problem.times,
     )
     if out:
-        jn.save(out, dataclasses.replace(fitted.model, date_order=table.date_order))
+        model = dataclasses.replace(
+            fitted.model, date_order=table.date_order, decimal=table.decimal
+        )
+        jn.save(out, model)
     scores = _show(account.how_good(fitted, problem))
     columns = _show(account.what_matters(fitted))
     if report:

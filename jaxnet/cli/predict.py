@@ -42,7 +42,7 @@ def predict(
     if not isinstance(fitted, TableModel):
         raise ValueError(f"{model} holds no table model; jaxnet fit --out saves one")
     options = dataclasses.replace(options, date_order=options.date_order or fitted.date_order)
-    table = read_table(file, options, kinds=fitted.schema.kinds)
+    table = read_table(file, options, kinds=fitted.schema.kinds, usual_decimal=fitted.decimal)
     cells = fitted.schema.cells(table.frame)
     answers = fitted.answers(cells, threshold, coverage)
     for note in table.notes:

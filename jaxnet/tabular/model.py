@@ -34,7 +34,9 @@ class TableModel:
     importances: Float[np.ndarray, " columns"]
     # Without names of their own, columns are called 1, 2... as in a file with no header.
     has_names: bool = True
+    # How the training file was written, for later files that don't show it.
     date_order: DateOrder | None = None
+    decimal: str | None = None
 
     def outputs(self, cells: Cells) -> Float[np.ndarray, "rows outputs"]:
         """Probabilities of the classes, or one column of numbers."""

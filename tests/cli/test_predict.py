@@ -28,7 +28,8 @@ TARGETS = {
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     for name, target in TARGETS.items():
-        TABLE.assign(y=target).to_csv(folder / "table.csv", index=False)
+        style = {"sep": "\t", "decimal": ","} if name == "grades" else {}
+        TABLE.assign(y=target).to_csv(folder / "table.csv", index=False, **style)
         flags = ["--target", "y", "--out", str(folder / name), "--folds", "4", "--steps", "256"]
         assert main(["fit", str(folder / "table.csv"), *flags]) == 0
     jn.save(folder / "network", jn.init(jax.random.key(0), (1, 1)))
@@ -69,6 +70,16 @@ def test_numbers_come_with_intervals_in_the_order_of_the_rows(predict):
 def test_one_row_is_read_as_the_training_file_was(predict, text):
     clean = predict("numbers", "size,zone,day\n2.5,01,2024-01-02\n")
     assert predict("numbers", text).out == clean.out
+
+
+def test_a_doubtful_number_has_the_decimal_mark_of_the_training_file(predict):
+    def row(size, separator):
+        return f"size,zone,day\n{size},01,2024-01-02\n".replace(",", separator)
+
+    assert predict("grades", row("1.200", "\t")) == predict("grades", row("1200", ","))
+    assert predict("numbers", row("1.200", ";")) == predict("numbers", row("1.2", ","))
+    assert predict("grades", row("1.2", "\t")) == predict("grades", row("1.2", ","))
+    assert "--decimal" in predict("grades", row("1.200", ","), status=2).err
 
 
 def test_whole_number_labels_and_the_threshold(predict):

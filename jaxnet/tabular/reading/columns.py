@@ -1,6 +1,7 @@
 """From columns of cells to numbers, dates and text."""
 
 from collections.abc import Mapping
+from typing import TypeVar
 
 import pandas as pd
 
@@ -8,6 +9,8 @@ from jaxnet.tabular.reading.dates import DATE, parse_dates, settle_order
 from jaxnet.tabular.reading.labels import flag, quote, tidy, usual_spellings
 from jaxnet.tabular.reading.numbers import Numerals, settle_decimal
 from jaxnet.tabular.reading.options import DateOrder, Kind, ReadOptions
+
+Convention = TypeVar("Convention")
 
 # "Na" is sodium and "Nan" is a name, so letter case counts here.
 _MISSING = {"", "?", "NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>", "\\N"}
@@ -46,12 +49,27 @@ class Column:
 class ColumnTyper:
     """Types the columns of one file, which share their conventions, and notes what it decides."""
 
-    def __init__(self, options: ReadOptions, separator: str | None, notes: list[str]) -> None:
+    def __init__(
+        self,
+        options: ReadOptions,
+        separator: str | None,
+        usual_decimal: str | None,
+        notes: list[str],
+    ) -> None:
         self.options = options
         self.separator = separator
         self.notes = notes
-        self.date_order: DateOrder | None = options.date_order
+        self._usual_decimal = usual_decimal
         self._decimals: set[str] = set()
+        self._date_orders: set[DateOrder] = set()
+
+    @property
+    def decimal(self) -> str | None:
+        return self.options.decimal or _only(self._decimals)
+
+    @property
+    def date_order(self) -> DateOrder | None:
+        return self.options.date_order or _only(self._date_orders)
 
     def convert(self, cells: pd.DataFrame, kinds: Mapping[str, Kind]) -> pd.DataFrame:
         columns = [Column(cells[name]) for name in cells]
@@ -78,9 +96,7 @@ class ColumnTyper:
 
     def _numbers(self, column: Column, may_be_text: bool) -> pd.Series:
         numerals = column.numerals
-        decimal = self.options.decimal or settle_decimal(
-            numerals, self._decimals, points_are_decimal=self.separator != ";"
-        )
+        decimal = self.options.decimal or self._settle_decimal(numerals)
         values = numerals.values(decimal)
         other = "," if decimal == "." else "."
         misfits = numerals.fits[other] & ~numerals.fits[decimal]
@@ -91,9 +107,17 @@ class ColumnTyper:
             self.notes.append(f"Column {quote(column.name)} is read as numbers, in {how}.")
         return values
 
+    def _settle_decimal(self, numerals: Numerals) -> str:
+        usual = self._usual_decimal if self.separator else None
+        if usual == self.separator == ",":
+            # Typed by hand, or saved in the usual way? Either is likely.
+            return settle_decimal(numerals, self._decimals, points_are_decimal=False)
+        marks = self._decimals or ({usual} if usual else set())
+        return settle_decimal(numerals, marks, points_are_decimal=self.separator != ";")
+
     def _dates(self, column: Column, may_be_text: bool) -> pd.Series:
         order = self.options.date_order or settle_order(column.entries)
-        self.date_order = self.date_order or order
+        self._date_orders |= {order} if order else set()
         dates = parse_dates(column.entries, order)
         under = f" under {flag('date-order', order)}" if order else ""
         _refuse(column, dates.isna(), f"is not a date{under}", may_be_text)
@@ -120,6 +144,11 @@ class ColumnTyper:
         else:
             why = f"{quote(entries[~valid].iloc[0])} on line {valid.idxmin()} is not a plain number"
         self.notes.append(f"Column {quote(column.name)} is read as text: {why}.")
+
+
+def _only(found: set[Convention]) -> Convention | None:
+    """What the columns show, unless they disagree."""
+    return next(iter(found)) if len(found) == 1 else None
 
 
 def _refuse(column: Column, odd: pd.Series, complaint: str, may_be_text: bool) -> None:

@@ -24,7 +24,9 @@ class Table:
     frame: pd.DataFrame
     lines: tuple[int, ...]
     notes: tuple[str, ...]
-    date_order: DateOrder | None  # as given, or as the dates showed; one later row can't show it
+    # As given, or as the cells showed. One row of a later file may not show them.
+    date_order: DateOrder | None
+    decimal: str | None
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -33,21 +35,28 @@ class Table:
 
 
 def read_table(
-    path: str | Path, options: ReadOptions = _NO_OPTIONS, *, kinds: Mapping[str, Kind] | None = None
+    path: str | Path,
+    options: ReadOptions = _NO_OPTIONS,
+    *,
+    kinds: Mapping[str, Kind] | None = None,
+    usual_decimal: str | None = None,
 ) -> Table:
     """Read delimited text, a workbook or Parquet, or raise a ValueError that says what to change.
 
     With `kinds`, the columns it names get those kinds and spellings, and all others stay text.
     A file with no header and as many columns as `kinds` takes their names, in order.
+    `usual_decimal` settles numbers like 1.234 in a text file that shows no mark of its own.
     """
     path = Path(path)
     try:
-        return _read(path, options, kinds or {})
+        return _read(path, options, kinds or {}, usual_decimal)
     except ValueError as error:
         raise ValueError(f"{path.name}: {error}") from error
 
 
-def _read(path: Path, options: ReadOptions, kinds: Mapping[str, Kind]) -> Table:
+def _read(
+    path: Path, options: ReadOptions, kinds: Mapping[str, Kind], usual_decimal: str | None
+) -> Table:
     check_limit("bytes", path.stat().st_size)
     with path.open("rb") as file:
         data = file.read(LIMITS["bytes"] + 1)  # a pipe has no size beforehand
@@ -66,9 +75,10 @@ def _read(path: Path, options: ReadOptions, kinds: Mapping[str, Kind]) -> Table:
         raise ValueError("no rows below the header; pass --no-header if that line is data")
 
     cells = cells.rename(columns=_respellings(list(cells.columns), kinds))
-    typer = ColumnTyper(options, separator, notes)
+    typer = ColumnTyper(options, separator, usual_decimal, notes)
     frame = typer.convert(cells, _given_kinds(list(cells.columns), options, kinds))
-    return Table(frame.reset_index(drop=True), tuple(cells.index), tuple(notes), typer.date_order)
+    frame, lines = frame.reset_index(drop=True), tuple(cells.index)
+    return Table(frame, lines, tuple(notes), typer.date_order, typer.decimal)
 
 
 def _respellings(names: list[str], kinds: Mapping[str, Kind]) -> dict[str, str]:

@@ -113,3 +113,7 @@ def test_find_column():
         find_column(columns, "Ab")
     with pytest.raises(ValueError, match="no column 'mass'; the columns are 'Body Mass', 'ab'"):
         find_column(columns, "mass")
+
+
+def test_columns_that_disagree_leave_no_date_order_for_later_files(read):
+    assert read("sent,paid\n31/01/2024,01/31/2024\n").date_order is None
