@@ -18,6 +18,7 @@ REMEDIES = {
     "symmetric": "Start from random weights: units that start alike stay alike.",
     "dead_units": "Use leaky_relu or tanh, or more units; lower learning_rate if it is high.",
     "saturated": "Lower learning_rate or init_scale, or rescale the inputs; for classes, use bce.",
+    "overfitting": "Train for fewer epochs, or use keep_best, weight_decay or fewer units.",
     "still_learning": "Train for more epochs, or raise learning_rate.",
     "stuck": "Try more units or other seeds, before more epochs.",
 }
@@ -31,6 +32,7 @@ _EVIDENCE = {
         "{saturated_share:.0%} of a layer's activations and {pinned_outputs:.0%} of the wrong "
         "outputs are pinned at a limit."
     ),
+    "overfitting": "The held-out loss rose {held_out_rise:.0%} from its best, as the loss fell.",
     "still_learning": (
         "The loss is {loss:.3g}. Its drop in the last half: {recent_drop:.2%}. Slow runs of this "
         "setting that went on to solve: {late_solvers:.0%}."
@@ -40,7 +42,14 @@ _EVIDENCE = {
 }
 _FEWEST_PEERS = 10
 _NO_TOLERANCE = "Give the sweep a tolerance, to say whether that counts as solved."
-_NUMBERS = ("guessing_loss", "linear_share", "late_solvers", "recent_drop", *Findings._fields)
+_NUMBERS = (
+    "guessing_loss",
+    "linear_share",
+    "late_solvers",
+    "recent_drop",
+    "held_out_rise",
+    *Findings._fields,
+)
 
 
 def diagnose(result: SweepResult, rows: int | Sequence[int] | None = None) -> pd.DataFrame:
@@ -85,6 +94,7 @@ def _examine(result: SweepResult, rows: Int[np.ndarray, " runs"]) -> Float[np.nd
         [
             np.tile(shared, (len(rows), 1)),
             _recent_drop(result, rows),
+            _held_out_rise(result, rows),
             inspect(result, rows, examples),
         ]
     )
@@ -92,6 +102,8 @@ def _examine(result: SweepResult, rows: Int[np.ndarray, " runs"]) -> Float[np.nd
 
 def _late_solvers(result: SweepResult, row: int) -> float:
     """Of the setting's runs that were unsolved a quarter of the way in, the share solved since."""
+    if pd.isna(result.runs["solved"].iloc[row]):
+        return np.nan
     first, last = np.searchsorted(result.lines, result.lines[row] + np.arange(2))
     solved_at = result.runs["solved_at"].to_numpy()[first:last]
     waiting = solved_at[~(solved_at <= result.recipe(row).epochs / 4)]
@@ -112,6 +124,19 @@ def _recent_drop(result: SweepResult, rows: Int[np.ndarray, " runs"]) -> Float[n
     return np.asarray((then - now) / np.maximum(abs(then), 1e-30))
 
 
+def _held_out_rise(
+    result: SweepResult, rows: Int[np.ndarray, " runs"]
+) -> Float[np.ndarray, " runs"]:
+    """By what share the held-out loss rose from its least; NaN unless the loss fell meanwhile."""
+    recorded = ~np.isnan(result.curves["loss"][rows]).all(axis=0)
+    if not (result.plan.holds_out and recorded.any()):
+        return np.full(len(rows), np.nan)
+    loss, held_out = (result.curves[name][rows][:, recorded] for name in ("loss", "test_loss"))
+    best = np.arange(len(rows)), held_out.argmin(axis=1)
+    rise = held_out[:, -1] / np.maximum(held_out[best], 1e-30) - 1
+    return np.where(loss[:, -1] < loss[best], rise, np.nan)
+
+
 def _causes(facts: pd.DataFrame, solved: np.ndarray) -> list[Any]:
     """The first cause that fits. A comparison with a missing number doesn't fit."""
     f = {name: facts[name].to_numpy(float) for name in (*_NUMBERS, "loss", "grad_norm")}
@@ -129,6 +154,7 @@ def _causes(facts: pd.DataFrame, solved: np.ndarray) -> list[Any]:
         ("symmetric", f["symmetric"] == 1),
         ("dead_units", f["live_units"] <= 1),
         ("saturated", (f["saturated_share"] >= 0.8) | (f["pinned_outputs"] > 0.5) & ~gaining),
+        ("overfitting", f["held_out_rise"] > 0.2),
         ("still_learning", gaining | leaving_plateau | like_late_solvers),
         ("underpowered", (f["linear_share"] >= 0) & (f["loss"] > 0.95 * f["guessing_loss"])),
         ("dead_units", f["dead_share"] >= 1 / 3),

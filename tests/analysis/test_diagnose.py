@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from helpers import CLASSIC, XOR
 
@@ -66,3 +67,14 @@ def test_a_good_fit_with_no_tolerance_is_not_called_stuck():
     assert "stuck" not in set(table["cause"])
     assert table["remedy"][table["cause"].isna()].str.contains("tolerance").all()
     assert table["cause"].isna().any()
+
+
+def test_more_epochs_are_not_advised_while_the_held_out_loss_rises():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(200, 8))
+    train, test = jn.Dataset(x, x[:, 0] + random.normal(size=200)).split(0.7)
+    recipe = jn.Recipe(hidden=(32,), loss="mse")
+    result = jn.sweep(recipe, train, 20, {"learning_rate": [0.05, 1e-5]}, test=test)
+    causes = jn.diagnose(result)["cause"]
+    assert (causes[:20] == "overfitting").mean() >= 0.9
+    assert "overfitting" not in set(causes[20:])
