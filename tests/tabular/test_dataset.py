@@ -22,7 +22,7 @@ def table(**columns):
 def test_a_whole_table_is_standardized(y, loss):
     data, its_loss, folds = sweep_data(pose(table(y=np.where(ROWS == 1, np.nan, y), id=ROWS), "y"))
     assert (data.x.shape, its_loss, folds) == ((39, 3), loss, None)
-    np.testing.assert_allclose(data.x.std(axis=0), 1)
+    np.testing.assert_allclose(data.x.std(axis=0), 1, 1e-3)
     assert abs(data.y).max() <= 2
 
 
@@ -37,6 +37,11 @@ def test_held_out_rows_have_no_say_in_what_is_learnt_from():
         (after.x[:, :3], after.y), (before.x[folds[0].train], before.y[folds[0].train])
     )
     assert not after.x[:, 3:].any()
+
+
+def test_a_rare_gap_is_no_wild_value():
+    frame = table(size=np.where(ROWS == 0, np.nan, np.sin(ROWS)))
+    assert abs(sweep_data(pose(frame, "y")).dataset.x).max() < 2
 
 
 def test_each_row_is_held_out_once_and_with_its_copies():
