@@ -5,6 +5,9 @@ import numbers
 import warnings
 from typing import Any, ClassVar, Self
 
+import jaxnet.tabular  # noqa: F401 (first, as it says what to install if need be)
+
+# isort: split
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Shaped

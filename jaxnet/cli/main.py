@@ -36,7 +36,7 @@ def main(arguments: list[str] | None = None) -> int:
         return 0
     except typer.TyperException as error:
         return _fail(error.format_message())
-    except (ValueError, TypeError, OSError) as error:
+    except (ValueError, TypeError, OSError, ModuleNotFoundError) as error:
         return _fail(str(error))
     return status or 0
 

@@ -102,7 +102,7 @@ def sweep(
                 recipe, dataset, seeds, grid, folds=its_folds, devices=device, **options
             )
         except jn.SweepInterrupted as stopped:
-            _keep_unfinished(stopped.result, csv, out, checkpoint)
+            _keep_unfinished(stopped.result, (csv, out, report), checkpoint)
             raise Exit(130) from None
         result.environment["command"] = context.obj
         try:
@@ -111,9 +111,7 @@ def sweep(
             _write(result, csv, out, report)
 
 
-def _write(
-    result: "SweepResult", csv: Path | None, out: Path | None, report: Path | None = None
-) -> None:
+def _write(result: "SweepResult", csv: Path | None, out: Path | None, report: Path | None) -> None:
     from jaxnet.storage.spreadsheet import write_csv
 
     if out:
@@ -125,15 +123,16 @@ def _write(
 
 
 def _keep_unfinished(
-    result: "SweepResult", csv: Path | None, out: Path | None, checkpoint: Path | None
+    result: "SweepResult", paths: tuple[Path | None, ...], checkpoint: Path | None
 ) -> None:
     """Under other names, so that a part never replaces an earlier whole."""
     said = [f"Stopped after {len(result):,} of {result.plan.size:,} runs."]
     if len(result):
-        csv, out = (path and path.with_stem(f"{path.stem}.partial") for path in (csv, out))
-        _write(result, csv, out)
-        print(result)
-        said += [f"They are in {path}." for path in (csv, out) if path]
-    if checkpoint:
-        said.append("Repeat the command to go on.")
-    print(*said, file=sys.stderr)
+        partial = [path and path.with_stem(f"{path.stem}.partial") for path in paths]
+        print(result, flush=True)
+        _write(result, *partial)
+        said += [f"They are in {path}." for path in partial if path]
+    resume = (
+        "Repeat the command to go on." if checkpoint else "--checkpoint lets a sweep go on later."
+    )
+    print(*said, resume, file=sys.stderr)

@@ -1,7 +1,6 @@
 """The flags that say how to read and use a table, for every command that takes one."""
 
 import functools
-import importlib.util
 import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
@@ -28,7 +27,6 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "text_columns": (list[str], "A column to take as text. Repeat for more."),
     "number_columns": (list[str], "A column to take as numbers. Repeat for more."),
 }
-_TABULAR_MODULES = ("sklearn", "pyarrow", "python_calamine", "charset_normalizer")
 
 
 def with_table_flags(command: Callable[..., None]) -> Callable[..., None]:
@@ -55,11 +53,6 @@ def with_table_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def read_options(flags: TableFlags) -> "ReadOptions":
-    """Call this before importing from `jaxnet.tabular`: it says what to install if need be."""
-    if not all(map(importlib.util.find_spec, _TABULAR_MODULES)):
-        raise ValueError(
-            "tables need the tabular extra: run pip install '.[tabular]' in jaxnet's folder"
-        )
     from jaxnet.tabular.reading import ReadOptions
 
     given: TableFlags = {k: tuple(v) if isinstance(v, list) else v for k, v in flags.items()}

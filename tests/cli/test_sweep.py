@@ -1,11 +1,13 @@
 import dataclasses
+import importlib
+import re
+import sys
 
 import pandas as pd
 import pytest
 from helpers import run_python
 
 import jaxnet as jn
-from jaxnet.cli import table_flags
 from jaxnet.cli.main import main
 
 
@@ -80,8 +82,28 @@ def test_a_mistake_is_one_line_and_status_2(run, tmp_path, line, message):
 
 
 def test_without_the_extra_a_table_says_what_to_install(run, monkeypatch):
-    monkeypatch.setattr(table_flags, "_TABULAR_MODULES", ["not_installed"])
-    assert "pip install '.[tabular]'" in run("sweep table.csv --target y")[2]
+    monkeypatch.setitem(sys.modules, "sklearn", None)
+    for name in [name for name in sys.modules if re.match(r"jaxnet\.(tabular|estimators)", name)]:
+        monkeypatch.delitem(sys.modules, name)
+    for line in ("sweep table.csv --target y", "fit table.csv --target y", "predict m table.csv"):
+        status, _, errors = run(line)
+        assert (status, "pip install '.[tabular]'" in errors) == (2, True)
+    with pytest.raises(ImportError, match="tabular extra"):
+        importlib.import_module("jaxnet.estimators")
+
+
+def test_ctrl_c_keeps_the_finished_runs_beside_the_earlier_files(run, tmp_path, monkeypatch):
+    result = jn.sweep(jn.Recipe(epochs=1), jn.datasets.parity(3), 2, keep_nets=False, record_at=[])
+
+    def interrupt(*_, **__):
+        raise jn.SweepInterrupted(result)
+
+    monkeypatch.setattr(jn, "sweep", interrupt)
+    status, _, errors = run("sweep xor --csv a.csv --out a.jaxnet --report a.html")
+    assert status == 130
+    kept = ["a.partial.csv", "a.partial.html", "a.partial.jaxnet"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == kept
+    assert all(word in errors for word in (*kept, "--checkpoint"))
 
 
 @pytest.mark.slow
