@@ -57,6 +57,25 @@ def test_intervals_cover_fresh_rows(regressor, coverage):
     assert np.mean((lower <= NEW_Y) & (upper >= NEW_Y)) == pytest.approx(coverage, abs=0.06)
 
 
+def test_an_empty_cell_is_filled_from_its_row_and_widens_the_interval():
+    rng = np.random.default_rng(0)
+    size, luck, noise, jitter = rng.normal(size=(4, 1300))
+    x = pd.DataFrame(
+        {"size": size, "twin": size + jitter / 10, "town": np.where(luck > 0, "a", "b")}
+    )
+    y = 3 * size + 4 * (luck > 0) + noise / 2
+    x.loc[np.argsort(y[:300])[:5], "town"] = None  # too few gaps to learn from, and misleading
+    model = EnsembleRegressor(**QUICK).fit(x[:300], y[:300])
+    for empty, error in (("size", 0.7), ("town", 2.3), (["size", "twin"], 3.3)):
+        new = x[300:].copy()
+        new[empty] = np.nan
+        errors, (lower, upper) = model.predict(new) - y[300:], model.predict_interval(new)
+        assert abs(errors.mean()) < error / 5
+        assert errors.std() < error
+        assert np.mean((lower <= y[300:]) & (y[300:] <= upper)) > 0.85
+        assert model.predict(new[7:8]) == pytest.approx(model.predict(new)[7])
+
+
 def test_changing_the_scored_rows_of_a_fold_leaves_its_member_as_it_was(regressor):
     x, y, scored = X.copy(), Y.copy(), regressor.folds_[0].score
     x.loc[scored, "price"] += 50
@@ -155,7 +174,9 @@ def test_columns_match_by_name(regressor):
 
 
 def test_an_unseen_category_gives_a_finite_answer_and_a_warning(regressor):
-    with pytest.warns(UserWarning, match=r"'town' has a category unseen in training \('cork'\)"):
+    with pytest.warns(
+        UserWarning, match=r"'town' has a category unseen in training \('cork', not 'ayr'"
+    ):
         assert np.isfinite(regressor.predict(X.assign(town="Cork"))).all()
 
 

@@ -1,6 +1,5 @@
 """`jaxnet fit`: from a table to a model."""
 
-import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -58,6 +57,7 @@ def fit(
     )
     from jaxnet.tabular import account
     from jaxnet.tabular.fitting import fit_table
+    from jaxnet.tabular.new_rows import with_conventions
     from jaxnet.tabular.schema import Schema
     from jaxnet.tabular.settings import Settings
 
@@ -73,10 +73,7 @@ def fit(
         times=problem.times,
     )
     if out:
-        model = dataclasses.replace(
-            fitted.model, date_order=table.date_order, decimal=table.decimal
-        )
-        jn.save(out, model)
+        jn.save(out, with_conventions(fitted.model, table))
     scores = _show(account.how_good(fitted, problem))
     columns = _show(account.what_matters(fitted))
     if report:

@@ -1,6 +1,5 @@
 """`jaxnet predict`: from a model and a table to CSV."""
 
-import dataclasses
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -36,19 +35,23 @@ def predict(
     options = read_options(table_flags)
     from jaxnet.storage.spreadsheet import to_csv
     from jaxnet.tabular.model import TableModel
-    from jaxnet.tabular.reading import read_table
+    from jaxnet.tabular.new_rows import read_new_rows
 
     fitted = getattr(jn.load(model), "model_", None)
     if not isinstance(fitted, TableModel):
         raise ValueError(f"{model} holds no table model; jaxnet fit --out saves one")
-    options = dataclasses.replace(options, date_order=options.date_order or fitted.date_order)
-    table = read_table(file, options, kinds=fitted.schema.kinds, usual_decimal=fitted.decimal)
+    table = read_new_rows(file, options, fitted)
     cells = fitted.schema.cells(table.frame)
     answers = fitted.answers(cells, threshold, coverage)
     for note in table.notes:
         print(note, file=sys.stderr)
     for surprise in fitted.experience.surprises(cells, fitted.schema):
-        lines = [str(table.lines[row]) for row in surprise.rows[:_MOST_LINES]]
-        where = ", ".join(lines) + ("..." if len(surprise.rows) > _MOST_LINES else "")
+        where = _some([table.lines[row] for row in surprise.rows])
         print(f"warning: {surprise} (line {where})", file=sys.stderr)
+    if skipped := sorted({*range(table.lines[0], table.lines[-1])} - {*table.lines}):
+        print(f"No row starts on line {_some(skipped)}, so it has no answer.", file=sys.stderr)
     sys.stdout.write(to_csv(answers))
+
+
+def _some(lines: list[int]) -> str:
+    return ", ".join(map(str, lines[:_MOST_LINES])) + ("..." if len(lines) > _MOST_LINES else "")

@@ -42,7 +42,7 @@ class Encoder:
         gaps = np.isnan(cells.numbers)
         numbers = np.where(gaps.all(axis=0), 0.0, cells.numbers)
         medians, spreads = _medians_and_spreads(numbers)
-        quantiles = np.nanquantile(numbers, _LEVELS, axis=0).T.reshape(-1, len(_LEVELS))
+        quantiles = quantiles_of(numbers)
         below, above = medians - quantiles[:, 1], quantiles[:, -2] - medians
         lopsided = np.maximum(below, above) > 3 * np.minimum(below, above)
         many_valued = (np.diff(quantiles) > 0).sum(axis=1) >= 4
@@ -55,7 +55,7 @@ class Encoder:
             quantiles=quantiles[skewed],
             deviations=np.nanstd(numbers[:, skewed], axis=0),
             gappy=np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0)),
-            categories=[_frequent(labels) for labels in cells.labels.T],
+            categories=[frequent_labels(labels) for labels in cells.labels.T],
         )
 
     @property
@@ -71,10 +71,10 @@ class Encoder:
         if not plain:
             # A smooth clip that goes on rising, so that a long tail is tamed but keeps its order.
             clipped = _LINEAR_RANGE * np.arcsinh(scaled / _LINEAR_RANGE)
-            ranks = map(_normal_scores, numbers[:, self.skewed].T, self.quantiles)
+            ranks = map(normal_scores, numbers[:, self.skewed].T, self.quantiles)
             tails = (numbers - self.medians)[:, self.skewed] / self.deviations
             scaled = np.column_stack([clipped, *ranks, tails.clip(-_LONGEST_TAIL, _LONGEST_TAIL)])
-        one_hots = map(_one_hot, cells.labels.T, self.categories)
+        one_hots = map(one_hot, cells.labels.T, self.categories)
         return np.column_stack([scaled, gaps[:, self.gappy], *one_hots])
 
     def columns(self, schema: Schema) -> Int[np.ndarray, " inputs"]:
@@ -109,7 +109,12 @@ def _medians_and_spreads(
     return medians, np.maximum(robust * (robust > rounding), typical)
 
 
-def _normal_scores(
+def quantiles_of(numbers: Float[np.ndarray, "rows numbers"]) -> Float[np.ndarray, "numbers levels"]:
+    numbers = np.where(np.isnan(numbers).all(axis=0), 0.0, numbers)
+    return np.nanquantile(numbers, _LEVELS, axis=0).T.reshape(-1, len(_LEVELS))
+
+
+def normal_scores(
     values: Float[np.ndarray, " rows"], quantiles: Float[np.ndarray, " levels"]
 ) -> Float[np.ndarray, " rows"]:
     knots, ties = np.unique(quantiles, return_inverse=True)
@@ -117,13 +122,19 @@ def _normal_scores(
     return np.asarray(np.interp(values, knots, scores))
 
 
-def _frequent(labels: Shaped[np.ndarray, " rows"]) -> list[str]:
+def from_normal_scores(
+    scores: Float[np.ndarray, " rows"], quantiles: Float[np.ndarray, " levels"]
+) -> Float[np.ndarray, " rows"]:
+    return np.asarray(np.interp(scores, ndtri(_LEVELS), quantiles))
+
+
+def frequent_labels(labels: Shaped[np.ndarray, " rows"]) -> list[str]:
     """A label seen once could only be learnt by heart."""
     counts = Counter(labels).most_common(MOST_CATEGORIES)
     return sorted(label for label, count in counts if 1 < count < len(labels))
 
 
-def _one_hot(
+def one_hot(
     labels: Shaped[np.ndarray, " rows"], categories: list[str]
 ) -> Float[np.ndarray, "rows categories"]:
     if not categories:

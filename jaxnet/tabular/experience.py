@@ -6,14 +6,16 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxnet.tabular.reading.labels import quote
 from jaxnet.tabular.schema import Cells, Schema
 
 # A value is far outside when it overshoots the training range by this share of that range.
 _MARGIN = 0.5
-_NEW_GAP = "is empty, as it never was in training,"
+# What a gap means can be learnt from this many rows, or this share of them.
+_ENOUGH_GAPS, _ENOUGH_SHARE = 30, 0.1
+_NEW_GAP = "is empty, as it seldom or never was in training,"
 
 
 class Surprise(NamedTuple):
@@ -31,7 +33,10 @@ class Surprise(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Experience:
-    """A label column in which nothing repeats is never used, and has no `labels` here."""
+    """A label column in which nothing repeats is never used, and has no `labels` here.
+
+    Only gaps that were common enough to learn from count: in `gappy`, or as the label "".
+    """
 
     low: Float[np.ndarray, " numbers"]
     high: Float[np.ndarray, " numbers"]
@@ -40,13 +45,23 @@ class Experience:
 
     @classmethod
     def of(cls, cells: Cells) -> "Experience":
-        distinct = (sorted(set(labels)) for labels in cells.labels.T)
+        enough = min(_ENOUGH_GAPS, _ENOUGH_SHARE * cells.rows)
+
+        def known(labels: Shaped[np.ndarray, " rows"]) -> list[str]:
+            distinct = set(labels) if len(set(labels)) < cells.rows else set()
+            return sorted(distinct if np.sum(labels == "") >= enough else distinct - {""})
+
         return cls(
             low=np.fmin.reduce(cells.numbers),
             high=np.fmax.reduce(cells.numbers),
-            gappy=np.asarray(np.isnan(cells.numbers).any(axis=0)),
-            labels=[labels if len(labels) < cells.rows else [] for labels in distinct],
+            gappy=np.asarray(np.isnan(cells.numbers).sum(axis=0) >= enough),
+            labels=[*map(known, cells.labels.T)],
         )
+
+    def new_gaps(self, cells: Cells) -> Cells:
+        """True for each empty cell of a column that training had too few gaps in."""
+        seldom = np.array([bool(known) and "" not in known for known in self.labels], bool)
+        return Cells(np.isnan(cells.numbers) & ~self.gappy, (cells.labels == "") & seldom)
 
     def surprises(self, cells: Cells, schema: Schema) -> list[Surprise]:
         found = (*self._among_numbers(cells, schema), *self._among_labels(cells, schema))
@@ -55,7 +70,7 @@ class Experience:
     def _among_numbers(self, cells: Cells, schema: Schema) -> Iterator[Surprise]:
         margin, names = _MARGIN * (self.high - self.low), schema.names
         far = (cells.numbers < self.low - margin) | (cells.numbers > self.high + margin)
-        gaps = np.isnan(cells.numbers) & ~self.gappy
+        gaps = self.new_gaps(cells).numbers
         # A date's first number is its time; the others only go round.
         for column, index in zip(*np.unique(schema.number_columns, return_index=True), strict=True):
             name = names[column]
@@ -73,7 +88,8 @@ class Experience:
                 name, new = schema.names[column], ~pd.Index(labels).isin(known)
                 unseen = np.flatnonzero(new & (labels != ""))
                 complaint = (
-                    f"has a category unseen in training ({quote(pd.unique(labels[unseen]))})"
+                    f"has a category unseen in training ({quote(pd.unique(labels[unseen]))}, not "
+                    f"{quote(filter(None, known))})"
                 )
                 yield Surprise("unseen", name, unseen, complaint)
                 yield Surprise("gap", name, np.flatnonzero(new & (labels == "")), _NEW_GAP)

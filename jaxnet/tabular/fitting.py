@@ -9,6 +9,7 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from jaxnet.tabular.examples import Examples
 from jaxnet.tabular.experience import Experience
+from jaxnet.tabular.filling import Filler
 from jaxnet.tabular.folds import Fold, forward_folds, shuffled_folds
 from jaxnet.tabular.importance import shuffling_costs
 from jaxnet.tabular.intervals import Calibration
@@ -79,6 +80,7 @@ def fit_table(
         experience=Experience.of(examples.cells),
         cv_score=headline_score(scored, outputs),
         importances=np.average(costs, axis=0, weights=sizes),
+        filler=Filler.fit(examples.cells),
     )
     return Fit(model, examples, folds, outputs)
 

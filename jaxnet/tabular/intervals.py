@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy.special import ndtri
 
 Bounds = tuple[Float[np.ndarray, " rows"], Float[np.ndarray, " rows"]]
 
@@ -27,8 +28,16 @@ class Calibration:
         kept = np.random.default_rng(seed).permutation(len(errors))[:_MOST_ERRORS]
         return cls(errors[kept], members[kept])
 
-    def bounds(self, predictions: Float[np.ndarray, "members rows"], coverage: float) -> Bounds:
-        """Quantiles, over scored rows, of the member's prediction minus and plus its error."""
+    def bounds(
+        self,
+        predictions: Float[np.ndarray, "members rows"],
+        coverage: float,
+        doubts: Float[np.ndarray, " rows"] | float = 0.0,
+    ) -> Bounds:
+        """Quantiles, over scored rows, of the member's prediction minus and plus its error.
+
+        `doubts` are the standard deviations of further errors, which scored rows didn't have.
+        """
         rank = self._rank(coverage)
         lower, upper = np.empty((2, predictions.shape[1]))
         for first in range(0, len(lower), _ROWS_AT_ONCE):
@@ -36,8 +45,10 @@ class Calibration:
             centers = predictions.T[rows].take(self.members, axis=1)
             lower[rows] = -np.partition(self.errors - centers, rank - 1)[:, rank - 1]
             upper[rows] = np.partition(self.errors + centers, rank - 1)[:, rank - 1]
-        mean = predictions.mean(axis=0)
-        return np.minimum(lower, mean), np.maximum(upper, mean)
+        mean, extra = predictions.mean(axis=0), ndtri((1 + coverage) / 2) * doubts
+        lower, upper = np.minimum(lower, mean), np.maximum(upper, mean)
+        below, above = (np.hypot(reach, extra) - reach for reach in (mean - lower, upper - mean))
+        return lower - below, upper + above
 
     def _rank(self, coverage: float) -> int:
         if not 0 < coverage < 1:

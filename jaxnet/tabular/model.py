@@ -9,6 +9,7 @@ from jaxtyping import Float, Shaped
 
 from jaxnet.storage.archive import Archive
 from jaxnet.tabular.experience import Experience
+from jaxnet.tabular.filling import DRAWS, Filler
 from jaxnet.tabular.intervals import Bounds, Calibration
 from jaxnet.tabular.member import Member
 from jaxnet.tabular.packing import pack, unpack
@@ -32,22 +33,24 @@ class TableModel:
     experience: Experience
     cv_score: float
     importances: Float[np.ndarray, " columns"]
+    filler: Filler | None = None
     # Without names of their own, columns are called 1, 2... as in a file with no header.
     has_names: bool = True
     # How the training file was written, for later files that don't show it.
     date_order: DateOrder | None = None
     decimal: str | None = None
+    units: dict[str, str] = dataclasses.field(default_factory=dict)
 
     def outputs(self, cells: Cells) -> Float[np.ndarray, "rows outputs"]:
         """Probabilities of the classes, or one column of numbers."""
-        means = [sum(m(part) for m in self.members) / len(self.members) for part in _parts(cells)]
-        return np.concatenate(means)
+        return np.concatenate([self._consult(part)[0].mean(axis=0) for part in _parts(cells)])
 
     def interval(self, cells: Cells, coverage: float) -> Bounds:
         """For a model of numbers."""
         assert self.calibration is not None
-        each = [[member(part)[:, 0] for member in self.members] for part in _parts(cells)]
-        return self.calibration.bounds(np.concatenate(each, axis=1), coverage)
+        each, doubts = zip(*map(self._consult, _parts(cells)), strict=True)
+        predictions = np.concatenate(each, axis=1)[..., 0]
+        return self.calibration.bounds(predictions, coverage, np.concatenate(doubts))
 
     def answers(
         self, cells: Cells, threshold: float | None = None, coverage: float | None = None
@@ -72,6 +75,25 @@ class TableModel:
     @classmethod
     def from_archive(cls, archive: Archive) -> "TableModel":
         return unpack(cls, archive.metadata, archive.arrays)
+
+    def _consult(
+        self, cells: Cells
+    ) -> tuple[Float[np.ndarray, "members rows outputs"], Float[np.ndarray, " rows"]]:
+        """Each member's answers, and the standard deviation that gaps leave in their mean."""
+        answers, doubts = np.stack([member(cells) for member in self.members]), np.zeros(cells.rows)
+        if self.filler is None:
+            return answers, doubts
+        unknown = self.experience.new_gaps(cells)
+        gappy = np.flatnonzero(np.column_stack(unknown).any(axis=1))
+        for first in range(0, len(gappy), _ROWS_AT_ONCE // DRAWS):
+            rows = gappy[first : first + _ROWS_AT_ONCE // DRAWS]
+            filled = self.filler.fill(cells.take(rows), unknown.take(rows))
+            drawn = np.stack([m(filled).reshape(len(rows), DRAWS, -1) for m in self.members])
+            answers[:, rows], doubts[rows] = (
+                drawn.mean(axis=2),
+                drawn[..., 0].mean(axis=0).std(axis=1),
+            )
+        return answers, doubts
 
 
 def _parts(cells: Cells) -> list[Cells]:

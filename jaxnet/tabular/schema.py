@@ -64,7 +64,10 @@ class Schema:
     def cells(self, frame: pd.DataFrame) -> Cells:
         """The schema's columns of `frame`, found by name."""
         if absent := [name for name in self.kinds if name not in frame]:
-            raise ValueError(f"the model needs columns that are missing: {quote(absent, most=20)}")
+            raise ValueError(
+                f"the model needs columns that are missing: {quote(absent, most=20)}; "
+                "add them, with empty cells where their values are unknown"
+            )
         numbers, labels = [np.empty((len(frame), 0))], [np.empty((len(frame), 0), object)]
         for name, kind in self.kinds.items():
             if kind == "text":

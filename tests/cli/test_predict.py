@@ -98,10 +98,11 @@ def test_labels_that_look_like_formulas_stay_text(predict):
 def test_rows_unlike_the_training_rows_are_answered_and_named(predict):
     said = predict("numbers", "size,zone,day\n5,09,2024-02-01\n\n900,01,2031-02-01\n")
     assert np.isfinite(parsed(said)).all(axis=None)
-    size, day, zone = said.err.splitlines()
+    size, day, zone, skipped = said.err.splitlines()
+    assert skipped.startswith("No row starts on line 3,")
     assert size.startswith("warning: column 'size' is far outside")
     assert day.endswith("(2024-01-01 to 2024-04-29) in 1 row (line 4)")
-    assert zone.endswith("unseen in training ('09') in 1 row (line 2)")
+    assert zone.endswith("unseen in training ('09', not '01', '02') in 1 row (line 2)")
 
 
 @pytest.mark.parametrize(

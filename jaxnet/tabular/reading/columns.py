@@ -59,6 +59,7 @@ class ColumnTyper:
         self.options = options
         self.separator = separator
         self.notes = notes
+        self.units: dict[str, str] = {}
         self._usual_decimal = usual_decimal
         self._decimals: set[str] = set()
         self._date_orders: set[DateOrder] = set()
@@ -103,6 +104,7 @@ class ColumnTyper:
         _refuse(column, misfits, f"doesn't go with {flag('decimal', decimal)}", may_be_text)
         _refuse(column, values.isna(), "is not a number", may_be_text)
         if numerals.unit:
+            self.units[column.name] = numerals.unit
             how = "fractions (5% is 0.05)" if numerals.unit == "%" else quote(numerals.unit)
             self.notes.append(f"Column {quote(column.name)} is read as numbers, in {how}.")
         return values

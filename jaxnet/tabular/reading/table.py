@@ -27,6 +27,7 @@ class Table:
     # As given, or as the cells showed. One row of a later file may not show them.
     date_order: DateOrder | None
     decimal: str | None
+    units: dict[str, str]  # by column: what was taken off its numbers
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -78,7 +79,7 @@ def _read(
     typer = ColumnTyper(options, separator, usual_decimal, notes)
     frame = typer.convert(cells, _given_kinds(list(cells.columns), options, kinds))
     frame, lines = frame.reset_index(drop=True), tuple(cells.index)
-    return Table(frame, lines, tuple(notes), typer.date_order, typer.decimal)
+    return Table(frame, lines, tuple(notes), typer.date_order, typer.decimal, typer.units)
 
 
 def _respellings(names: list[str], kinds: Mapping[str, Kind]) -> dict[str, str]:
