@@ -11,6 +11,8 @@ from jaxnet.cli.predict import predict
 from jaxnet.cli.replay import replay
 from jaxnet.cli.sweep import sweep
 
+_INTERRUPTED = 130
+
 app = typer.Typer(
     help="Train thousands of small neural networks at once, and learn which results are luck.",
     epilog="\b\nExample:\n  jaxnet sweep xor --hidden 2 --hidden 8 --seeds 500",
@@ -39,6 +41,16 @@ def main(arguments: list[str] | None = None) -> int:
     except (ValueError, TypeError, OSError, ModuleNotFoundError) as error:
         return _fail(str(error))
     return status or 0
+
+
+def run() -> int:
+    """The `jaxnet` program."""
+    status = main()
+    if status == _INTERRUPTED:
+        # Python would first wait for any compilation in progress, which can't be cut short.
+        sys.stdout.flush()
+        os._exit(status)
+    return status
 
 
 def _fail(message: str) -> int:

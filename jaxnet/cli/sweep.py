@@ -102,7 +102,10 @@ def sweep(
                 recipe, dataset, seeds, grid, folds=its_folds, devices=device, **options
             )
         except jn.SweepInterrupted as stopped:
-            _keep_unfinished(stopped.result, (csv, out, report), checkpoint)
+            # A report takes seconds to draw, so the runs that it would show are saved instead.
+            _keep_unfinished(
+                stopped.result, csv, out or (report and report.with_suffix(".jaxnet")), checkpoint
+            )
             raise Exit(130) from None
         result.environment["command"] = context.obj
         try:
@@ -123,15 +126,15 @@ def _write(result: "SweepResult", csv: Path | None, out: Path | None, report: Pa
 
 
 def _keep_unfinished(
-    result: "SweepResult", paths: tuple[Path | None, ...], checkpoint: Path | None
+    result: "SweepResult", csv: Path | None, out: Path | None, checkpoint: Path | None
 ) -> None:
     """Under other names, so that a part never replaces an earlier whole."""
     said = [f"Stopped after {len(result):,} of {result.plan.size:,} runs."]
     if len(result):
-        partial = [path and path.with_stem(f"{path.stem}.partial") for path in paths]
-        print(result, flush=True)
-        _write(result, *partial)
-        said += [f"They are in {path}." for path in partial if path]
+        csv, out = (path and path.with_stem(f"{path.stem}.partial") for path in (csv, out))
+        _write(result, csv, out, report=None)
+        print(result)
+        said += [f"They are in {path}." for path in (csv, out) if path]
     resume = (
         "Repeat the command to go on." if checkpoint else "--checkpoint lets a sweep go on later."
     )

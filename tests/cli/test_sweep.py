@@ -99,11 +99,12 @@ def test_ctrl_c_keeps_the_finished_runs_beside_the_earlier_files(run, tmp_path, 
         raise jn.SweepInterrupted(result)
 
     monkeypatch.setattr(jn, "sweep", interrupt)
-    status, _, errors = run("sweep xor --csv a.csv --out a.jaxnet --report a.html")
+    status, _, errors = run("sweep xor --csv a.csv --report a.html")
     assert status == 130
-    kept = ["a.partial.csv", "a.partial.html", "a.partial.jaxnet"]
+    kept = ["a.partial.csv", "a.partial.jaxnet"]
     assert sorted(path.name for path in tmp_path.iterdir()) == kept
     assert all(word in errors for word in (*kept, "--checkpoint"))
+    assert jn.load("a.partial.jaxnet").runs.equals(result.runs)
 
 
 @pytest.mark.slow
