@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+from sklearn.preprocessing import StandardScaler
 
 from jaxnet.network.checks import whole_number
 from jaxnet.population.folds import Fold
@@ -67,8 +68,13 @@ def _divide(examples: Examples, problem: Problem, count: int) -> list[Fold]:
 
 def _inputs(cells: Cells, train: Int[np.ndarray, " train"]) -> Float[np.ndarray, "rows inputs"]:
     x = Encoder.fit(cells.take(train))(cells, plain=True)
-    # Scaled to a spread of 1, the mark of a rare gap or label would drown the other inputs.
-    return np.asarray((x - x[train].mean(axis=0)) / x[train].std(axis=0).clip(min=0.5))
+    if not x.size:
+        return x
+    scaler = StandardScaler().fit(x[train])
+    if len(train) < len(x):
+        # At a spread of 1, the mark of a rare gap or label would drown a held-out row's inputs.
+        scaler.scale_ = scaler.scale_.clip(min=0.5)
+    return np.asarray(scaler.transform(x))
 
 
 def _targets(examples: Examples, train: Int[np.ndarray, " train"]) -> Float[np.ndarray, " rows"]:

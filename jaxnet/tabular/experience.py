@@ -48,7 +48,8 @@ class Experience:
         enough = min(_ENOUGH_GAPS, _ENOUGH_SHARE * cells.rows)
 
         def known(labels: Shaped[np.ndarray, " rows"]) -> list[str]:
-            distinct = set(labels) if len(set(labels)) < cells.rows else set()
+            if len(distinct := set(labels)) == cells.rows:
+                return []
             return sorted(distinct if np.sum(labels == "") >= enough else distinct - {""})
 
         return cls(

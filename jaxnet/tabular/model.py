@@ -89,10 +89,8 @@ class TableModel:
             rows = gappy[first : first + _ROWS_AT_ONCE // DRAWS]
             filled = self.filler.fill(cells.take(rows), unknown.take(rows))
             drawn = np.stack([m(filled).reshape(len(rows), DRAWS, -1) for m in self.members])
-            answers[:, rows], doubts[rows] = (
-                drawn.mean(axis=2),
-                drawn[..., 0].mean(axis=0).std(axis=1),
-            )
+            answers[:, rows] = drawn.mean(axis=2)
+            doubts[rows] = drawn[..., 0].mean(axis=0).std(axis=1)
         return answers, doubts
 
 

@@ -22,7 +22,7 @@ def table(**columns):
 def test_a_whole_table_is_standardized(y, loss):
     data, its_loss, folds = sweep_data(pose(table(y=np.where(ROWS == 1, np.nan, y), id=ROWS), "y"))
     assert (data.x.shape, its_loss, folds) == ((39, 3), loss, None)
-    np.testing.assert_allclose(data.x.std(axis=0), 1, 1e-3)
+    np.testing.assert_allclose(data.x.std(axis=0), 1)
     assert abs(data.y).max() <= 2
 
 
@@ -41,7 +41,7 @@ def test_held_out_rows_have_no_say_in_what_is_learnt_from():
 
 def test_a_rare_gap_is_no_wild_value():
     frame = table(size=np.where(ROWS == 0, np.nan, np.sin(ROWS)))
-    assert abs(sweep_data(pose(frame, "y")).dataset.x).max() < 2
+    assert abs(sweep_data(pose(frame, "y"), 4).dataset.x).max() < 2
 
 
 def test_each_row_is_held_out_once_and_with_its_copies():
