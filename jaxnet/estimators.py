@@ -182,7 +182,7 @@ class EnsembleRegressor(RegressorMixin, _Ensemble):  # type: ignore[misc]
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Bounds:
         """`lower, upper`: they hold about `coverage` of new rows like those of training."""
         cells = self._cells(X)
-        return self.model_.interval(cells, coverage)
+        return self.model_.estimate(cells, coverage)[1]
 
 
 def from_archive(archive: Archive) -> EnsembleClassifier | EnsembleRegressor:

@@ -1,7 +1,6 @@
 """Telling copies of a row, which must share a fold, from rows that repeat by chance."""
 
 import math
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,11 +23,13 @@ def find_copies(examples: Examples) -> Rows:
     """
     # No member sees a label that appears once, such as an identifier, so it sets no row apart.
     labels = (c.where(c.duplicated(keep=False)) for c in map(pd.Series, examples.cells.labels.T))
-    inputs, pattern = (*examples.cells.numbers.T, *labels), np.zeros(len(examples.y), np.int64)
-    for column in (*inputs, examples.y):
-        pattern, _ = pd.factorize(pattern * len(pattern) + _value_codes(column))
+    columns = (*examples.cells.numbers.T, *labels, examples.y)
+    *inputs, target = (pd.factorize(column, use_na_sentinel=False)[0] for column in columns)
+    pattern = np.zeros(len(target), np.int64)
+    for codes in (*inputs, target):
+        pattern, _ = pd.factorize(pattern * len(pattern) + codes)
     like_inputs = math.prod(map(_frequencies, inputs), start=np.full(len(pattern), len(pattern)))
-    by_chance = like_inputs * _frequencies(examples.y) > _CHANCE
+    by_chance = like_inputs * _frequencies(target) > _CHANCE
     # Chance would leave many of these rows alone, even if the inputs decide the target.
     doubtful = by_chance & (like_inputs < _CROWDED)
     expected = np.exp(-like_inputs[doubtful]).sum()
@@ -38,11 +39,6 @@ def find_copies(examples: Examples) -> Rows:
     return pd.factorize(np.where(by_chance, -1 - np.arange(len(pattern)), pattern))[0]
 
 
-def _value_codes(column: Any) -> Rows:
-    return np.asarray(pd.factorize(column, use_na_sentinel=False)[0])
-
-
-def _frequencies(column: Any) -> Float[np.ndarray, " rows"]:
+def _frequencies(codes: Rows) -> Float[np.ndarray, " rows"]:
     """For each row, the share of rows that have its value."""
-    codes = _value_codes(column)
     return np.asarray(np.bincount(codes)[codes] / len(codes))

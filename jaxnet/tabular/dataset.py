@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from sklearn.preprocessing import StandardScaler
 
 from jaxnet.network.checks import whole_number
 from jaxnet.population.folds import Fold
 from jaxnet.tabular.encoding import MOST_VALUES, Encoder, check_size
-from jaxnet.tabular.examples import Examples
+from jaxnet.tabular.examples import Examples, Rows
 from jaxnet.tabular.folds import deal
 from jaxnet.tabular.problem import Problem
 from jaxnet.tabular.reading.labels import quote
@@ -66,7 +66,7 @@ def _divide(examples: Examples, problem: Problem, count: int) -> list[Fold]:
     return [Fold(np.flatnonzero(part != k), np.flatnonzero(part == k)) for k in range(count)]
 
 
-def _inputs(cells: Cells, train: Int[np.ndarray, " train"]) -> Float[np.ndarray, "rows inputs"]:
+def _inputs(cells: Cells, train: Rows) -> Float[np.ndarray, "rows inputs"]:
     x = Encoder.fit(cells.take(train))(cells, plain=True)
     if not x.size:
         return x
@@ -77,6 +77,6 @@ def _inputs(cells: Cells, train: Int[np.ndarray, " train"]) -> Float[np.ndarray,
     return np.asarray(scaler.transform(x))
 
 
-def _targets(examples: Examples, train: Int[np.ndarray, " train"]) -> Float[np.ndarray, " rows"]:
+def _targets(examples: Examples, train: Rows) -> Float[np.ndarray, " rows"]:
     y = examples.y
     return y if examples.classes else (y - y[train].mean()) / (y[train].std() or 1.0)

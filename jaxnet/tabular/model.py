@@ -45,12 +45,13 @@ class TableModel:
         """Probabilities of the classes, or one column of numbers."""
         return np.concatenate([self._consult(part)[0].mean(axis=0) for part in _parts(cells)])
 
-    def interval(self, cells: Cells, coverage: float) -> Bounds:
-        """For a model of numbers."""
+    def estimate(self, cells: Cells, coverage: float) -> tuple[Float[np.ndarray, " rows"], Bounds]:
+        """For a model of numbers: the predictions, and their intervals."""
         assert self.calibration is not None
         each, doubts = zip(*map(self._consult, _parts(cells)), strict=True)
         predictions = np.concatenate(each, axis=1)[..., 0]
-        return self.calibration.bounds(predictions, coverage, np.concatenate(doubts))
+        bounds = self.calibration.bounds(predictions, coverage, np.concatenate(doubts))
+        return predictions.mean(axis=0), bounds
 
     def answers(
         self, cells: Cells, threshold: float | None = None, coverage: float | None = None
@@ -59,8 +60,7 @@ class TableModel:
         if self.classes is None:
             if threshold is not None:
                 raise ValueError("threshold is for two classes, and this model predicts numbers")
-            lower, upper = self.interval(cells, 0.9 if coverage is None else coverage)
-            prediction = self.outputs(cells)[:, 0]
+            prediction, (lower, upper) = self.estimate(cells, 0.9 if coverage is None else coverage)
             return pd.DataFrame({"prediction": prediction, "lower": lower, "upper": upper})
         if coverage is not None:
             raise ValueError("coverage is for a model of numbers, and this one predicts classes")
