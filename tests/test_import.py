@@ -21,5 +21,5 @@ def test_importing_starts_nothing_and_changes_nothing():
 
 def test_every_public_name_loads_and_is_in_the_reference():
     reference = (ROOT / "docs" / "reference.md").read_text()
-    assert all(getattr(jn, name) for name in jn.__all__)
+    assert [name for name in jn.__all__ if not getattr(jn, name).__doc__] == []
     assert set(jn.__all__) - set(re.findall(r"`(\w+)[`(]", reference)) == set()

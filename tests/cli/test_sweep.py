@@ -110,11 +110,12 @@ def test_ctrl_c_keeps_the_finished_runs_beside_the_earlier_files(run, tmp_path, 
 @pytest.mark.slow
 def test_a_table_says_what_it_left_out_and_keeps_groups_whole(run, tmp_path):
     rows = [f"{row},{row % 6},{row * 7 % 11},{row % 5},{row**2}" for row in range(30)]
-    (tmp_path / "table.csv").write_text("\n".join(["id,bed,size,late,y", *rows]))
+    (tmp_path / "table.csv").write_text("\n".join(["id,bed,size,late,y", *rows, "30,0,0,0,"]))
     flags = "--target y --ignore late --group bed --folds 6 --epochs 1 --seeds 1 --out r"
     status, _, errors = run(f"sweep table.csv {flags}")
     assert status == 0, errors
     assert "Left out column 'id': an identifier.\n" in errors
+    assert "Left out 1 of 31 rows: no 'y'.\n" in errors
     result = jn.load("r")
     assert result.data(0).x.shape == (25, 1)
     assert [len(set(fold.test % 6)) for fold in result.plan.folds[0]] == [1] * 6
