@@ -8,6 +8,8 @@ from .analysis.plots import plot_curves as plot_curves
 from .analysis.plots import plot_heatmap as plot_heatmap
 from .analysis.plots import plot_solved as plot_solved
 from .analysis.report import report as report
+from .compiler.fuse import fuse as fuse
+from .engine.machine import find_devices as find_devices
 from .io import load as load
 from .io import save as save
 from .network.activations import Activation as Activation
@@ -23,11 +25,10 @@ from .network.initializers import init as init
 from .network.losses import Loss as Loss
 from .network.mlp import MLP as MLP
 from .network.mlp import Layer as Layer
-from .population.folds import make_folds as make_folds
-from .population.machine import find_devices as find_devices
-from .population.result import SweepResult as SweepResult
-from .population.sweep import SweepInterrupted as SweepInterrupted
-from .population.sweep import sweep as sweep
+from .sweeps.call import SweepInterrupted as SweepInterrupted
+from .sweeps.call import sweep as sweep
+from .sweeps.folds import make_folds as make_folds
+from .sweeps.result import SweepResult as SweepResult
 from .training.dataset import Dataset as Dataset
 from .training.optimizers import adam as adam
 from .training.optimizers import sgd as sgd

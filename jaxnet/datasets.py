@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxtyping import Int
 
-from jaxnet.network.checks import check_name, whole_number
+from jaxnet.checks import check_name, whole_number
 from jaxnet.training.dataset import Dataset
 
 GATES = {

@@ -3,12 +3,12 @@
 from typing import Any
 
 from jaxnet.network.mlp import MLP
-from jaxnet.population.codec import Decoder, Functions, Missing, encode_network
-from jaxnet.population.grid import name_functions
-from jaxnet.population.result import SweepResult, on_device
 from jaxnet.storage import archive
 from jaxnet.storage.archive import Archive
 from jaxnet.storage.atomic import PathLike
+from jaxnet.sweeps.codec import Decoder, Functions, Missing, encode_network
+from jaxnet.sweeps.grid import name_functions
+from jaxnet.sweeps.result import SweepResult, on_device
 
 
 def save(path: PathLike, thing: Any) -> None:

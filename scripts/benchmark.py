@@ -5,9 +5,17 @@ A cold time includes compiling. A warm ratio is the median over pairs of calls.
 
 import argparse
 import importlib.util
+import shutil
+import subprocess
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager, nullcontext
 from itertools import pairwise
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import baselines
@@ -96,6 +104,7 @@ OTHERS = {
         batch_size=128,
     ),
 }
+WORKLOADS = STANDARD | OTHERS
 
 
 def timed(train: Callable[[], Any]) -> tuple[float, Any]:
@@ -111,21 +120,42 @@ def peak_flops(size: int = 2048) -> float:
     return 2 * size**3 / best
 
 
-def against_jax(name: str, work: Workload, pairs: int) -> float:
+def time_sweep(name: str, **options: Any) -> tuple[float, float, str]:
+    """The seconds, the median final loss, and the back end."""
+    seconds, result = timed(lambda: sweep(*WORKLOADS[name], progress=False, **options))
+    return seconds, result.runs["loss"].median(), result.environment.get("backend", "")
+
+
+@contextmanager
+def process_at(commit: str) -> Iterator[ProcessPoolExecutor]:
+    """A process whose `jaxnet` is that of another commit."""
+    with TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as process:
+        export = ["git", "archive", "--format=zip", f"--output={folder}/old.zip", commit, "jaxnet"]
+        subprocess.run(export, cwd=Path(__file__).parent.parent, check=True)
+        shutil.unpack_archive(f"{folder}/old.zip", folder)
+        # A spawned process starts with its parent's path.
+        sys.path.insert(0, folder)
+        process.submit(peak_flops).result()
+        sys.path.remove(folder)
+        yield process
+
+
+def against_jax(name: str, pairs: int, backend: str, other: ProcessPoolExecutor | None) -> float:
     """Print a line of the table, and return the sweep's warm time."""
-
-    def ours() -> Any:
-        return sweep(*work, progress=False).runs["loss"]
-
-    plain = baselines.plain_jax(*work)
-    (plain_cold, plain_losses), (our_cold, our_losses) = timed(plain), timed(ours)
-    plain_warm, our_warm = np.array([(timed(plain)[0], timed(ours)[0]) for _ in range(pairs)]).T
-    seconds = float(np.median(our_warm))
+    plain = baselines.plain_jax(*WORKLOADS[name])
+    times = []
+    for _ in range(1 + pairs):
+        loop_seconds, loop_losses = timed(plain)
+        seconds, loss, used = time_sweep(name, backend=backend)
+        other_seconds = other.submit(time_sweep, name).result()[0] if other else np.nan
+        times.append((loop_seconds, seconds, other_seconds))
+    (loop_cold, cold, _), (loops, ours, others) = times[0], np.transpose(times[1:])
+    seconds = float(np.median(ours))
     print(
-        f"{name:20}{np.median(plain_warm):8.3f}{seconds:8.3f}"
-        f"{np.median(plain_warm / our_warm):6.1f}x{plain_cold:8.2f}{our_cold:8.2f}"
-        f"{plain_cold / our_cold:6.1f}x{work.flops / seconds / 1e9:9.1f}"
-        f"{np.median(plain_losses):10.2e}{np.median(our_losses):10.2e}",
+        f"{name:20}{used.split()[0]:>7}{np.median(loops):8.3f}{seconds:8.3f}"
+        f"{np.median(loops / ours):6.1f}x{loop_cold:8.2f}{cold:8.2f}{loop_cold / cold:6.1f}x"
+        + (f"{np.median(others):9.3f}{np.median(others / ours):6.2f}x" if other else "")
+        + f"{WORKLOADS[name].flops / seconds / 1e9:9.1f}{np.median(loop_losses):10.2e}{loss:10.2e}",
         flush=True,
     )
     return seconds
@@ -146,31 +176,34 @@ def against_others(name: str, work: Workload, our_seconds: float) -> None:
 
 
 def main() -> None:
-    everything = STANDARD | OTHERS
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"any of: {' '.join(everything)}")
+    parser.add_argument("workloads", nargs="*", help=f"any of: {' '.join(WORKLOADS)}")
     parser.add_argument("--all", action="store_true", help="other shapes too")
     parser.add_argument("--pairs", type=int, default=5, help="warm pairs of calls")
     parser.add_argument("--jax-only", action="store_true", help="skip PyTorch and scikit-learn")
+    parser.add_argument("--against", metavar="COMMIT", help="time that commit's sweep too")
+    parser.add_argument("--backend", choices=["auto", "kernel", "xla"], default="auto")
     parser.add_argument("--device", choices=["cpu", "gpu"])
     args = parser.parse_args()
-    if unknown := set(args.workloads) - set(everything):
-        parser.error(f"unknown workload {unknown.pop()}; choose from {' '.join(everything)}")
+    if unknown := set(args.workloads) - set(WORKLOADS):
+        parser.error(f"unknown workload {unknown.pop()}; choose from {' '.join(WORKLOADS)}")
     try:
         device = jn.find_devices(args.device)[0]
     except ValueError as error:
         parser.exit(2, f"{error}\n")
 
-    with jax.default_device(device):
+    older = process_at(args.against) if args.against else nullcontext()
+    with jax.default_device(device), older as other:
         peak = peak_flops() / 1e9
         print(f"JAX {jax.__version__} on {device.device_kind}; products peak at {peak:.0f} GFLOP/s")
-        print(f"{'':20}{'warm seconds':>16}{'cold seconds':>23}{'median final loss':>36}")
-        pair = f"{'loop':>8}{'sweep':>8}{'ratio':>7}"
-        print(f"{'workload':20}{pair}{pair}{'GFLOP/s':>9}{'loop':>10}{'sweep':>10}")
-        names = args.workloads or (everything if args.all else STANDARD)
-        seconds = {name: against_jax(name, everything[name], args.pairs) for name in names}
+        pair, width = f"{'loop':>8}{'sweep':>8}{'ratio':>7}", 16 * bool(other)
+        commit = f"{args.against:>9}{'ratio':>7}" if other else ""
+        print(f"{'warm seconds':>43}{'cold seconds':>23}{'median final loss':>{36 + width}}")
+        print(f"{'workload':27}{pair}{pair}{commit}{'GFLOP/s':>9}{'loop':>10}{'sweep':>10}")
+        names = args.workloads or (WORKLOADS if args.all else STANDARD)
+        seconds = {name: against_jax(name, args.pairs, args.backend, other) for name in names}
         for name in () if args.jax_only else names:
-            against_others(name, everything[name], seconds[name])
+            against_others(name, WORKLOADS[name], seconds[name])
 
 
 if __name__ == "__main__":

@@ -44,30 +44,34 @@ def distance_from_optax(steps: int = 300) -> float:
 
 
 def follow_one(recipe: jn.Recipe, seeds: int) -> Iterator[str]:
-    """Seed 0 in detail, and how it and the next few fare under plain `jax.vmap`."""
+    """Seed 0 in detail, and how it and the next few fare as one kernel."""
 
-    def run(seed: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def run(seed: jax.Array) -> tuple[jn.MLP, jax.Array, jax.Array, jax.Array]:
+        start = jn.train(recipe.replace(epochs=0), XOR, jax.random.key(seed)).net
         net, losses = jn.train(recipe, XOR, jax.random.key(seed))
-        return jn.forward(net, XOR.x)[:, 0], losses
+        return start, jn.forward(start, XOR.x)[:, 0], jn.forward(net, XOR.x)[:, 0], losses
 
-    outputs, losses = jax.device_get(jax.jit(jax.vmap(run))(np.arange(seeds)))
-    net = jn.train(recipe.replace(epochs=0), XOR, jax.random.key(0)).net
+    def run_flat(seed: jax.Array) -> jax.Array:
+        return jn.train(recipe.replace(hidden=()), XOR, jax.random.key(seed)).losses[-1]
+
+    starts, untrained, outputs, losses = jax.device_get(jn.fuse(run)(np.arange(seeds)))
+    net = jax.tree.map(lambda stack: stack[0], starts)
     yield f"Gradients: {jn.check_gradients(net, XOR.x, XOR.y, recipe.loss)}"
     yield f"Adam: within {distance_from_optax():.1e} of optax's over 300 steps"
 
     yield f"\nOne network, {'-'.join(map(str, net.sizes))}, seed 0"
     yield "  inputs  target  before   after"
-    for a, b, y, before, after in np.c_[XOR.x, XOR.y, jn.forward(net, XOR.x), outputs[0]]:
+    for a, b, y, before, after in np.c_[XOR.x, XOR.y, untrained[0], outputs[0]]:
         yield f"  {a:.0f} {b:.0f} {y:10.0f} {before:7.3f} {after:7.3f}"
     for epoch in sorted({round((recipe.epochs - 1) * share**2) for share in np.linspace(0, 1, 6)}):
         yield f"  epoch {epoch:5}: loss {losses[0, epoch]:.6f}"
 
     if recipe.hidden:
-        flat = jn.train(recipe.replace(hidden=()), XOR, jax.random.key(0)).losses.tolist()
+        (flat,) = jn.fuse(run_flat)(np.arange(1)).tolist()
         guess = "ln 2 = 0.693147" if recipe.loss == "bce" else "0.25"
-        yield f"\nWithout a hidden layer: loss {flat[-1]:.6f}; guessing is {guess}"
+        yield f"\nWithout a hidden layer: loss {flat:.6f}; guessing is {guess}"
     solved = np.all(abs(outputs - XOR.y) <= 0.4, axis=1)
-    yield f"\njax.vmap(train): {solved.sum()} of {seeds} seeds solved it"
+    yield f"\nfuse(train): {solved.sum()} of {seeds} seeds solved it"
 
 
 def sweep_all(recipe: jn.Recipe, seeds: int) -> jn.SweepResult:
@@ -100,7 +104,8 @@ def main() -> None:
     with jax.default_device(device):
         for line in follow_one(recipe, min(args.seeds, 200)):
             print(line, flush=True)
-        print(f"\nsweep: {sweep_all(recipe, args.seeds)}")
+        result = sweep_all(recipe, args.seeds)
+        print(f"\nsweep, on the {result.environment['backend']} back end: {result}")
 
 
 if __name__ == "__main__":

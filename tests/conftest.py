@@ -3,6 +3,8 @@ import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
+from jaxnet.engine.backends import KernelBackend, XlaBackend
+
 jax.config.update("jax_numpy_rank_promotion", "raise")
 matplotlib.use("agg")
 settings.register_profile(
@@ -33,3 +35,21 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield events
     jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    """A list that grows whenever a sweep builds a program, on either back end."""
+    built = []
+
+    def spy_on(backend, build):
+        monkeypatch.setattr(backend, "build", lambda *args: built.append(args) or build(*args))
+
+    for backend in (KernelBackend, XlaBackend):
+        spy_on(backend, backend.build)
+    return built
+
+
+@pytest.fixture(params=["kernel", "xla"])
+def backend(request):
+    return request.param

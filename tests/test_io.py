@@ -12,7 +12,7 @@ import safetensors.numpy
 from helpers import ROOT, SINE, XOR, blobs, random_net
 
 import jaxnet as jn
-from jaxnet.population.tile import Tile
+from jaxnet.engine.tile import Tile
 from jaxnet.storage import archive
 
 NET = random_net((2, 3, 1), "gelu", "sigmoid", dtype=np.float32)

@@ -24,17 +24,19 @@ PERCEPTRON = jn.Recipe(
 )
 
 
-def test_the_perceptron_learns_or_and_and_but_never_xor():
+def test_the_perceptron_learns_or_and_and_but_never_xor(backend):
     gates = {name: jn.datasets.gate(name) for name in ("or", "and", "xor")}
-    result = jn.sweep(PERCEPTRON, gates, 100, record_at=[25])
+    result = jn.sweep(PERCEPTRON, gates, 100, record_at=[25], backend=backend)
     assert result.summary()["solved_rate"].tolist() == [1, 1, 0]
     assert np.mean(result.curves["accuracy"][result.where(data="or")] == 1) > 0.5
 
 
 @pytest.mark.parametrize(("inputs", "separable"), [(2, 14), (3, 104)])
-def test_the_counts_of_separable_functions(inputs, separable):
+def test_the_counts_of_separable_functions(inputs, separable, backend):
     tables = itertools.product((0, 1), repeat=2**inputs)
-    result = jn.sweep(PERCEPTRON, {table: jn.datasets.truth_table(table) for table in tables}, 2)
+    result = jn.sweep(
+        PERCEPTRON, {table: jn.datasets.truth_table(table) for table in tables}, 2, backend=backend
+    )
     assert result.summary()["solved_rate"].value_counts().to_dict() == {
         1: separable,
         0: 2 ** (2**inputs) - separable,
@@ -54,9 +56,11 @@ def test_the_adam_recipe():
     np.testing.assert_allclose(jn.forward(flat.net, XOR.x), 0.5, atol=1e-3)
 
 
-def test_the_textbook_recipe():
+def test_the_textbook_recipe(backend):
     recipe = SINGLE_ROWS.replace(learning_rate=0.5, epochs=5000)
-    result = jn.sweep(recipe, XOR, 256, {"activation": ["tanh", "sigmoid", "relu"]})
+    result = jn.sweep(
+        recipe, XOR, 256, {"activation": ["tanh", "sigmoid", "relu"]}, backend=backend
+    )
     tanh, sigmoid, relu = result.summary()["solved_rate"]
     assert min(tanh, sigmoid) > 0.9
     assert relu < 0.75
@@ -76,6 +80,7 @@ def test_the_textbook_recipe():
         (SIGMOID.replace(shuffle=False), 1.0, 2000),
     ],
 )
-def test_how_often_xor_is_solved_agrees_with_pytorch(recipe, rate, their_seeds):
+def test_how_often_xor_is_solved_agrees_with_pytorch(recipe, rate, their_seeds, backend):
     error = np.sqrt(max(rate * (1 - rate), 0.001) * (1 / 2048 + 1 / their_seeds))
-    assert jn.sweep(recipe, XOR, 2048).runs["solved"].mean() == pytest.approx(rate, abs=3.5 * error)
+    solved = jn.sweep(recipe, XOR, 2048, backend=backend).runs["solved"]
+    assert solved.mean() == pytest.approx(rate, abs=3.5 * error)

@@ -16,6 +16,7 @@ def test_train_xor():
     assert "from central differences: ok" in output
     assert float(re.search(r"Adam: within (\S+)", output)[1]) < 1e-6
     assert "Without a hidden layer: loss 0.693147" in output
+    assert "on the kernel back end" in output
     assert "200 of 200 seeds solved" in output
     narrow, wide = map(float, re.findall(r",\) +([\d.]+)% \(", output))
     assert 42 < narrow < 53

@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from jaxnet.analysis.drawing import new_axes, rows_by_line, setting_name
 from jaxnet.analysis.guessing import examples_of
 from jaxnet.network.forward import forward
-from jaxnet.population.result import SweepResult
+from jaxnet.network.losses import get_loss
+from jaxnet.sweeps.result import SweepResult
 
 _RESOLUTION = 160
 
@@ -34,9 +35,9 @@ def plot_boundary(result: SweepResult, row: int, *, ax: Axes | None = None) -> A
         scale = {"cmap": colormaps["tab10" if y.shape[1] <= 10 else "turbo"], "vmin": 0}
         scale["vmax"] = max(y.shape[1] - 1, 9)
     else:
-        # The hinge loss divides the classes at 0, the others halfway between the targets.
-        surface, targets = outputs[..., 0], y[:, 0]
-        surface = (surface + 1) / 2 if result.recipe(row).loss == "hinge" else surface
+        # Shifted so that the loss's threshold falls halfway between the targets.
+        threshold = get_loss(result.recipe(row).loss).threshold
+        surface, targets = outputs[..., 0] + 0.5 - threshold, y[:, 0]
         scale = {"cmap": "coolwarm", "vmin": y.min(), "vmax": y.max()}
         middle = (y.min() + y.max()) / 2
         if surface.min() < middle - 1e-3 and surface.max() > middle + 1e-3:

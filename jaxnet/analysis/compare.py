@@ -9,9 +9,9 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from jaxnet.analysis.intervals import mean_interval, rate_interval
-from jaxnet.network.checks import check_name
-from jaxnet.population.result import SweepResult
-from jaxnet.population.summary import metric_values
+from jaxnet.checks import check_name
+from jaxnet.sweeps.result import SweepResult
+from jaxnet.sweeps.summary import metric_values
 
 # 1 where more is better, -1 where less is.
 DIRECTIONS = {

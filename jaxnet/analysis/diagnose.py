@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 
 from jaxnet.analysis.guessing import examples_of, guessing_loss, linear_share
 from jaxnet.analysis.inspection import Findings, inspect
-from jaxnet.population.result import SweepResult
+from jaxnet.sweeps.result import SweepResult
 
 REMEDIES = {
     "solved": "",

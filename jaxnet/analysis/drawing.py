@@ -7,9 +7,9 @@ from jaxtyping import Int
 from matplotlib.axes import Axes
 
 from jaxnet.analysis.compare import describe
-from jaxnet.network.checks import check_name
-from jaxnet.population.grid import column_of
-from jaxnet.population.result import SweepResult
+from jaxnet.checks import check_name
+from jaxnet.sweeps.grid import column_of
+from jaxnet.sweeps.result import SweepResult
 
 
 def new_axes(rows: int = 1, columns: int = 1, size: tuple[float, float] = (7, 4)) -> Any:

@@ -1,9 +1,10 @@
 """What can be achieved without a network: the yardsticks for a loss."""
 
+import jax
 import numpy as np
-from scipy.special import entr
 
-from jaxnet.population.result import SweepResult
+from jaxnet.network.losses import Loss, get_loss
+from jaxnet.sweeps.result import SweepResult
 from jaxnet.training.batches import Pool
 from jaxnet.training.preparation import loss_of, pool_of
 
@@ -14,19 +15,11 @@ def examples_of(result: SweepResult, row: int) -> Pool:
     return pool_of(result.data(row), loss, result.architecture(row).sizes[-1], "float64")
 
 
-def guessing_loss(examples: Pool, loss: object) -> float:
+def guessing_loss(examples: Pool, loss: str | Loss) -> float:
     """The least loss of one answer for all rows; NaN for losses where that has no known form."""
-    mean = np.average(examples.y, axis=0, weights=examples.weights)
-    match loss:
-        case "bce":
-            return float(np.mean(entr(mean) + entr(1 - mean)))
-        case "cross_entropy":
-            return float(np.sum(entr(mean)))
-        case "mse":
-            return float(np.average((examples.y - mean) ** 2, 0, examples.weights).mean())
-        case "hinge":
-            return float(np.mean(2 * np.minimum(mean, 1 - mean)))
-    return np.nan
+    guessing = get_loss(loss).guessing
+    y, weights = jax.device_get((examples.y, examples.weights))
+    return guessing(y, weights) if guessing else np.nan
 
 
 def linear_share(examples: Pool) -> float:

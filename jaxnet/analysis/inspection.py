@@ -12,11 +12,10 @@ from jaxnet.network.backprop import backward
 from jaxnet.network.examples import Batch
 from jaxnet.network.flat import flatten
 from jaxnet.network.forward import propagate
-from jaxnet.network.layout import PLAIN
 from jaxnet.network.losses import Loss, get_loss
 from jaxnet.network.mlp import MLP
-from jaxnet.population.plan import CLASS_TOLERANCE
-from jaxnet.population.result import SweepResult
+from jaxnet.sweeps.plan import CLASS_TOLERANCE
+from jaxnet.sweeps.result import SweepResult
 from jaxnet.training.batches import Pool
 
 # A slope below this passes back too little gradient to learn from.
@@ -73,7 +72,7 @@ def _inspect_all(nets: MLP, batch: Batch, tolerance: float, loss: str | Loss) ->
 
 def _inspect(net: MLP, batch: Batch, tolerance: float, loss: Loss) -> Findings:
     x, y, weights = batch
-    sums, activations = propagate(net, x, PLAIN)
+    sums, activations = propagate(net, x)
     symmetric, dead, live, saturated = ([jnp.array(none)] for none in (False, 0.0, jnp.inf, 0.0))
     for layer, z in zip(net.layers[:-1], sums, strict=False):
         slope = layer.activation.derivative
@@ -91,7 +90,7 @@ def _inspect(net: MLP, batch: Batch, tolerance: float, loss: Loss) -> Findings:
     wrong = errors > CLASS_TOLERANCE
     pinned = wrong & (abs(activations[-1] - 0.5) > 0.499) & (net.output.name == "sigmoid")
     unsolved = weights * (errors > tolerance).any(axis=1, keepdims=True)
-    value, gradient = backward(net, Batch(x, y, unsolved), loss, PLAIN)
+    value, gradient = backward(net, Batch(x, y, unsolved), loss)
     return Findings(
         symmetric=jnp.array(symmetric).any(),
         dead_share=jnp.array(dead).max(),

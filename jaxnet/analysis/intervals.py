@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy import stats
 
-from jaxnet.population.summary import wilson
+from jaxnet.sweeps.summary import wilson
 
 BySeed = Float[np.ndarray, " seeds"]
 

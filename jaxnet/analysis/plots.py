@@ -19,9 +19,9 @@ from jaxnet.analysis.drawing import (
     tidy,
 )
 from jaxnet.analysis.guessing import examples_of, guessing_loss
-from jaxnet.network.checks import check_name
-from jaxnet.population.grid import column_of
-from jaxnet.population.result import SweepResult
+from jaxnet.checks import check_name
+from jaxnet.sweeps.grid import column_of
+from jaxnet.sweeps.result import SweepResult
 
 MOST_LINES = 10
 _MOST_ANNOTATED_CELLS = 150

@@ -13,13 +13,13 @@ from jaxnet.analysis.boundaries import plot_boundaries
 from jaxnet.analysis.diagnose import REMEDIES, diagnose
 from jaxnet.analysis.page import Block, Code, Picture, Section, write_page
 from jaxnet.analysis.plots import plot_curves, plot_heatmap, plot_solved
-from jaxnet.population.codec import MissingFunctionError, encode_plan
-from jaxnet.population.folds import make_folds
-from jaxnet.population.grid import is_code
-from jaxnet.population.plan import Plan
-from jaxnet.population.result import SweepResult
 from jaxnet.storage.archive import digest
 from jaxnet.storage.atomic import PathLike, check_writable
+from jaxnet.sweeps.codec import MissingFunctionError, encode_plan
+from jaxnet.sweeps.folds import make_folds
+from jaxnet.sweeps.grid import is_code
+from jaxnet.sweeps.plan import Plan
+from jaxnet.sweeps.result import SweepResult
 
 _MOST_LINES = 200
 

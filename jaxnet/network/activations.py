@@ -4,16 +4,16 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, SupportsIndex
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxnet.network.checks import check_name
+from jaxnet.checks import check_name
 
-Units = Float[Array, "units ..."]
+Units = Float[Array, " units"]
 
 _FEW_UNITS = 12
 
@@ -22,8 +22,7 @@ _FEW_UNITS = 12
 class Activation:
     """A function applied to each weighted sum z, and its derivative, also a function of z.
 
-    Both are given one row of one run. `broadcasts` promises that they also work with more axes
-    after the units, which lets a sweep call them on many rows and runs without `vmap`.
+    Both are given one row of one run.
 
     >>> sine = Activation("sine", jnp.sin, jnp.cos)
     """
@@ -31,7 +30,6 @@ class Activation:
     name: str
     fn: Callable[[Units], Units]
     derivative: Callable[[Units], Units]
-    broadcasts: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and callable(self.fn) and callable(self.derivative)):
@@ -58,7 +56,7 @@ class Activation:
         return gradient * self.derivative(z)
 
 
-def sum_units(values: Units) -> Float[Array, "..."]:
+def sum_units(values: Units) -> Float[Array, ""]:
     """Written out when there are few, which a CPU does several times faster than a reduction."""
     if len(values) > _FEW_UNITS:
         return jnp.sum(values, axis=0)
@@ -108,9 +106,9 @@ _ELEMENTWISE: dict[str, tuple[Callable[[Units], Units], Callable[[Units], Units]
     "gelu": (jax.nn.gelu, _gelu_slope),
     "silu": (jax.nn.silu, _silu_slope),
 }
-HIDDEN = {name: Activation(name, *pair, broadcasts=True) for name, pair in _ELEMENTWISE.items()}
-STEP = Activation("step", lambda z: (z >= 0).astype(z.dtype), jnp.zeros_like, broadcasts=True)
-SOFTMAX = _Softmax("softmax", _softmax, lambda z: _softmax(z) * (1 - _softmax(z)), broadcasts=True)
+HIDDEN = {name: Activation(name, *pair) for name, pair in _ELEMENTWISE.items()}
+STEP = Activation("step", lambda z: (z >= 0).astype(z.dtype), jnp.zeros_like)
+SOFTMAX = _Softmax("softmax", _softmax, lambda z: _softmax(z) * (1 - _softmax(z)))
 ACTIVATIONS = HIDDEN | {"softmax": SOFTMAX, "step": STEP}
 
 

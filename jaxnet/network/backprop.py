@@ -17,41 +17,34 @@ import jax
 from jaxtyping import Array, Float
 
 from jaxnet.network.examples import Batch, prepare_batch
-from jaxnet.network.forward import mean_loss, propagate
-from jaxnet.network.layout import PLAIN, Layout
+from jaxnet.network.forward import matmul, mean_loss, propagate
 from jaxnet.network.losses import Loss, get_loss
 from jaxnet.network.mlp import MLP, Layer
 
 
-def backward(
-    net: MLP, batch: Batch, loss: Loss, layout: Layout
-) -> tuple[Float[Array, "*runs"], MLP]:
+def backward(net: MLP, batch: Batch, loss: Loss) -> tuple[Float[Array, ""], MLP]:
     """A batch's loss and gradient. Everything in jaxnet that learns does so through this."""
-    sums, activations = propagate(net, batch.x, layout)
+    sums, activations = propagate(net, batch.x)
     inputs = (batch.x, *activations)
 
-    delta = layout.each_row(loss.gradient, loss.broadcasts)(sums[-1], batch.y)
+    delta = jax.vmap(loss.gradient)(sums[-1], batch.y)
     if delta.shape != sums[-1].shape:
         raise ValueError(f"the {loss.name} loss's gradient must have the shape of z: (outputs,)")
     delta = delta * batch.shares
 
     gradients: list[Layer] = []
     for index, layer in reversed(list(enumerate(net.layers))):
-        delta = layout.reused(delta)
-        weight_gradient = layout.weight_gradient(inputs[index], delta)
-        gradients.insert(0, Layer(weight_gradient, layout.sum_rows(delta), layer.activation))
+        gradients.append(Layer(matmul(inputs[index].T, delta), delta.sum(0), layer.activation))
         if index > 0:
-            below = net.layers[index - 1].activation
-            pull_back = layout.each_row(below.pull_back, below.broadcasts)
-            delta = pull_back(sums[index - 1], layout.input_gradient(delta, layer.weights))
+            pull_back = jax.vmap(net.layers[index - 1].activation.pull_back)
+            delta = pull_back(sums[index - 1], matmul(delta, layer.weights.T))
 
-    # Where the caller drops the loss, as a sweep does, it is never computed.
-    return mean_loss(sums[-1], batch, loss, layout), MLP(gradients)
+    return mean_loss(sums[-1], batch, loss), MLP(gradients[::-1])
 
 
 @functools.partial(jax.jit, static_argnames="loss")
 def batch_backprop(net: MLP, batch: Batch, loss: str | Loss) -> tuple[Float[Array, ""], MLP]:
-    return backward(net, batch, get_loss(loss, net.output), PLAIN)
+    return backward(net, batch, get_loss(loss, net.output))
 
 
 def backprop(

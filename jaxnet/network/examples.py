@@ -7,19 +7,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxnet.checks import Numbers, as_numbers, check_precision, check_values
 from jaxnet.network.activations import SOFTMAX, get_activation
-from jaxnet.network.checks import Numbers, as_numbers, check_precision, check_values
-from jaxnet.network.layout import Signals
-from jaxnet.network.losses import BCE, CROSS_ENTROPY, HINGE, PERCEPTRON, Loss, get_loss
+from jaxnet.network.losses import Loss, get_loss
 from jaxnet.network.mlp import MLP, check_network
 
 
 class Batch(NamedTuple):
-    """Rows in some layout. `shares` is each row's part in the mean loss: 1 / rows, unweighted."""
+    """`shares` is each row's part in the mean loss: 1 / rows, unweighted."""
 
-    x: Signals
-    y: Signals
-    shares: Signals
+    x: Float[Array, "rows inputs"]
+    y: Float[Array, "rows outputs"]
+    shares: Float[Array, "rows 1"]
 
 
 def prepare_inputs(net: MLP, x: Any) -> Float[Array, "*rows inputs"]:
@@ -80,8 +79,8 @@ def encode_targets(y: Numbers, loss: Loss, outputs: int) -> Numbers:
         return _one_hot(table, outputs)
     if table.shape[1] != outputs:
         raise ValueError(f"y has shape {y.shape}, but the outputs have shape {(len(y), outputs)}")
-    if isinstance(y, np.ndarray):
-        _check_range(y, loss)
+    if isinstance(y, np.ndarray) and loss.check_targets:
+        loss.check_targets(y)
     return table
 
 
@@ -93,15 +92,3 @@ def _one_hot(column: Numbers, classes: int) -> Numbers:
     rule = f"a class index must be a whole number from 0 to {classes - 1}"
     check_values("y", column[:, 0], np.any(np.asarray(matches), axis=1), rule)
     return np.asarray(matches, np.float32)
-
-
-def _check_range(y: np.ndarray[Any, Any], loss: Loss) -> None:
-    if loss is BCE:
-        rule = "bce needs targets in [0, 1]; use cross_entropy for class indices, mse for numbers"
-        check_values("y", y, (y >= 0) & (y <= 1), rule)
-    elif loss is HINGE or loss is PERCEPTRON:
-        check_values("y", y, (y == 0) | (y == 1), f"{loss.name} needs targets of 0 or 1")
-    elif loss is CROSS_ENTROPY:
-        rule = "cross_entropy needs class indices, or one-hot rows that sum to 1"
-        check_values("y", y, y >= 0, rule)
-        check_values("the sum of y", y.sum(axis=1), abs(y.sum(axis=1) - 1) < 1e-5, rule)

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxnet.checks import Numbers
 from jaxnet.network.activations import Activation
-from jaxnet.network.checks import Numbers
 from jaxnet.network.mlp import MLP, Layer
 
 

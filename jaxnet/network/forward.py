@@ -9,7 +9,6 @@ from jaxtyping import Array, Float, Int
 
 from jaxnet.network.activations import SOFTMAX
 from jaxnet.network.examples import Batch, prepare_batch, prepare_inputs
-from jaxnet.network.layout import PLAIN, Layout, Signals
 from jaxnet.network.losses import Loss, get_loss
 from jaxnet.network.mlp import MLP
 
@@ -17,38 +16,41 @@ from jaxnet.network.mlp import MLP
 class Trace(NamedTuple):
     """Each layer's values before and after its activation."""
 
-    weighted_sums: tuple[Signals, ...]
-    activations: tuple[Signals, ...]
+    weighted_sums: tuple[Float[Array, "*rows _"], ...]
+    activations: tuple[Float[Array, "*rows _"], ...]
 
 
-def propagate(net: MLP, x: Signals, layout: Layout) -> Trace:
+def matmul(left: Float[Array, "m k"], right: Float[Array, "k n"]) -> Float[Array, "m n"]:
+    # A GPU would otherwise multiply in TF32, which has too few digits to pass a gradient check.
+    return jnp.matmul(left, right, precision=jax.lax.Precision.HIGHEST)
+
+
+def propagate(net: MLP, x: Float[Array, "rows inputs"]) -> Trace:
     sums, activations = [], [x]
     for layer in net.layers:
-        activate = layout.each_row(layer.activation.fn, layer.activation.broadcasts)
-        sums.append(layout.weighted_sums(activations[-1], layer.weights, layer.bias))
-        activations.append(activate(sums[-1]))
+        sums.append(matmul(activations[-1], layer.weights) + layer.bias[None])
+        activations.append(jax.vmap(layer.activation.fn)(sums[-1]))
     return Trace(tuple(sums), tuple(activations[1:]))
 
 
-def mean_loss(z: Signals, batch: Batch, loss: Loss, layout: Layout) -> Float[Array, "*runs"]:
+def mean_loss(z: Float[Array, "rows outputs"], batch: Batch, loss: Loss) -> Float[Array, ""]:
     """The loss of a batch, given its last weighted sums."""
-    shares = batch.shares.squeeze(layout.unit_axis)
-    values = layout.each_row(loss.value, loss.broadcasts)(z, batch.y)
-    if values.size * z.shape[layout.unit_axis] != z.size:
+    shares, values = batch.shares.squeeze(1), jax.vmap(loss.value)(z, batch.y)
+    if values.size != len(z):
         raise ValueError(f"the {loss.name} loss must give one number a row: sum over the outputs")
-    return jnp.sum(values.reshape(z.sum(layout.unit_axis).shape) * shares, axis=0)
+    return jnp.sum(values.reshape(len(z)) * shares)
 
 
 @jax.jit
 def _trace(net: MLP, x: Float[Array, "*rows inputs"]) -> Trace:
-    traced = propagate(net, jnp.atleast_2d(x), PLAIN)
+    traced = propagate(net, jnp.atleast_2d(x))
     return jax.tree.map(lambda rows: rows[0], traced) if x.ndim == 1 else traced
 
 
 @functools.partial(jax.jit, static_argnames="loss")
 def batch_loss(net: MLP, batch: Batch, loss: str | Loss) -> Float[Array, ""]:
-    z = propagate(net, batch.x, PLAIN).weighted_sums[-1]
-    return mean_loss(z, batch, get_loss(loss, net.output), PLAIN)
+    z = propagate(net, batch.x).weighted_sums[-1]
+    return mean_loss(z, batch, get_loss(loss, net.output))
 
 
 def trace(net: MLP, x: Any) -> Trace:

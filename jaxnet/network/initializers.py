@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxnet.checks import check_name, float_type, whole_number
 from jaxnet.network.activations import Activation, get_activation, get_hidden_activation
-from jaxnet.network.checks import check_name, float_type, whole_number
 from jaxnet.network.mlp import MLP, Layer, check_output
 
 Initializer: TypeAlias = Callable[[PRNGKeyArray, tuple[int, int], Any], Float[Array, "_ _"]]

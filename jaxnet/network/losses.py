@@ -1,12 +1,15 @@
 """Losses of one row, each beside its gradient with respect to the last weighted sums z."""
 
+import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxnet.checks import check_name
+from jaxnet.network import targets
 from jaxnet.network.activations import (
     ACTIVATIONS,
     SOFTMAX,
@@ -16,9 +19,9 @@ from jaxnet.network.activations import (
     get_activation,
     sum_units,
 )
-from jaxnet.network.checks import check_name
+from jaxnet.network.targets import Table, Weights
 
-RowLoss = Float[Array, "..."]
+RowLoss = Float[Array, ""]
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,7 +29,12 @@ class Loss:
     """A loss `value(z, y)` and its `gradient(z, y)` with respect to z.
 
     z is one row's last weighted sums, before the `output` activation that the loss goes with,
-    and y is its target. Both have shape `(outputs,)`. `broadcasts` is as for `Activation`.
+    and y is its target. Both have shape `(outputs,)`.
+
+    Attributes:
+        threshold: An output of this or more stands for class 1.
+        check_targets: Raises `ValueError` for targets that the loss makes no sense of.
+        guessing: The least loss of one answer for all rows, given the targets and rows' weights.
 
     >>> absolute = Loss("mae", lambda z, y: abs(z - y).sum(), lambda z, y: jnp.sign(z - y))
     """
@@ -35,7 +43,10 @@ class Loss:
     value: Callable[[Units, Units], RowLoss]
     gradient: Callable[[Units, Units], Units]
     output: str | Activation = "linear"
-    broadcasts: bool = field(default=False, kw_only=True)
+    _: KW_ONLY
+    threshold: float = 0.5
+    check_targets: Callable[[Table], None] | None = None
+    guessing: Callable[[Table, Weights], float] | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and callable(self.value) and callable(self.gradient)):
@@ -45,6 +56,16 @@ class Loss:
     def __repr__(self) -> str:
         return f"Loss({self.name!r})"
 
+    def errors(self, outputs: Float[Array, "*shape"], y: Float[Array, "*shape"]) -> Array:
+        """How far each output is from right, to be held against a sweep's tolerance."""
+        return abs(outputs - y)
+
+
+class _Hinge(Loss):
+    def errors(self, outputs: Float[Array, "*shape"], y: Float[Array, "*shape"]) -> Array:
+        # An output has no value to reach, only a side to be on.
+        return jnp.where((2 * y - 1) * outputs > 0, 0, jnp.inf).astype(outputs.dtype)
+
 
 def _mse(output: Activation) -> Loss:
     def value(z: Units, y: Units) -> RowLoss:
@@ -53,7 +74,7 @@ def _mse(output: Activation) -> Loss:
     def gradient(z: Units, y: Units) -> Units:
         return output.pull_back(z, (output.fn(z) - y) * (2 / len(z)))
 
-    return Loss("mse", value, gradient, output, broadcasts=output.broadcasts)
+    return Loss("mse", value, gradient, output, guessing=targets.variance)
 
 
 def _bce(z: Units, y: Units) -> RowLoss:
@@ -92,15 +113,41 @@ def _perceptron(z: Units, y: Units) -> RowLoss:
     return jnp.sum((STEP.fn(z) - y) * z, axis=0)
 
 
-BCE = Loss("bce", _bce, _bce_gradient, "sigmoid", broadcasts=True)
-CROSS_ENTROPY = Loss(
-    "cross_entropy", _cross_entropy, _cross_entropy_gradient, "softmax", broadcasts=True
+_BUILT_IN = (
+    _mse(ACTIVATIONS["linear"]),
+    Loss(
+        "bce",
+        _bce,
+        _bce_gradient,
+        "sigmoid",
+        check_targets=targets.check_probabilities,
+        guessing=targets.binary_entropy,
+    ),
+    Loss(
+        "cross_entropy",
+        _cross_entropy,
+        _cross_entropy_gradient,
+        "softmax",
+        check_targets=targets.check_distributions,
+        guessing=targets.entropy,
+    ),
+    _Hinge(
+        "hinge",
+        _hinge,
+        _hinge_gradient,
+        threshold=0,
+        check_targets=functools.partial(targets.check_labels, "hinge"),
+        guessing=lambda y, weights: 2 * targets.minority_share(y, weights),
+    ),
+    Loss(
+        "perceptron",
+        _perceptron,
+        lambda z, y: STEP.fn(z) - y,
+        "step",
+        check_targets=functools.partial(targets.check_labels, "perceptron"),
+    ),
 )
-HINGE = Loss("hinge", _hinge, _hinge_gradient, "linear", broadcasts=True)
-PERCEPTRON = Loss("perceptron", _perceptron, lambda z, y: STEP.fn(z) - y, "step", broadcasts=True)
-LOSSES = {
-    loss.name: loss for loss in (_mse(ACTIVATIONS["linear"]), BCE, CROSS_ENTROPY, HINGE, PERCEPTRON)
-}
+LOSSES = {loss.name: loss for loss in _BUILT_IN}
 
 
 def get_loss(loss: str | Loss, output: str | Activation | None = None) -> Loss:

@@ -6,8 +6,8 @@ import numpy as np
 from jaxtyping import Float
 from sklearn.preprocessing import StandardScaler
 
-from jaxnet.network.checks import whole_number
-from jaxnet.population.folds import Fold
+from jaxnet.checks import whole_number
+from jaxnet.sweeps.folds import Fold
 from jaxnet.tabular.encoding import MOST_VALUES, Encoder, check_size
 from jaxnet.tabular.examples import Examples, Rows
 from jaxnet.tabular.folds import deal

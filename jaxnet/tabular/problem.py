@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from jaxnet.network.checks import check_name
+from jaxnet.checks import check_name
 from jaxnet.tabular.reading import find_column
 from jaxnet.tabular.reading.labels import flag, quote
 

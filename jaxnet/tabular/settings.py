@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from jaxnet.network.checks import whole_number
+from jaxnet.checks import whole_number
 from jaxnet.tabular.folds import FEWEST_FOLDS
 from jaxnet.tabular.member import ACTIVATION
 from jaxnet.training.recipe import Recipe

@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 from scipy.special import softmax
 
 from jaxnet.network.mlp import MLP
-from jaxnet.population.sweep import sweep
+from jaxnet.sweeps.call import sweep
 from jaxnet.tabular.encoding import Encoder, check_size
 from jaxnet.tabular.examples import Examples
 from jaxnet.tabular.folds import Fold

@@ -1,14 +1,19 @@
 """Cutting a run's rows into batches."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
+from optax.tree_utils import tree_add
 
-from jaxnet.network.checks import Numbers
+from jaxnet.checks import Numbers
 from jaxnet.network.examples import Batch
-from jaxnet.network.layout import Layout
+
+Count: TypeAlias = int | Int[Array, ""]
+T = TypeVar("T")
 
 
 class Subsets(NamedTuple):
@@ -32,57 +37,87 @@ class Pool(NamedTuple):
         return len(self.x) if self.subsets is None else self.subsets.members.shape[1]
 
 
+class Chunks(NamedTuple):
+    """A batch in parts, each small enough for its activations to stay in a core's cache."""
+
+    number: int
+    chunk: Callable[[Count], Batch]
+
+    def reduce(self, function: Callable[[Batch], T], combine: Callable[[T, T], T] = tree_add) -> T:
+        """What `function` gives for each chunk, combined from zeros: by default, summed."""
+        if self.number == 1:
+            return function(self.chunk(0))
+        visit = jax.jit(lambda index: function(self.chunk(index)))
+        first, last = np.int32(0), np.int32(self.number)
+        zeros = jax.tree.map(jnp.zeros_like, visit.eval_shape(first))
+        total: T = jax.lax.fori_loop(first, last, lambda k, total: combine(total, visit(k)), zeros)
+        return total
+
+
 class Rows(NamedTuple):
     """The rows of a pool that one run learns from, or is measured on."""
 
     pool: Pool
-    subset: Int[Numbers, "*runs"] | None = None
+    subset: Int[Numbers, ""] | None = None
 
     @property
-    def size(self) -> int | Int[Array, "*runs"]:
+    def size(self) -> Count:
         subsets = self.pool.subsets
         return len(self.pool.x) if subsets is None else jnp.asarray(subsets.counts)[self.subset]
 
-    def positions(
-        self, index: int | Int[Array, "..."], batch_size: int, layout: Layout
-    ) -> Int[Array, "..."]:
+    def size_of_batch(self, index: Count, batch_size: int) -> Count:
+        if batch_size == self.pool.most_rows:
+            return self.size
+        return jnp.minimum(self.size - index * batch_size, batch_size)
+
+    def positions(self, index: int | Int[Array, "*steps"], size: int) -> Int[Array, "*steps size"]:
         """Where in an epoch batch `index` lies. A short batch is padded with the last position."""
-        first = jnp.asarray(index, jnp.int32)[..., None] * batch_size
-        positions = layout.for_all_runs(first + jnp.arange(batch_size, dtype=jnp.int32))
-        return jnp.minimum(positions, self.size - 1)
+        first = jnp.asarray(index, jnp.int32)[..., None] * size
+        offsets = jax.lax.broadcast_to_rank(jnp.arange(size, dtype=jnp.int32), first.ndim)
+        return jnp.minimum(first + offsets, self.size - 1)
 
-    def size_of_batch(self, index: int | Int[Array, ""], batch_size: int) -> Int[Array, "*runs"]:
-        return jnp.clip(self.size - index * batch_size, 0, batch_size)
+    def whole(self, most: int) -> Chunks:
+        """All the rows. A single chunk is gathered now, rather than in each turn of a loop."""
+        chunks = self.chunks(most, None, self.size)
+        if chunks.number > 1:
+            return chunks
+        batch = chunks.chunk(0)
+        return Chunks(1, lambda _: batch)
 
-    def batch(
-        self,
-        index: int | Int[Array, ""],
-        batch_size: int,
-        layout: Layout,
-        chosen: Int[Array, "rows *runs"] | None = None,
-    ) -> Batch:
-        """Batch `index` of an epoch: the `chosen` rows, or by default those next in order."""
+    def chunks(self, most: int, chosen: Int[Array, " rows"] | None, real: Count) -> Chunks:
+        """The first `real` of the `chosen` rows, by default of all, in chunks of at most `most`."""
         x, y, weights, subsets = jax.tree.map(jnp.asarray, self.pool)
-        if subsets is None and batch_size == len(x):
-            chosen = None
-        elif chosen is None:
-            chosen = self.positions(index, batch_size, layout)
-        if subsets is not None:
-            chosen = subsets.members[self.subset, chosen]
-
-        def gather(table: Float[Array, "rows columns"]) -> Float[Array, "rows *runs columns"]:
-            if chosen is None:
-                return jnp.moveaxis(layout.for_all_runs(table), 1, -1)
-            return table.at[chosen].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-        real = self.size_of_batch(index, batch_size)
-        offsets = layout.for_all_runs(jnp.arange(batch_size))
-        shares = (offsets < real).astype(x.dtype) / jnp.maximum(real, 1).astype(x.dtype)
+        rows = self.pool.most_rows if chosen is None else len(chosen)
+        count = -(-rows // most)
+        size = -(-rows // count)
         if weights is not None:
             # Relative to the mean of all the run's rows, or a batch of one would lose its weight.
             mean = weights.mean() if subsets is None else subsets.mean_weights[self.subset]
-            shares = shares * gather(weights[:, None])[..., 0] / mean
-        return Batch(*map(layout.arrange, (gather(x), gather(y), shares[..., None])))
+
+        def chunk(index: Count) -> Batch:
+            # The last chunk may overlap the one before, and those rows then have no share in it.
+            first = 0 if count == 1 else jnp.minimum(index * size, rows - size)
+            offsets = first + jnp.arange(size, dtype=jnp.int32)
+            shares = ((offsets >= index * size) & (offsets < real)) / jnp.asarray(real, x.dtype)
+            picks = None if chosen is None else _window(chosen, first, size)
+            if subsets is not None:
+                picks = _pick(subsets.members, self.subset, offsets if picks is None else picks)
+
+            def take(table: Array) -> Array:
+                return _window(table, first, size) if picks is None else _pick(table, picks)
+
+            shares = shares if weights is None else shares * take(weights) / mean
+            return Batch(take(x), take(y), shares[:, None])
+
+        return Chunks(count, chunk)
+
+
+def _window(table: Array, first: Count, size: int) -> Array:
+    return jax.lax.dynamic_slice_in_dim(table, first, size, allow_negative_indices=False)
+
+
+def _pick(table: Array, *index: Any) -> Array:
+    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def cut(rows: int, batch_size: int | None) -> tuple[int, int]:

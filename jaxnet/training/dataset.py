@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from jaxnet.network.checks import Numbers, as_numbers, check_precision, whole_number
+from jaxnet.checks import Numbers, as_numbers, check_precision, whole_number
 from jaxnet.network.examples import as_weights, check_rows
 from jaxnet.network.pytree import pytree
 

@@ -1,24 +1,20 @@
 """The training loop, which `train` and `sweep` both run."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PyTree, UInt32
 
 from jaxnet.network.backprop import backward
-from jaxnet.network.examples import Batch
-from jaxnet.network.layout import Layout
 from jaxnet.network.losses import get_loss
 from jaxnet.network.mlp import MLP
-from jaxnet.training.batches import Rows, cut
+from jaxnet.training.batches import Chunks, Count, Rows, cut
 from jaxnet.training.optimizers import adam, sgd
 from jaxnet.training.recipe import SCHEDULES, Recipe
 from jaxnet.training.shuffle import shuffled
-
-Step = int | Int[Array, ""]
 
 # The shuffle is worked out for about this many rows at a time: enough to vectorize.
 _ROWS_AHEAD = 128
@@ -30,37 +26,31 @@ class State(NamedTuple):
 
 
 class Learner(NamedTuple):
-    """What stays the same while a run learns."""
+    """What stays the same while a run learns. A gradient is summed over `chunk` rows at a time."""
 
     recipe: Recipe
     rows: Rows
-    salt: UInt32[Array, "2 *runs"]
-    steps_per_epoch: Step
-    layout: Layout
+    salt: UInt32[Array, " 2"]
+    steps_per_epoch: Count
+    all_steps: Count
+    chunk: int
 
-    def begin(self, net: MLP) -> State:
-        def init(recipe: Recipe, net: MLP) -> PyTree:
-            return optimizer_of(recipe, 1.0).init(net)
-
-        # Weak types would change after the first step, and with them the compiled program.
-        fresh = self._isolated(init)(self.recipe, net)
-        return State(net, jax.tree.map(lambda array: jnp.asarray(array, array.dtype), fresh))
-
-    def advance(
-        self, state: State, first: Step, steps: Step
-    ) -> tuple[State, Float[Array, "*runs"]]:
+    def advance(self, state: State, first: Count, steps: Count) -> tuple[State, Float[Array, ""]]:
         """Take `steps` steps from step `first`. Also sums the losses of the rows that they use."""
         batch_size, most_batches = cut(self.rows.pool.most_rows, self.recipe.batch_size)
-        whole = self.rows.batch(0, batch_size, self.layout) if most_batches == 1 else None
+        whole = self.rows.whole(self.chunk) if most_batches == 1 else None
 
-        def learn(step: Step, carry: Any, chosen: Int[Array, "rows *runs"] | None = None) -> Any:
+        def learn(step: Count, carry: Any, chosen: Int[Array, " rows"] | None = None) -> Any:
             state, total = carry
-            index = step % self.steps_per_epoch
-            batch = whole or self.rows.batch(index, batch_size, self.layout, chosen)
-            state, value = self._update(state, batch, step)
-            return state, total + value * self.rows.size_of_batch(index, batch_size)
+            _, index = self._locate(step)
+            if not whole and chosen is None:
+                chosen = self.rows.positions(index, batch_size)
+            real = self.rows.size_of_batch(index, batch_size)
+            chunks = whole or self.rows.chunks(self.chunk, chosen, real)
+            state, value = self._update(state, chunks, step)
+            return state, total + value * real
 
-        start = (state, jnp.zeros(self.salt.shape[1:], state.net.dtype))
+        start = (state, jnp.zeros((), state.net.dtype))
         if whole or not self.recipe.shuffle:
             state, total = jax.lax.fori_loop(first, first + steps, learn, start)
             return state, total
@@ -68,41 +58,44 @@ class Learner(NamedTuple):
         ahead = max(1, _ROWS_AHEAD // batch_size)
         ahead = min(ahead, steps) if isinstance(steps, int) else ahead
 
-        def learn_block(block: Step, carry: Any) -> Any:
+        def learn_block(block: Count, carry: Any) -> Any:
             base = first + block * ahead
-            chosen = self._order(base + jnp.arange(ahead, dtype=jnp.int32), batch_size)
+            order = self._order(base + jnp.arange(ahead, dtype=jnp.int32), batch_size)
             count = jnp.minimum(ahead, steps - block * ahead)
-            return jax.lax.fori_loop(0, count, lambda i, c: learn(base + i, c, chosen[i]), carry)
+            return jax.lax.fori_loop(0, count, lambda i, c: learn(base + i, c, order[i]), carry)
 
-        state, total = jax.lax.fori_loop(0, -(-steps // ahead), learn_block, start)
+        state, total = jax.lax.fori_loop(np.int32(0), -(-steps // ahead), learn_block, start)
         return state, total
 
-    def _order(self, steps: Int[Array, " steps"], batch_size: int) -> Int[Array, "steps rows ..."]:
-        epochs, indices = jnp.divmod(steps, self.steps_per_epoch)
-        positions = self.rows.positions(indices, batch_size, self.layout)
-        epochs = self.layout.for_all_runs(epochs[:, None])
-        return shuffled(positions, self.rows.size, self.salt, epochs)
+    def _locate(self, step: int | Int[Array, "*steps"]) -> tuple[Int[Array, "*steps"], ...]:
+        """A step's epoch, and its batch in that epoch."""
+        batches = jnp.asarray(self.steps_per_epoch, jnp.int32)
+        return jax.lax.div(step, batches), jax.lax.rem(step, batches)
 
-    def _update(self, state: State, batch: Batch, step: Step) -> tuple[State, Float[Array, "..."]]:
+    def _order(self, steps: Int[Array, " steps"], batch_size: int) -> Int[Array, "steps rows"]:
+        epochs, indices = self._locate(steps)
+        positions = self.rows.positions(indices, batch_size)
+        return shuffled(positions, self.rows.size, self.salt, epochs[:, None])
+
+    def _update(self, state: State, chunks: Chunks, step: Count) -> tuple[State, Float[Array, ""]]:
         recipe, net = self.recipe, state.net
-        value, gradients = backward(net, batch, get_loss(recipe.loss, net.output), self.layout)
+        loss = get_loss(recipe.loss, net.output)
+        value, gradients = chunks.reduce(lambda batch: backward(net, batch, loss))
         if recipe.clip_norm is not None:
-            gradients = self.layout.each_run(_clip)(gradients, recipe.clip_norm)
+            clip = optax.clip_by_global_norm(recipe.clip_norm)
+            gradients, _ = clip.update(gradients, optax.EmptyState())
 
         schedule = recipe.schedule if callable(recipe.schedule) else SCHEDULES[recipe.schedule]
-        all_steps = jnp.asarray(recipe.epochs * self.steps_per_epoch, net.dtype)
-        factor = jnp.asarray(schedule(jnp.asarray(step, net.dtype) / all_steps), net.dtype)
+        progress = jnp.asarray(step, net.dtype) / jnp.asarray(self.all_steps, net.dtype)
+        optimizer = optimizer_of(recipe, jnp.asarray(schedule(progress), net.dtype))
+        updates, moments = optimizer.update(gradients, state.optimizer, net)
+        return State(optax.apply_updates(net, updates), moments), value
 
-        def descend(recipe: Recipe, gradients: MLP, state: State) -> State:
-            optimizer = optimizer_of(recipe, factor)
-            updates, moments = optimizer.update(gradients, state.optimizer, state.net)
-            return State(optax.apply_updates(state.net, updates), moments)
 
-        return self._isolated(descend)(recipe, gradients, state), value
-
-    def _isolated(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """Show a user's optimizer one run at a time, as it may take norms over whole arrays."""
-        return self.layout.each_run(function) if callable(self.recipe.optimizer) else function
+def first_state(recipe: Recipe, net: MLP) -> State:
+    fresh = optimizer_of(recipe, 1.0).init(net)
+    # Weak types would change after the first step, and with them the compiled program.
+    return State(net, jax.tree.map(lambda array: jnp.asarray(array, array.dtype), fresh))
 
 
 def optimizer_of(recipe: Recipe, factor: float | Float[Array, ""]) -> optax.GradientTransformation:
@@ -116,8 +109,3 @@ def optimizer_of(recipe: Recipe, factor: float | Float[Array, ""]) -> optax.Grad
     if recipe.optimizer == "sgd":
         return sgd(rate, recipe.momentum)
     return adam(rate, weight_decay=recipe.weight_decay)
-
-
-def _clip(gradients: MLP, norm: float | Float[Array, ""]) -> MLP:
-    clipped: MLP = optax.clip_by_global_norm(norm).update(gradients, optax.EmptyState())[0]
-    return clipped

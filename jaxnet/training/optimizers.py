@@ -1,8 +1,4 @@
-"""Adam and SGD, by hand, in optax's form so that they chain with its transformations.
-
-Both treat every number on its own, so a sweep can hand them many runs at once, with a
-hyperparameter for each along the arrays' last axis.
-"""
+"""Adam and SGD, by hand, in optax's form so that they chain with its transformations."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
@@ -12,9 +8,9 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int, PyTree
 
-from jaxnet.network.checks import is_traced
+from jaxnet.checks import is_traced
 
-Hyperparameter: TypeAlias = float | Float[Array, "*runs"]
+Hyperparameter: TypeAlias = float | Float[Array, ""]
 Rate: TypeAlias = Hyperparameter | Callable[[Int[Array, ""]], Hyperparameter]
 
 

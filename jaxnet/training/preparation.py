@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray, UInt32
 
+from jaxnet.checks import check_precision, check_values, float_type
 from jaxnet.network.activations import get_activation
-from jaxnet.network.checks import check_precision, check_values, float_type
 from jaxnet.network.examples import check_width, encode_targets, takes_class_indices
 from jaxnet.network.flat import Architecture
 from jaxnet.network.initializers import init

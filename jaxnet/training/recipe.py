@@ -10,8 +10,8 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
+from jaxnet.checks import check_name, is_traced, whole_number
 from jaxnet.network.activations import Activation, get_hidden_activation
-from jaxnet.network.checks import check_name, is_traced, whole_number
 from jaxnet.network.initializers import Initializer, check_initializer
 from jaxnet.network.losses import Loss, get_loss
 from jaxnet.network.pytree import pytree

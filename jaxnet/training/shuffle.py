@@ -12,8 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, UInt32
 
-from jaxnet.network.layout import hold
-
 # Each round halves what is left of the original order: 2⁻¹⁶ of it remains.
 _ROUNDS = 16
 _GOLDEN_RATIO = np.uint32(0x9E3779B9)
@@ -35,12 +33,11 @@ def shuffled(
         pivot = jnp.minimum((fraction * jnp.float32(rows)).astype(jnp.int32), rows - 1)
         partner = pivot - here + rows * (pivot < here)
         coin = _hash(key ^ jnp.maximum(here, partner).astype(jnp.uint32)) >> 31
-        return hold(jnp.where(coin == 1, partner, here)), None
+        return jnp.where(coin == 1, partner, here), None
 
     start = jnp.broadcast_to(positions, jnp.broadcast_shapes(positions.shape, epoch_key.shape))
     offsets = jnp.arange(_ROUNDS, dtype=jnp.uint32) * _GOLDEN_RATIO
-    # Rounds go in pairs, between two buffers: XLA doesn't vectorize this in place.
-    return jax.lax.scan(swap_or_not, start, offsets, unroll=2)[0]
+    return jax.lax.scan(swap_or_not, start, offsets)[0]
 
 
 def _hash(bits: UInt32[Array, "..."]) -> UInt32[Array, "..."]:

@@ -8,11 +8,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxnet.network.initializers import check_key
-from jaxnet.network.layout import PLAIN
 from jaxnet.network.mlp import MLP
 from jaxnet.training.batches import Pool, Rows, cut
 from jaxnet.training.dataset import Dataset, check_dataset
-from jaxnet.training.learner import Learner, State
+from jaxnet.training.learner import Learner, State, first_state
 from jaxnet.training.preparation import (
     architecture_of,
     check_length,
@@ -47,7 +46,7 @@ def train(recipe: Recipe, data: Dataset, key: PRNGKeyArray, start: MLP | None = 
     check_length(recipe, len(data))
     outputs = architecture_of(recipe, data, start).sizes[-1]
     pool = pool_of(data, loss_of(recipe, start), outputs, recipe.dtype)
-    # The loop is shared with sweeps, and broadcasts over their runs.
+    # Users' functions may broadcast, whatever JAX is set to allow.
     with jax.numpy_rank_promotion("allow"):
         run: Run = _train(recipe, pool, key, start)
     return run
@@ -58,12 +57,12 @@ def _train(recipe: Recipe, pool: Pool, key: PRNGKeyArray, start: MLP | None) -> 
     recipe = jax.tree.map(functools.partial(jnp.asarray, dtype=recipe.dtype), recipe)
     net, salt = first_network(recipe, pool, key, start)
     _, steps = cut(len(pool.x), recipe.batch_size)
-    learner = Learner(recipe, Rows(pool), salt, steps, PLAIN)
+    learner = Learner(recipe, Rows(pool), salt, steps, recipe.epochs * steps, chunk=len(pool.x))
 
     def epoch(state: State, index: Int[Array, ""]) -> tuple[State, Float[Array, ""]]:
         state, total = learner.advance(state, index * steps, steps)
         return state, total / len(pool.x)
 
     epochs = jnp.arange(recipe.epochs, dtype=jnp.int32)
-    state, losses = jax.lax.scan(epoch, learner.begin(net), epochs)
+    state, losses = jax.lax.scan(epoch, first_state(recipe, net), epochs)
     return Run(state.net, losses)

@@ -1,0 +1,96 @@
+"""An array is a function from an index to a value, and takes memory only when it is stored.
+
+So a chain of elementwise operations becomes one loop, and a transpose is only index arithmetic.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from jaxnet.compiler.buffers import Buffer
+from jaxnet.compiler.code import Code, Index
+from jaxnet.compiler.graph import Tensor
+from jaxnet.compiler.values import Value
+
+# An array that costs this much is stored, rather than computed again for each of its uses.
+COSTLY = 12
+
+
+class LazyArray:
+    """`element` reads `sources`: at the same index, unless the array `moves` its elements.
+
+    `work` is roughly how many instructions it adds to theirs. A view adds none.
+    """
+
+    def __init__(
+        self,
+        code: Code,
+        tensor: Tensor,
+        element: Callable[[Index], Value],
+        sources: Sequence["LazyArray"] = (),
+        *,
+        work: int = 0,
+        moves: bool = False,
+    ) -> None:
+        self.code, self.tensor, self.shape = code, tensor, tensor.shape
+        self.element, self.sources, self.work, self.moves = element, sources, work, moves
+        self.buffer: Buffer | None = None
+        # The longest chain of work behind an element, and of calls in Python.
+        self.cost: int = work + max((source.cost for source in sources), default=0)
+        self.depth: int = 1 + max((source.depth for source in sources), default=0)
+        if tensor.size == 1:
+            # Computed now, a lone number stays in a register for all of its uses.
+            value = element((0,) * len(self.shape))
+            self._settle(lambda _: value)
+
+    @classmethod
+    def of(cls, buffer: Buffer, tensor: Tensor | None = None) -> "LazyArray":
+        array = cls(buffer.code, tensor or buffer.tensor, buffer.__getitem__)
+        array.buffer = buffer if array.tensor.size != 1 else None
+        return array
+
+    def __getitem__(self, index: Index) -> Value:
+        key = self, index
+        if key not in self.code.known:
+            self.code.known[key] = self.element(index)
+        return self.code.known[key]
+
+    def stored(self) -> "LazyArray":
+        """Make elements cheap to read many times."""
+        if self.work:
+            self.store()
+        else:
+            self.cost = max((source.stored().cost for source in self.sources), default=0)
+        return self
+
+    def store(self) -> None:
+        self.buffer = self.copy(self.tensor)
+        self._settle(self.buffer.__getitem__)
+
+    def copy(self, like: Tensor) -> Buffer:
+        buffer = Buffer.scratch(self.code, replace(like))
+        ways = 4 if COSTLY <= self.cost < 4 * COSTLY else 1
+        for index in self.code.each(self.shape, ways):
+            buffer[index] = self[index]
+        return buffer
+
+    def taken(self, like: Tensor) -> Buffer:
+        """A buffer with these elements to write over: its own, if nothing else will read that."""
+        buffer = self.buffer
+        is_spare = self.tensor.uses == 1 and buffer in self.code.lifetimes
+        if buffer and is_spare and buffer.tensor.varies == like.varies:
+            return buffer
+        return self.copy(like)
+
+    def reads(self) -> Iterator[tuple[Buffer, bool]]:
+        """The buffers behind an element, and whether each is read only at the element's index."""
+        pending, seen = [(self, True)], set()
+        while pending:
+            array, in_place = item = pending.pop()
+            if item not in seen:
+                seen.add(item)
+                if array.buffer:
+                    yield array.buffer, in_place
+                pending += [(source, in_place and not array.moves) for source in array.sources]
+
+    def _settle(self, element: Callable[[Index], Value]) -> None:
+        self.element, self.sources, self.work, self.cost, self.depth = element, (), 0, 0, 0

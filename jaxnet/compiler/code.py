@@ -1,0 +1,213 @@
+"""The LLVM function being written: instructions, variables, loops and branches."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from jaxnet.compiler.graph import UnsupportedError
+from jaxnet.compiler.values import BOOL, Operand, Value, alike, literal
+
+if TYPE_CHECKING:
+    from jaxnet.compiler.buffers import Buffer
+
+Position: TypeAlias = Value | int
+Index: TypeAlias = tuple[Position, ...]
+
+# LLVM takes seconds over this many, and XLA is no slower to start.
+MOST_INSTRUCTIONS = 100_000
+
+
+class Code:
+    """Python's `for` over `range` or `each` runs its body once, and writes a loop.
+
+    `lanes` is how many runs a vector holds, and `registers` how many vectors fit in registers.
+    """
+
+    index_type: ClassVar[np.dtype[Any]] = np.dtype(np.int64)
+
+    def __init__(self, lanes: int, registers: int) -> None:
+        self.lanes, self.registers = lanes, registers
+        self.declarations: dict[str, None] = {}
+        self.entry: list[str] = []
+        self.lines: list[str] = []
+        # What has been computed on every path to here, and so needn't be again.
+        self.known: dict[Any, Value] = {}
+        # The first and last line of each loop, inner ones first.
+        self.loops: list[tuple[int, int]] = []
+        # The first and last line that use each buffer of scratch memory.
+        self.lifetimes: dict[Buffer, tuple[int, int]] = {}
+        self._numbers = itertools.count()
+
+    def name(self, prefix: str) -> str:
+        return f"{prefix}{next(self._numbers)}"
+
+    def type_of(self, dtype: np.dtype[Any], varies: bool) -> str:
+        scalar = _scalar_type(dtype)
+        return f"<{self.lanes} x {scalar}>" if varies else scalar
+
+    def suffix_of(self, value: Value) -> str:
+        """How the names of LLVM's intrinsics spell its type."""
+        scalar = self.type_of(value.dtype, False).replace("float", "f32").replace("double", "f64")
+        return f"v{self.lanes}{scalar}" if value.varies else scalar
+
+    def write(self, line: str) -> None:
+        if len(self.lines) > MOST_INSTRUCTIONS:
+            raise UnsupportedError(f"over {MOST_INSTRUCTIONS:,} instructions")
+        self.lines.append(line)
+
+    def assign(self, instruction: str) -> str:
+        name = self.name("%v")
+        self.write(f"{name} = {instruction}")
+        return name
+
+    def emit(self, instruction: str, dtype: np.dtype[Any], varies: bool) -> Value:
+        """For an instruction that depends only on its operands."""
+        key = instruction, dtype
+        if key not in self.known:
+            self.known[key] = Value(self, self.assign(instruction), dtype, varies)
+        return self.known[key]
+
+    def call(
+        self, function: str, arguments: Sequence[Value], dtype: np.dtype[Any], varies: bool
+    ) -> Value:
+        head = f"{self.type_of(dtype, varies)} @{function}"
+        self.declare(f"declare {head}({', '.join(each.type for each in arguments)})")
+        return self.emit(f"call {head}({', '.join(map(str, arguments))})", dtype, varies)
+
+    def declare(self, line: str) -> None:
+        self.declarations[line] = None
+
+    def touch(self, buffer: "Buffer") -> None:
+        if buffer in self.lifetimes:
+            self.lifetimes[buffer] = self.lifetimes[buffer][0], len(self.lines)
+
+    def index(self, position: Position) -> Value:
+        return position if isinstance(position, Value) else literal(self, position, self.index_type)
+
+    def any(self, test: Value) -> Value:
+        """Whether it holds for any run."""
+        if not test.varies:
+            return test
+        return self.call(f"llvm.vector.reduce.or.{self.suffix_of(test)}", [test], BOOL, False)
+
+    @contextmanager
+    def when(self, test: Value) -> Iterator[None]:
+        then, after = self.name("then"), self.name("after")
+        self.write(f"br {test}, label %{then}, label %{after}\n{then}:")
+        with self._scope():
+            yield
+        self.write(f"br label %{after}\n{after}:")
+
+    @contextmanager
+    def loop(self) -> Iterator[Callable[[Value], None]]:
+        """Repeat the body. It is given a function that leaves the loop unless a test holds."""
+        top, after, first = self.name("loop"), self.name("after"), len(self.lines)
+
+        def go_on_if(test: Value) -> None:
+            rest = self.name("rest")
+            self.write(f"br {test}, label %{rest}, label %{after}\n{rest}:")
+
+        self.write(f"br label %{top}\n{top}:")
+        with self._scope():
+            yield go_on_if
+        self.write(f"br label %{top}\n{after}:")
+        self.loops.append((first, len(self.lines)))
+
+    def range(self, start: Position, stop: Position, step: int = 1) -> Iterator[Position]:
+        """A loop whose turns come in order. It must have at least one, if a bound is a `Value`."""
+        if isinstance(start, int) and isinstance(stop, int) and self.unrolls(stop - start, step):
+            yield from range(start, stop, step)
+            return
+        counter = Variable(self, self.index_type, False, start)
+        with self.loop() as go_on_if:
+            position = counter.get()
+            yield position
+            counter.set(position + step)
+            go_on_if(position + step < stop)
+
+    def unrolls(self, length: int, step: int) -> bool:
+        return length <= step
+
+    def tile_for(self, lengths: Sequence[int]) -> tuple[int, ...]:
+        """How much of a product of these lengths to sum at once: what takes the fewest cycles."""
+
+        def cycles(tile: tuple[int, ...]) -> float:
+            count = math.prod(-(-n // size) for n, size in zip(lengths, tile, strict=True))
+            # Multiply-adds, at least enough to hide their latency, and then loads.
+            return count * (max(math.prod(tile), 8) + sum(tile))
+
+        tiles = itertools.product(*(range(1, max(min(length, 8), 1) + 1) for length in lengths))
+        # Beside the sums, registers hold a row of one factor and a number of the other.
+        fitting = [tile for tile in tiles if math.prod(tile) + sum(tile[1:]) < self.registers]
+        return min(fitting, key=cycles)
+
+    def nest(self, shape: Sequence[int]) -> Iterator[Index]:
+        """Loops over every index of a shape, in order."""
+        if not shape:
+            yield ()
+            return
+        for first in self.range(0, shape[0]):
+            for rest in self.nest(shape[1:]):
+                yield first, *rest
+
+    def each(self, shape: Sequence[int], ways: int = 1) -> Iterator[Index]:
+        """As `nest`, for turns that may come in any order. Buffers are written only in these.
+
+        If a turn has no loops, up to `ways` may be dealt together like cards. A core then has
+        something to do while one of them waits for a result.
+        """
+        choices = [
+            (n, k) for k, size in enumerate(shape) for n in range(2, ways + 1) if size % n == 0
+        ]
+        if not choices:
+            yield from self.nest(shape)
+            return
+        ways, axis = max(choices)
+        for index in self.nest(
+            [size // ways if k == axis else size for k, size in enumerate(shape)]
+        ):
+            first, start, ends = index[axis] * ways, len(self.lines), []
+            for way in range(ways):
+                with self._scope():
+                    yield *index[:axis], first + way, *index[axis + 1 :]
+                ends.append(len(self.lines))
+            turns = [self.lines[a:b] for a, b in itertools.pairwise([start, *ends])]
+            self.lines[start:] = filter(None, itertools.chain(*itertools.zip_longest(*turns)))
+
+    @contextmanager
+    def _scope(self) -> Iterator[None]:
+        count = len(self.known)
+        yield
+        while len(self.known) > count:
+            self.known.popitem()
+
+
+class Variable:
+    """One number that changes. LLVM keeps it in a register."""
+
+    def __init__(
+        self, code: Code, dtype: np.dtype[Any], varies: bool, first: "Operand | None" = None
+    ) -> None:
+        self.slot = Value(code, code.name("%variable"), dtype, varies)
+        code.entry.append(f"{self.slot.text} = alloca {self.slot.type}")
+        if first is not None:
+            self.set(first)
+
+    def get(self) -> Value:
+        slot = self.slot
+        text = slot.code.assign(f"load {slot.type}, ptr {slot.text}")
+        return Value(slot.code, text, slot.dtype, slot.varies)
+
+    def set(self, value: Operand) -> None:
+        self.slot.code.write(f"store {alike(self.slot, value)[1]}, ptr {self.slot.text}")
+
+
+@functools.cache
+def _scalar_type(dtype: np.dtype[Any]) -> str:
+    floats = {"float32": "float", "float64": "double"}
+    return "i1" if dtype == BOOL else floats.get(dtype.name, f"i{8 * dtype.itemsize}")

@@ -1,0 +1,89 @@
+"""`fuse`: what `jit(vmap(...))` gives, from one kernel."""
+
+import functools
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxnet.compiler.program import TRACED, Signature, is_key, on_host, program_of, trace
+from jaxnet.compiler.targets import cpu
+
+
+def fuse(function: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
+    """What `jax.jit(jax.vmap(function, in_axes))` gives, from one kernel with a lane for each run.
+
+    That is many times faster where `function` loops over small arrays. An axis is 0 or None.
+    An operation that the compiler lacks raises `NotImplementedError`, which names it.
+
+    >>> halve = fuse(lambda x, times: jax.lax.fori_loop(0, times, lambda _, x: x / 2, x), (0, None))
+    >>> halve(np.array([8.0, 20.0]), 2).tolist()
+    [2.0, 5.0]
+    """
+    if not callable(function):
+        raise TypeError(f"fuse takes a function of one run, not {type(function).__name__}")
+    if any(type(axis) is not int or axis != 0 for axis in jax.tree.leaves(in_axes)):
+        raise ValueError(f"each of fuse's in_axes must be 0 or None, unlike {in_axes}")
+    axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
+
+    @functools.lru_cache(maxsize=8)
+    def kernel_for(signature: Signature) -> cpu.CpuKernel:
+        lowered = trace(lambda args, kwargs: function(*args, **kwargs), signature)
+        return cpu.CpuKernel(program_of(lowered, signature, in_lanes=True), cpu.host())
+
+    @functools.wraps(function)
+    def many(*args: Any, **kwargs: Any) -> Any:
+        leaves = jax.tree.leaves((args, kwargs))
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+            raise TypeError(TRACED)
+        try:
+            signature = Signature.of((args, kwargs), (axes, 0))
+        except ValueError as error:
+            raise ValueError(f"in_axes={in_axes} doesn't fit the arguments: {error}") from None
+        runs = _count_runs(leaves, signature)
+        kernel = kernel_for(signature)
+        arrays = _on_all_cores(kernel, list(map(_as_numpy, leaves)), signature, runs)
+        kinds, structure = jax.tree.flatten(kernel.program.results)
+        return jax.tree.unflatten(structure, map(_as_jax, arrays, kinds))
+
+    return many
+
+
+def _count_runs(leaves: list[Any], signature: Signature) -> int:
+    shapes = [np.shape(leaf) for leaf, own in zip(leaves, signature.per_run, strict=True) if own]
+    if not shapes:
+        raise ValueError("fuse needs an argument with an axis of runs: one whose in_axes is 0")
+    if () in shapes or len({shape[0] for shape in shapes}) > 1:
+        raise ValueError(
+            f"the arguments whose in_axes is 0 must have one length, the number of runs, and "
+            f"their shapes are {', '.join(map(str, shapes))}"
+        )
+    return int(shapes[0][0])
+
+
+def _on_all_cores(
+    kernel: cpu.CpuKernel, arrays: list[NDArray[Any]], signature: Signature, runs: int
+) -> list[NDArray[Any]]:
+    lanes, cores = kernel.processor.lanes, cpu.count_cores()
+    share = lanes * max(1, -(-runs // (lanes * cores)))
+
+    def call(first: int) -> list[NDArray[Any]]:
+        pairs = zip(arrays, signature.per_run, strict=True)
+        return kernel(*(array[first : first + share] if own else array for array, own in pairs))
+
+    with ThreadPoolExecutor(cores, "jaxnet-fuse") as pool:
+        parts = list(pool.map(call, range(0, max(runs, 1), share)))
+    return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
+
+
+def _as_numpy(leaf: Any) -> NDArray[Any]:
+    """In the precision that JAX would give it."""
+    return on_host(leaf) if is_key(leaf) else np.asarray(leaf, jax.typeof(leaf).dtype)
+
+
+def _as_jax(array: NDArray[Any], kind: jax.ShapeDtypeStruct) -> jax.Array:
+    placed: jax.Array = jax.device_put(array)
+    return jax.random.wrap_key_data(placed, dtype=kind.dtype) if is_key(kind) else placed

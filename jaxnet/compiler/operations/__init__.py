@@ -1,0 +1,26 @@
+"""The table of operations. One that isn't here is an error."""
+
+from jaxnet.compiler.operations import control, elementwise, indexing, reductions, views
+from jaxnet.compiler.translator import Rule
+
+RULES: dict[str, Rule] = {
+    **elementwise.RULES,
+    "constant": views.constant,
+    "iota": views.iota,
+    "broadcast_in_dim": views.broadcast_in_dim,
+    "reshape": views.reshape,
+    "reverse": views.reverse,
+    "slice": views.slice_,
+    "transpose": views.transpose,
+    "pad": views.pad,
+    "concatenate": views.concatenate,
+    "dynamic_slice": indexing.dynamic_slice,
+    "dynamic_update_slice": indexing.dynamic_update_slice,
+    "gather": indexing.gather,
+    "scatter": indexing.scatter,
+    "dot_general": reductions.dot_general,
+    "reduce": reductions.reduce,
+    "reduce_window": reductions.reduce_window,
+    "case": control.case,
+    "while": control.while_,
+}

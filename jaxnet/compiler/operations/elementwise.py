@@ -1,0 +1,183 @@
+"""Operations on each number alone, with XLA's answers wherever LLVM's are undefined."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from jax.extend.mlir.dialects import stablehlo
+
+from jaxnet.compiler.arrays import COSTLY, LazyArray
+from jaxnet.compiler.graph import Operation, UnsupportedError
+from jaxnet.compiler.operations import maths
+from jaxnet.compiler.translator import Rule, Translator
+from jaxnet.compiler.values import BOOL, Value, alike, call, clip, compare, fma, where
+
+Scalars: TypeAlias = Callable[..., Value]
+
+
+def _by_kind(**functions: Scalars) -> Scalars:
+    """Choose by NumPy's letter for a type: float, int, unsigned or bool. `_` is for the rest."""
+
+    def function(*values: Value) -> Value:
+        return (functions.get(values[0].dtype.kind) or functions["_"])(*values)
+
+    return function
+
+
+def _intrinsic(name: str) -> Scalars:
+    return lambda *values: call(name, *values)
+
+
+def _float32(name: str, function: Scalars) -> Scalars:
+    def checked(*values: Value) -> Value:
+        if values[0].dtype != np.float32:
+            raise UnsupportedError(f"the operation {name} on {values[0].dtype}")
+        return function(*values)
+
+    return checked
+
+
+def _quotient(a: Value, b: Value) -> Value:
+    overflows = b.equals(-1) & (a.dtype.kind == "i")
+    quotient = where(overflows, -a, a / where(b.equals(0) | overflows, 1, b))
+    return where(b.equals(0), -1, quotient)
+
+
+def _shift(shift: Scalars, kind: str) -> Scalars:
+    def shifted(a: Value, count: Value) -> Value:
+        bits, typed = 8 * a.dtype.itemsize, f"{kind}{a.dtype.itemsize}"
+        too_far = count.view(f"u{a.dtype.itemsize}") >= bits
+        result = shift(a.view(typed), where(too_far, bits - 1, count).view(typed)).view(a.dtype)
+        return result if kind == "i" else where(too_far, 0, result)
+
+    return shifted
+
+
+def _leading_zeros(a: Value) -> Value:
+    zero_is_poison = Value(a.code, "false", BOOL)
+    return a.code.call(f"llvm.ctlz.{a.code.suffix_of(a)}", [a, zero_is_poison], a.dtype, a.varies)
+
+
+def _convert(a: Value, dtype: np.dtype[Any]) -> Value:
+    """A float beyond an integer type's range becomes its nearest end, and NaN becomes 0."""
+    if a.dtype.kind != "f" or dtype.kind not in "iu":
+        return a.astype(dtype)
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    within = clip(a, low, float(np.nextafter(a.dtype.type(high + 1), 0)))
+    return where(a >= high + 1, high, where(a.equals(a), within, 0).astype(dtype))
+
+
+_maximum = _by_kind(f=_intrinsic("maximum"), i=_intrinsic("smax"), _=_intrinsic("umax"))
+_minimum = _by_kind(f=_intrinsic("minimum"), i=_intrinsic("smin"), _=_intrinsic("umin"))
+
+_CHEAP: dict[str, Scalars] = {
+    "abs": abs,
+    "add": _by_kind(b=operator.or_, _=operator.add),
+    "and": operator.and_,
+    "ceil": _intrinsic("ceil"),
+    "clamp": lambda low, a, high: _minimum(_maximum(a, low), high),
+    "count_leading_zeros": _leading_zeros,
+    "floor": _intrinsic("floor"),
+    "fma": fma,
+    "fms": lambda a, b, c: fma(a, b, -c),
+    "fnma": lambda a, b, c: fma(-a, b, c),
+    "is_finite": lambda a: abs(a) < math.inf,
+    "maximum": _maximum,
+    "minimum": _minimum,
+    "multiply": operator.mul,
+    "negate": operator.neg,
+    "not": operator.invert,
+    "or": operator.or_,
+    "popcnt": _intrinsic("ctpop"),
+    "round_nearest_afz": _intrinsic("round"),
+    "round_nearest_even": _intrinsic("roundeven"),
+    "select": where,
+    "shift_left": _shift(operator.lshift, "u"),
+    "shift_right_arithmetic": _shift(operator.rshift, "i"),
+    "shift_right_logical": _shift(operator.rshift, "u"),
+    "sign": lambda a: where(a > 0, 1, where(a < 0, -1, a)),
+    "square": lambda a: a * a,
+    "subtract": operator.sub,
+    "xor": operator.xor,
+}
+_ROOTS_AND_RATIOS: dict[str, Scalars] = {
+    "divide": _by_kind(f=operator.truediv, _=_quotient),
+    "remainder": _by_kind(
+        f=_float32("remainder", maths.remainder), _=lambda a, b: a - _quotient(a, b) * b
+    ),
+    "rsqrt": lambda a: 1 / call("sqrt", a),
+    "sqrt": _intrinsic("sqrt"),
+}
+_ELEMENTARY: dict[str, Scalars] = {
+    "atan2": maths.atan2,
+    "cbrt": maths.cbrt,
+    "cosh": maths.cosh,
+    "cosine": maths.cos,
+    "erf": maths.erf,
+    "erf_inv": maths.erf_inv,
+    "erfc": maths.erfc,
+    "exp2": maths.exp2,
+    "exponential": maths.exp,
+    "exponential_minus_one": maths.expm1,
+    "log": maths.log,
+    "log2": maths.log2,
+    "log_plus_one": maths.log1p,
+    "logistic": lambda a: 1 / (1 + maths.exp(-a)),
+    "power": maths.power,
+    "sine": maths.sin,
+    "sinh": maths.sinh,
+    "tan": maths.tan,
+    "tanh": maths.tanh,
+}
+
+
+def _map(
+    t: Translator, op: Operation, arrays: tuple[LazyArray, ...], function: Scalars, work: int = 1
+) -> LazyArray:
+    """Operands of `select` and `clamp` may be single numbers."""
+    return LazyArray(
+        t.code,
+        op.results[0],
+        lambda index: function(*[array[index if array.shape else ()] for array in arrays]),
+        arrays,
+        work=work,
+    )
+
+
+def _rule(function: Scalars, work: int) -> Rule:
+    return lambda t, op, *arrays: _map(t, op, arrays, function, work)
+
+
+def _compare(t: Translator, op: Operation, *arrays: LazyArray) -> LazyArray:
+    relation = stablehlo.ComparisonDirectionAttr(op.attributes["comparison_direction"]).value
+    if "TOTALORDER" in str(op.attributes.get("compare_type")):
+        raise UnsupportedError("the operation compare, in total order")
+    return _map(t, op, arrays, lambda a, b: compare(relation.lower(), *alike(a, b)))
+
+
+def _bitcast(t: Translator, op: Operation, array: LazyArray) -> LazyArray:
+    dtype = op.results[0].dtype
+    if dtype.itemsize != array.tensor.dtype.itemsize:
+        raise UnsupportedError("the operation bitcast_convert, between types of two sizes")
+    return _map(t, op, (array,), lambda a: a.view(dtype))
+
+
+def _reduce_precision(t: Translator, op: Operation, array: LazyArray) -> LazyArray:
+    """`jax.checkpoint` leaves these, at full precision."""
+    kind, wanted = np.finfo(array.tensor.dtype), op.attributes
+    if wanted["exponent_bits"].value < kind.nexp or wanted["mantissa_bits"].value < kind.nmant:
+        raise UnsupportedError("the operation reduce_precision")
+    return _map(t, op, (array,), lambda a: a)
+
+
+RULES: dict[str, Rule] = {
+    **{name: _rule(function, 1) for name, function in _CHEAP.items()},
+    **{name: _rule(function, COSTLY // 2) for name, function in _ROOTS_AND_RATIOS.items()},
+    **{name: _rule(_float32(name, function), COSTLY) for name, function in _ELEMENTARY.items()},
+    "bitcast_convert": _bitcast,
+    "compare": _compare,
+    "convert": lambda t, op, a: _map(t, op, (a,), lambda x: _convert(x, op.results[0].dtype)),
+    "reduce_precision": _reduce_precision,
+}

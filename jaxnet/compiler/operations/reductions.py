@@ -1,0 +1,209 @@
+"""Operations that combine many numbers into one: reductions, windows and matrix products."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from jax.extend.mlir.dialects import stablehlo
+
+from jaxnet.compiler.arrays import LazyArray
+from jaxnet.compiler.buffers import Buffer
+from jaxnet.compiler.code import Code, Index, Position, Variable
+from jaxnet.compiler.graph import Operation, Tensor, UnsupportedError
+from jaxnet.compiler.operations.indexing import clamp
+from jaxnet.compiler.operations.views import unflatten
+from jaxnet.compiler.translator import Translator
+from jaxnet.compiler.values import Value, call, fma, literal, where
+
+# From running totals and a term's number to the new totals.
+Step: TypeAlias = Callable[[list[Value], Position], list[Value]]
+
+# A longer sum is added up in blocks, as a running total would lose the digits of small terms.
+_BLOCK = 128
+# A product with so few terms isn't stored, but computed where it is used.
+_FEW_TERMS = 2
+
+
+def reduce(t: Translator, op: Operation, *operands: LazyArray) -> list[LazyArray]:
+    arrays, axes = operands[: len(op.results)], sorted(op.attributes["dimensions"])
+    firsts, shape = [first[()] for first in operands[len(arrays) :]], arrays[0].shape
+    lengths, like = [shape[axis] for axis in axes], op.results[0]
+
+    def terms(index: Index, term: Position) -> list[Value]:
+        kept, reduced = iter(index), iter(unflatten(term, lengths))
+        place = tuple(next(reduced if axis in axes else kept) for axis in range(len(shape)))
+        return [array[place] for array in arrays]
+
+    def element(index: Index) -> list[Value]:
+        def step(totals: list[Value], term: Position) -> list[Value]:
+            return t.apply(op.regions[0], [*totals, *terms(index, term)])
+
+        return (_sum if _adds(op) else _fold)(t.code, like, firsts, step, math.prod(lengths))
+
+    if not _adds(op) or like.size == 1 or arrays[0].cost:
+        return _tabulate(t, op.results, element)
+    return [
+        _sum_in_tiles(
+            t.code,
+            like,
+            [len(like.shape) - 1],
+            firsts[0],
+            lambda total, index, term: total + terms(index, term)[0],
+            math.prod(lengths),
+        )
+    ]
+
+
+def _adds(reduction: Operation) -> bool:
+    (combine,) = reduction.regions
+    steps = [(op.name, {*op.operands}, op.results) for op in combine.operations]
+    is_sum = steps == [("add", {*combine.arguments}, combine.results)]
+    return is_sum and combine.results[0].dtype.kind == "f"
+
+
+def reduce_window(t: Translator, op: Operation, *operands: LazyArray) -> list[LazyArray]:
+    arrays = [array.stored() for array in operands[: len(op.results)]]
+    firsts, shape = [first[()] for first in operands[len(arrays) :]], arrays[0].shape
+    window, strides, dilations, spacings = (
+        list(op.attributes.get(name, [1] * len(shape)))
+        for name in ("window_dimensions", "window_strides", "window_dilations", "base_dilations")
+    )
+    if max(spacings, default=1) > 1 or 0 in shape:
+        raise UnsupportedError("the operation reduce_window, on a dilated or empty array")
+    lows = np.array(op.attributes.get("padding", np.zeros((len(shape), 2), int)))[:, 0].tolist()
+
+    def element(index: Index) -> list[Value]:
+        def step(totals: list[Value], term: Position) -> list[Value]:
+            inside, place = literal(t.code, True, bool), []
+            for axis, offset in enumerate(unflatten(term, window)):
+                start = index[axis] * strides[axis] - lows[axis]
+                at = t.code.index(start + offset * dilations[axis])
+                inside &= (at >= 0) & (at < shape[axis])
+                place.append(clamp(at, shape[axis] - 1))
+            terms = [where(inside, a[tuple(place)], f) for a, f in zip(arrays, firsts, strict=True)]
+            return t.apply(op.regions[0], [*totals, *terms])
+
+        return _fold(t.code, op.results[0], firsts, step, math.prod(window))
+
+    return _tabulate(t, op.results, element)
+
+
+def dot_general(t: Translator, op: Operation, left: LazyArray, right: LazyArray) -> LazyArray:
+    numbers = stablehlo.DotDimensionNumbers(op.attributes["dot_dimension_numbers"])
+    (result,), code, batch = op.results, t.code, len(numbers.lhs_batching_dimensions)
+    if "algorithm" in op.attributes or result.dtype.kind == "b":
+        raise UnsupportedError("the operation dot_general, of booleans or by a chosen algorithm")
+    lengths = [left.shape[axis] for axis in numbers.lhs_contracting_dimensions]
+    split, depth = len(left.shape) - len(lengths), math.prod(lengths)
+    sides = (
+        (left.stored(), numbers.lhs_batching_dimensions + numbers.lhs_contracting_dimensions),
+        (right.stored(), numbers.rhs_batching_dimensions + numbers.rhs_contracting_dimensions),
+    )
+
+    def add_term(total: Value, index: Index, term: Position) -> Value:
+        factors, common = [], (*index[:batch], *unflatten(term, lengths))
+        for (array, axes), free in zip(sides, (index[batch:split], index[split:]), strict=True):
+            given, rest = dict(zip(axes, common, strict=True)), iter(free)
+            place = tuple(given[k] if k in given else next(rest) for k in range(len(array.shape)))
+            factors.append(array[place].astype(result.dtype))
+        a, b = factors
+        return fma(a, b, total) if result.dtype.kind == "f" else total + a * b
+
+    # LLVM knows that adding -0 changes nothing.
+    zero = literal(code, -0.0 if depth else 0, result.dtype)
+    if depth <= _FEW_TERMS:
+
+        def element(index: Index) -> Value:
+            total = zero
+            for term in range(depth):
+                total = add_term(total, index, term)
+            return total
+
+        return LazyArray(code, result, element, [left, right], work=2 * depth, moves=True)
+
+    # The last free axis of each side, along which an element of the other side is used again.
+    axes = [
+        stop - 1 for start, stop in ((batch, split), (split, len(result.shape))) if start < stop
+    ]
+    return _sum_in_tiles(code, result, axes, zero, add_term, depth)
+
+
+def _sum_in_tiles(
+    code: Code,
+    result: Tensor,
+    axes: Sequence[int],
+    first: Value,
+    add_term: Callable[[Value, Index, Position], Value],
+    count: int,
+) -> LazyArray:
+    """Many sums at once keep a core busy, and share what they load."""
+    out = Buffer.scratch(code, result)
+    for tile in _tiles(code, result.shape, axes):
+
+        def step(totals: list[Value], term: Position, tile: list[Index] = tile) -> list[Value]:
+            return [add_term(*pair, term) for pair in zip(totals, tile, strict=True)]
+
+        totals = _sum(code, result, [first] * len(tile), step, count)
+        for index, total in zip(tile, totals, strict=True):
+            out[index] = total
+    return LazyArray.of(out)
+
+
+def _tiles(code: Code, shape: Sequence[int], axes: Sequence[int]) -> Iterator[list[Index]]:
+    """Cover a shape with tiles whose sums stay in registers. The last may overlap the others."""
+    lengths = {axis: shape[axis] for axis in axes}
+    sizes = dict(zip(lengths, code.tile_for(list(lengths.values())), strict=True))
+    for corner in code.each([-(-n // sizes.get(axis, 1)) for axis, n in enumerate(shape)]):
+        spans = [[position] for position in corner]
+        for axis, size in sizes.items():
+            first, most = corner[axis] * size, shape[axis] - size
+            if shape[axis] % size:
+                first = min(first, most) if isinstance(first, int) else call("smin", first, most)
+            spans[axis] = [first + offset for offset in range(size)]
+        yield list(itertools.product(*spans))
+
+
+def _fold(
+    code: Code,
+    like: Tensor,
+    firsts: list[Value],
+    step: Step,
+    stop: Position,
+    start: Position = 0,
+    stride: int = 1,
+) -> list[Value]:
+    totals = [Variable(code, first.dtype, like.varies, first) for first in firsts]
+    for term in code.range(start, stop, stride):
+        for total, new in zip(totals, step([each.get() for each in totals], term), strict=True):
+            total.set(new)
+    return [total.get() for total in totals]
+
+
+def _sum(code: Code, like: Tensor, firsts: list[Value], step: Step, count: int) -> list[Value]:
+    def block(firsts: list[Value], start: Position, span: int) -> list[Value]:
+        stop = start + span
+        stop = min(stop, count) if isinstance(stop, int) else call("smin", stop, count)
+        if span == _BLOCK:
+            return _fold(code, like, firsts, step, stop, start)
+
+        def add_block(totals: list[Value], start: Position) -> list[Value]:
+            parts = block([literal(code, 0, like.dtype)] * len(totals), start, span // _BLOCK)
+            return [total + part for total, part in zip(totals, parts, strict=True)]
+
+        return _fold(code, like, firsts, add_block, stop, start, span // _BLOCK)
+
+    return block(firsts, 0, next(_BLOCK**n for n in itertools.count(1) if _BLOCK**n >= count))
+
+
+def _tabulate(
+    t: Translator, results: list[Tensor], element: Callable[[Index], list[Value]]
+) -> list[LazyArray]:
+    if results[0].size == 1:
+        return list(map(t.scalar, results, element((0,) * len(results[0].shape))))
+    outs = [Buffer.scratch(t.code, result) for result in results]
+    for index in t.code.each(results[0].shape):
+        for out, value in zip(outs, element(index), strict=True):
+            out[index] = value
+    return [LazyArray.of(out) for out in outs]

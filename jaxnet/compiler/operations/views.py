@@ -1,0 +1,111 @@
+"""Operations that make or rearrange an array in a way that is known when it is compiled."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from jaxnet.compiler.arrays import LazyArray
+from jaxnet.compiler.buffers import Buffer
+from jaxnet.compiler.code import Index, Position
+from jaxnet.compiler.graph import Operation
+from jaxnet.compiler.translator import Translator
+from jaxnet.compiler.values import literal
+
+
+def view(
+    op: Operation, source: LazyArray, place: Callable[[Index], Sequence[Position]]
+) -> LazyArray:
+    """The array whose element i is the source's element `place(i)`."""
+    if source.tensor.uses > 1 or op.results[0].size > source.tensor.size:
+        source.stored()
+    return LazyArray(
+        source.code, op.results[0], lambda i: source[tuple(place(i))], [source], moves=True
+    )
+
+
+def unflatten(flat: Position, shape: Sequence[int]) -> Index:
+    index: list[Position] = []
+    for axis in reversed(range(len(shape))):
+        if shape[axis] == 1 or math.prod(shape[:axis]) == 1:
+            index.append(0 if shape[axis] == 1 else flat)
+        else:
+            flat, position = divmod(flat, shape[axis])
+            index.append(position)
+    return tuple(index[::-1])
+
+
+def constant(t: Translator, op: Operation) -> LazyArray:
+    """Of one number throughout. The others have become arguments."""
+    value = literal(t.code, np.array(op.attributes["value"]).flat[0], op.results[0].dtype)
+    return t.scalar(op.results[0], value)
+
+
+def iota(t: Translator, op: Operation) -> LazyArray:
+    (result,), axis = op.results, op.attributes["iota_dimension"].value
+    return LazyArray(t.code, result, lambda index: t.code.index(index[axis]).astype(result.dtype))
+
+
+def broadcast_in_dim(t: Translator, op: Operation, array: LazyArray) -> LazyArray:
+    axes = list(zip(op.attributes["broadcast_dimensions"], array.shape, strict=True))
+    return view(op, array, lambda index: [0 if size == 1 else index[k] for k, size in axes])
+
+
+def transpose(t: Translator, op: Operation, array: LazyArray) -> LazyArray:
+    order = np.argsort(list(op.attributes["permutation"]))
+    return view(op, array, lambda index: [index[axis] for axis in order])
+
+
+def reverse(t: Translator, op: Operation, array: LazyArray) -> LazyArray:
+    ends = {axis: array.shape[axis] - 1 for axis in op.attributes["dimensions"]}
+    return view(
+        op, array, lambda index: [ends[k] - i if k in ends else i for k, i in enumerate(index)]
+    )
+
+
+def slice_(t: Translator, op: Operation, array: LazyArray) -> LazyArray:
+    axes = list(zip(op.attributes["start_indices"], op.attributes["strides"], strict=True))
+    return view(op, array, lambda index: [i * n + s for i, (s, n) in zip(index, axes, strict=True)])
+
+
+def reshape(t: Translator, op: Operation, array: LazyArray) -> LazyArray:
+    shape = op.results[0].shape
+
+    def place(index: Index) -> Index:
+        # Axes are matched in the smallest groups of equal size, so that few need a division.
+        placed: list[Position] = []
+        flat: Position = 0
+        old, size = array.shape, 1
+        for position, length in zip((*index, 0), (*shape, 1), strict=True):
+            flat, size = flat * length + position, size * length
+            counts = [n for n in range(len(old) + 1) if math.prod(old[:n]) == size]
+            if counts:
+                placed += unflatten(flat, old[: counts[-1]])
+                old, flat, size = old[counts[-1] :], 0, 1
+        return tuple(placed)
+
+    return view(op, array, place)
+
+
+def concatenate(t: Translator, op: Operation, *arrays: LazyArray) -> LazyArray:
+    out, axis, start = Buffer.scratch(t.code, op.results[0]), op.attributes["dimension"].value, 0
+    for array in arrays:
+        for index in t.code.each(array.shape):
+            out[*index[:axis], index[axis] + start, *index[axis + 1 :]] = array[index]
+        start += array.shape[axis]
+    return LazyArray.of(out)
+
+
+def pad(t: Translator, op: Operation, array: LazyArray, filler: LazyArray) -> LazyArray:
+    (result,), lows = op.results, list(op.attributes["edge_padding_low"])
+    steps = [gap + 1 for gap in op.attributes["interior_padding"]]
+    # Negative padding crops. These are the positions of each axis that survive it.
+    kept = [
+        range(max(0, -(low // step)), min(size, -((low - length) // step)))
+        for low, step, size, length in zip(lows, steps, array.shape, result.shape, strict=True)
+    ]
+    out = t.scalar(result, filler[()]).copy(result)
+    for offsets in t.code.each(list(map(len, kept))):
+        index = tuple(i + each.start for i, each in zip(offsets, kept, strict=True))
+        out[tuple(i * n + low for i, n, low in zip(index, steps, lows, strict=True))] = array[index]
+    return LazyArray.of(out)

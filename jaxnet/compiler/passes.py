@@ -1,0 +1,112 @@
+"""What is worked out about a program before it is translated."""
+
+from dataclasses import replace
+
+from jaxnet.compiler.graph import Operation, Region, Tensor, keep_state
+
+
+def analyse(program: Region) -> Region:
+    """Its arguments must already say whether they vary."""
+    program = _pruned(program, program.results)
+    while _spread_variation(program):
+        pass
+    for region in program.walk():
+        _count_uses(region)
+    for region in program.walk():
+        _fuse_multiply_adds(region)
+    return program
+
+
+def _pruned(region: Region, results: list[Tensor]) -> Region:
+    """A copy with only what `results` need."""
+    needed, kept = set(results), []
+    for op in reversed(region.operations):
+        if needed.intersection(op.results):
+            if op.name == "while":
+                op = _pruned_loop(op, needed)
+            elif op.regions:
+                op = replace(op, regions=[_pruned(inner, inner.results) for inner in op.regions])
+            needed.update(op.operands, op.captured)
+            kept.append(op)
+    return Region(list(region.arguments), kept[::-1], list(results))
+
+
+def _pruned_loop(loop: Operation, needed: set[Tensor]) -> Operation:
+    """A part of the state is live if it is wanted afterwards, or feeds the test or a live part."""
+    test, body = loop.regions
+    test = _pruned(test, test.results)
+    live = {k for k, result in enumerate(loop.results) if result in needed} | _arguments_used(test)
+    while True:
+        step = _pruned(body, [body.results[k] for k in live])
+        if (used := _arguments_used(step)) <= live:
+            break
+        live |= used
+    step.results = list(body.results)
+    loop = Operation("while", list(loop.operands), list(loop.results), {}, [test, step])
+    keep_state(loop, sorted(live))
+    return loop
+
+
+def _arguments_used(region: Region) -> set[int]:
+    used = set(Region([], region.operations, region.results).captured)
+    return {k for k, argument in enumerate(region.arguments) if argument in used}
+
+
+def _spread_variation(region: Region) -> bool:
+    """Mark what depends on a varying tensor. Says whether anything new was marked."""
+    changed = False
+
+    def mark(targets: list[Tensor], sources: list[Tensor]) -> None:
+        nonlocal changed
+        if any(source.varies for source in sources):
+            changed |= not all(target.varies for target in targets)
+            for target in targets:
+                target.varies = True
+
+    for op in region.operations:
+        if op.name == "while":
+            test, body = op.regions
+            for k, first in enumerate(op.operands):
+                state = [test.arguments[k], body.arguments[k], op.results[k]]
+                mark(state, [first, body.results[k], *test.results])
+        else:
+            inner = [argument for each in op.regions for argument in each.arguments]
+            mark(op.results + inner, op.operands + op.captured)
+        changed |= sum(map(_spread_variation, op.regions)) > 0
+    return changed
+
+
+def _count_uses(region: Region) -> None:
+    """A tensor with one use may be overwritten by that use."""
+    for op in region.operations:
+        # An inner region may run many times.
+        reused = op.captured
+        if op.name == "while":
+            test, body = op.regions
+            # The body reads the state after the test, and a run that has left keeps its state.
+            reused += test.arguments + (body.arguments if test.results[0].varies else [])
+        for tensor in op.operands + 2 * reused:
+            tensor.uses += 1
+    for tensor in region.results:
+        tensor.uses += 1
+
+
+def _fuse_multiply_adds(region: Region) -> None:
+    """Decided here rather than by LLVM, so that every processor rounds in the same places."""
+    products = {
+        op.results[0]: op
+        for op in region.operations
+        if op.name == "multiply" and op.results[0].uses == 1 and op.results[0].dtype.kind == "f"
+    }
+    fused = set()
+    for op in region.operations:
+        sides = [k for k, operand in enumerate(op.operands) if operand in products]
+        if op.name in _FUSED and sides:
+            product, other = products[op.operands[sides[0]]], op.operands[1 - sides[0]]
+            op.name, op.operands = _FUSED[op.name][sides[0]], [*product.operands, other]
+            fused.add(product)
+    region.operations = [op for op in region.operations if op not in fused]
+
+
+# By whether the product is the first operand or the second.
+_FUSED = {"add": ("fma", "fma"), "subtract": ("fms", "fnma")}

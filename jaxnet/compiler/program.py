@@ -1,0 +1,98 @@
+"""A function of one run, traced by JAX and then read and analysed for a target to translate."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxnet.compiler.graph import Region, read
+from jaxnet.compiler.operations import RULES
+from jaxnet.compiler.passes import analyse
+
+# JAX's settings that change which numbers a key gives.
+RANDOM_SETTINGS = ("jax_default_prng_impl", "jax_threefry_partitionable")
+TRACED = (
+    "a kernel takes concrete arrays, so it can't be called inside jit, vmap, grad or another "
+    "transformation: put that transformation inside the function that you fuse"
+)
+
+
+class Signature(NamedTuple):
+    """All that a trace depends on but the function: one run's arguments, and JAX's settings."""
+
+    structure: Any
+    types: tuple[jax.ShapeDtypeStruct, ...]
+    per_run: tuple[bool, ...]
+    settings: Hashable
+
+    @classmethod
+    def of(cls, arguments: Any, in_axes: Any) -> "Signature":
+        """The arguments are those of many runs, or their shapes. `in_axes` is as for `vmap`."""
+        leaves, structure = jax.tree.flatten(arguments)
+        flags = jax.tree.map(lambda axis: axis is not None, in_axes, is_leaf=lambda a: a is None)
+        per_run = tuple(jax.tree.leaves(jax.tree.broadcast(flags, arguments)))
+        types = tuple(
+            jax.ShapeDtypeStruct(kind.shape[own:], kind.dtype, weak_type=kind.weak_type)
+            for kind, own in zip(map(jax.typeof, leaves), per_run, strict=True)
+        )
+        settings = tuple(str(jax.config.values[n]) for n in ("jax_enable_x64", *RANDOM_SETTINGS))
+        return cls(structure, types, per_run, settings)
+
+    def extended(self, *more: tuple[Any, bool]) -> "Signature":
+        """With more arguments: each has the shapes of one run's, and says if it is per run."""
+        arguments = (*self.structure.unflatten(self.types), *(tree for tree, _ in more))
+        leaves, structure = jax.tree.flatten(arguments)
+        types = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+        per_run = [own for tree, own in more for _ in jax.tree.leaves(tree)]
+        return Signature(structure, types, (*self.per_run, *per_run), self.settings)
+
+
+class Program(NamedTuple):
+    """The region's first arguments are the `constants`, and `per_run` covers those too.
+
+    `results` is a pytree of the shapes of one run's results.
+    """
+
+    region: Region
+    constants: list[NDArray[Any]]
+    per_run: list[bool]
+    results: Any
+
+
+def trace(function: Callable[..., Any], signature: Signature) -> jax.stages.Lowered:
+    # A new function each time, so that JAX doesn't keep the trace after we have dropped it.
+    jitted = jax.jit(lambda *arguments: function(*arguments), keep_unused=True)
+    traced = jitted.trace(*jax.tree.unflatten(signature.structure, signature.types))
+    lowered: jax.stages.Lowered = traced.lower(lowering_platforms=("cpu",))
+    return lowered
+
+
+def program_of(lowered: jax.stages.Lowered, signature: Signature, in_lanes: bool) -> Program:
+    """Only a target that holds runs `in_lanes` needs to know which tensors vary among them."""
+    region = read(lowered.compiler_ir("stablehlo"), RULES)
+    # JAX passes large captured arrays as arguments, and has no public way to get them.
+    constants = [on_host(each) for each in lowered._lowering.const_args]
+    for inner in list(region.walk()):
+        for op in [op for op in inner.operations if op.name == "constant"]:
+            if not op.attributes["value"].is_splat:
+                inner.operations.remove(op)
+                region.arguments.insert(0, op.results[0])
+                constants.insert(0, np.array(op.attributes["value"], op.results[0].dtype))
+    per_run = [False] * len(constants) + list(signature.per_run)
+    if len(region.arguments) > len(per_run):
+        raise TypeError(TRACED)
+    for argument, own in zip(region.arguments, per_run, strict=True):
+        argument.varies = own and in_lanes
+    return Program(analyse(region), constants, per_run, lowered.out_info)
+
+
+def is_key(array: Any) -> bool:
+    return bool(jnp.issubdtype(jax.typeof(array).dtype, jax.dtypes.prng_key))
+
+
+def on_host(array: Any) -> NDArray[Any]:
+    """A key becomes its bits."""
+    return np.asarray(jax.random.key_data(array) if is_key(array) else array)

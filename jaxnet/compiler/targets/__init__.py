@@ -1,0 +1,1 @@
+"""What differs among processors: how runs are spread over one, and how its code is launched."""

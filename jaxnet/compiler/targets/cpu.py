@@ -1,0 +1,163 @@
+"""Kernels for a CPU: every number is a vector, with a lane for each run."""
+
+import ctypes
+import functools
+import math
+import os
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxnet.compiler.arrays import LazyArray
+from jaxnet.compiler.buffers import Buffer, pack, strides_of
+from jaxnet.compiler.code import Code
+from jaxnet.compiler.graph import Tensor, UnsupportedError
+from jaxnet.compiler.operations import RULES
+from jaxnet.compiler.program import Program
+from jaxnet.compiler.targets.llvm import Processor, load, machine_code
+from jaxnet.compiler.translator import Translator
+from jaxnet.compiler.values import Value
+
+_CACHE_LINE = 64
+
+# `run` flushes subnormal numbers to zero while it calls `body`, as XLA does. Some cores would
+# otherwise slow down many times over, once gradients fade.
+_FLUSH_X86 = """
+declare void @llvm.x86.sse.stmxcsr(ptr)
+declare void @llvm.x86.sse.ldmxcsr(ptr)
+define void @run(ptr %arrays, ptr %scratch, i64 %runs) {
+  %old = alloca i32
+  %new = alloca i32
+  store i32 u0x9FC0, ptr %new
+  call void @llvm.x86.sse.stmxcsr(ptr %old)
+  call void @llvm.x86.sse.ldmxcsr(ptr %new)
+  call void @body(ptr %arrays, ptr %scratch, i64 %runs)
+  call void @llvm.x86.sse.ldmxcsr(ptr %old)
+  ret void
+}"""
+_FLUSH_ARM = """
+declare i64 @llvm.aarch64.get.fpcr()
+declare void @llvm.aarch64.set.fpcr(i64)
+define void @run(ptr %arrays, ptr %scratch, i64 %runs) {
+  %old = call i64 @llvm.aarch64.get.fpcr()
+  call void @llvm.aarch64.set.fpcr(i64 u0x1000000)
+  call void @body(ptr %arrays, ptr %scratch, i64 %runs)
+  call void @llvm.aarch64.set.fpcr(i64 %old)
+  ret void
+}"""
+
+
+@functools.cache
+def host() -> Processor:
+    """This machine's processor. XLA's flag that holds it to AVX2 holds kernels too."""
+    triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
+    name, is_x86 = llvm.get_host_cpu_name(), triple.startswith("x86_64")
+    if triple.startswith(("aarch64", "arm64")):
+        # Two of NEON's short vectors at once hide the latency of one.
+        return Processor(triple, name, features.flatten(), lanes=8, registers=16)
+    if not (is_x86 and features.get("avx2") and features.get("fma")):
+        raise UnsupportedError("a processor with neither AVX2 nor NEON")
+    if features.get("avx512dq") and "xla_cpu_max_isa=AVX2" not in os.environ.get("XLA_FLAGS", ""):
+        return Processor(triple, name, features.flatten(), lanes=16, registers=32)
+    return Processor(triple, name, f"{features.flatten()},-avx512f", lanes=8, registers=16)
+
+
+def count_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class CpuKernel:
+    """Translated when it is made, and compiled when it is first needed. Its code goes with it.
+
+    In memory the runs are an array's last axis, so results can be passed in again with no copy.
+    """
+
+    def __init__(self, program: Program, processor: Processor) -> None:
+        self.program, self.processor = program, processor
+        self.text, self.scratch_bytes = _translate(program, processor)
+        self._lock, self._engine = threading.Lock(), None
+
+    @property
+    def is_compiled(self) -> bool:
+        return self._engine is not None
+
+    def compile(self) -> Callable[[int, int, int], None]:
+        with self._lock:
+            if self._engine is None:
+                engine = load(machine_code(self.text, self.processor), self.processor)
+                signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
+                self._run, self._engine = signature(engine.get_function_address("run")), engine
+        return self._run
+
+    def __call__(self, *arguments: Any) -> list[NDArray[Any]]:
+        """Arguments of each run, and all results, have the runs first. This frees Python's lock."""
+        region, constants, per_run, _ = self.program
+        given = list(zip(region.arguments, [*constants, *arguments], per_run, strict=True))
+        runs = next(len(array) for _, array, own in given if own)
+        padded = -(-runs // self.processor.lanes) * self.processor.lanes
+        inputs = [_laid_out(*each, runs, padded) for each in given]
+        outputs = [_allocate((*tensor.shape, padded), tensor.dtype) for tensor in region.results]
+        scratch = _allocate((self.scratch_bytes,), np.dtype(np.uint8))
+        addresses = np.array([array.ctypes.data for array in inputs + outputs], np.uintp)
+        if runs:
+            self.compile()(addresses.ctypes.data, scratch.ctypes.data, padded)
+        return [array.transpose(-1, *range(array.ndim - 1))[:runs] for array in outputs]
+
+
+def _allocate(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def _laid_out(tensor: Tensor, given: Any, own: bool, runs: int, padded: int) -> NDArray[Any]:
+    """Checked here, as the kernel trusts the size of everything that it is given."""
+    array: NDArray[Any] = np.asarray(given)
+    shape = (runs,) * own + tensor.shape
+    if (array.shape, array.dtype) != (shape, tensor.dtype):
+        raise TypeError(f"expected {tensor.dtype} {shape}, and got {array.dtype} {array.shape}")
+    if own:
+        # Spare lanes repeat the last run, so that no loop goes on longer for them.
+        array = array if runs == padded else array[np.minimum(np.arange(padded), runs - 1)]
+        array = array.transpose(*range(1, array.ndim), 0)
+    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+
+
+def _translate(program: Program, processor: Processor) -> tuple[str, int]:
+    code, (region, _, per_run, _) = Code(processor.lanes, processor.registers), program
+    runs = Value(code, "%runs", code.index_type)
+    for first in code.range(0, runs, processor.lanes):
+        outside = []
+        for number, tensor in enumerate(region.arguments + region.results):
+            own = number >= len(per_run) or per_run[number]
+            slot = code.assign(f"getelementptr ptr, ptr %arrays, i64 {number}")
+            pointer = code.assign(f"load ptr, ptr {slot}")
+            if own:
+                size = f"[{tensor.dtype.itemsize} x i8]"
+                pointer = code.assign(f"getelementptr {size}, ptr {pointer}, {code.index(first)}")
+            strides = strides_of(tensor.shape, runs if own else 1)
+            outside.append(Buffer(code, replace(tensor, varies=own), pointer, strides))
+        arguments = [LazyArray.of(*each) for each in zip(outside, region.arguments, strict=False)]
+        for argument in arguments:
+            # In scratch memory a run's elements are close together, and may be written over.
+            if argument.tensor.varies and argument.tensor.uses and argument.buffer:
+                argument.store()
+        results = Translator(code, RULES).run(region, arguments)
+        for out, result in zip(outside[len(arguments) :], results, strict=True):
+            for index in code.each(result.shape):
+                out[index] = result[index]
+    scratch_bytes = pack(code, _CACHE_LINE)
+    wide = f'"min-legal-vector-width"="{32 * code.lanes}" "prefer-vector-width"="{32 * code.lanes}"'
+    parameters = "ptr noalias %arrays, ptr noalias %scratch, i64 %runs"
+    head = f"define internal void @body({parameters}) noinline {wide} {{"
+    flush = _FLUSH_X86 if processor.triple.startswith("x86") else _FLUSH_ARM
+    lines = [*code.declarations, head, *code.entry, *code.lines, "ret void\n}", flush]
+    return "\n".join(lines), scratch_bytes

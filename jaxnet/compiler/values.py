@@ -1,0 +1,198 @@
+"""One number of a run, with Python's operators. Using one writes an LLVM instruction."""
+
+import struct
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from jax.typing import DTypeLike
+
+if TYPE_CHECKING:
+    from jaxnet.compiler.code import Code
+
+Operand: TypeAlias = "Value | int | float"
+
+BOOL = np.dtype(bool)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Value:
+    """One that `varies` is a vector, with a lane for each run. One that runs share is a scalar.
+
+    The operators are LLVM's own: an integer divisor must not be 0, nor a shift too long.
+    """
+
+    code: "Code"
+    text: str
+    dtype: np.dtype[Any]
+    varies: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.text}"
+
+    def __bool__(self) -> bool:
+        raise TypeError("a value is known only when the kernel runs: use where()")
+
+    @property
+    def type(self) -> str:
+        return self.code.type_of(self.dtype, self.varies)
+
+    def __add__(self, other: Operand) -> "Value":
+        return self if _is_int(other, 0) else _binary(self, other, "fadd", "add")
+
+    def __sub__(self, other: Operand) -> "Value":
+        return _binary(self, other, "fsub", "sub")
+
+    def __rsub__(self, other: Operand) -> "Value":
+        return _binary(other, self, "fsub", "sub")
+
+    def __mul__(self, other: Operand) -> "Value":
+        return self if _is_int(other, 1) else _binary(self, other, "fmul", "mul")
+
+    def __truediv__(self, other: Operand) -> "Value":
+        return _binary(self, other, "fdiv", "sdiv", "udiv")
+
+    def __rtruediv__(self, other: Operand) -> "Value":
+        return _binary(other, self, "fdiv", "sdiv", "udiv")
+
+    def __divmod__(self, other: int) -> tuple["Value", "Value"]:
+        """Of an index, which is never negative."""
+        return _binary(self, other, "", "udiv"), _binary(self, other, "", "urem")
+
+    def __and__(self, other: Operand) -> "Value":
+        return _binary(self, other, "", "and")
+
+    def __or__(self, other: Operand) -> "Value":
+        return _binary(self, other, "", "or")
+
+    def __xor__(self, other: Operand) -> "Value":
+        return _binary(self, other, "", "xor")
+
+    def __lshift__(self, other: Operand) -> "Value":
+        return _binary(self, other, "", "shl")
+
+    def __rshift__(self, other: Operand) -> "Value":
+        return _binary(self, other, "", "ashr", "lshr")
+
+    def __invert__(self) -> "Value":
+        return self ^ -1
+
+    def __neg__(self) -> "Value":
+        is_float = self.dtype.kind == "f"
+        return self.code.emit(f"fneg {self}", self.dtype, self.varies) if is_float else 0 - self
+
+    def __abs__(self) -> "Value":
+        return call("fabs", self) if self.dtype.kind == "f" else where(self < 0, -self, self)
+
+    def __lt__(self, other: Operand) -> "Value":
+        return compare("lt", self, other)
+
+    def __le__(self, other: Operand) -> "Value":
+        return compare("le", self, other)
+
+    def __gt__(self, other: Operand) -> "Value":
+        return compare("gt", self, other)
+
+    def __ge__(self, other: Operand) -> "Value":
+        return compare("ge", self, other)
+
+    def equals(self, other: Operand) -> "Value":
+        return compare("eq", self, other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def astype(self, dtype: DTypeLike) -> "Value":
+        """As in C. A float must be within the range of an integer type."""
+        old, new = self.dtype, np.dtype(dtype)
+        if new == BOOL:
+            return compare("ne", self, 0)
+        if old == BOOL and new.kind == "f":
+            return where(self, literal(self.code, 1, new), 0)
+        wider, signed = new.itemsize > old.itemsize or old == BOOL, "su"[old.kind != "i"]
+        match old.kind == "f", new.kind == "f":
+            case True, False:
+                return self._cast(f"fpto{'su'[new.kind != 'i']}i", new)
+            case False, True:
+                return self._cast(f"{signed}itofp", new)
+            case True, True:
+                return self._cast("fpext" if wider else "fptrunc", new)
+        return self._cast(("sext" if signed == "s" else "zext") if wider else "trunc", new)
+
+    def view(self, dtype: DTypeLike) -> "Value":
+        """The same bits as another type."""
+        return self._cast("bitcast", np.dtype(dtype))
+
+    def spread(self) -> "Value":
+        """As a vector."""
+        if self.varies:
+            return self
+        if not self.text.startswith("%"):
+            return Value(self.code, f"splat ({self})", self.dtype, True)
+        code, vector = self.code, self.code.type_of(self.dtype, True)
+        first = code.emit(f"insertelement {vector} poison, {self}, i32 0", self.dtype, True)
+        everywhere = f"<{code.lanes} x i32> zeroinitializer"
+        return code.emit(f"shufflevector {first}, {vector} poison, {everywhere}", self.dtype, True)
+
+    def _cast(self, instruction: str, dtype: np.dtype[Any]) -> "Value":
+        target = self.code.type_of(dtype, self.varies)
+        if target == self.type:
+            return self if dtype == self.dtype else Value(self.code, self.text, dtype, self.varies)
+        return self.code.emit(f"{instruction} {self} to {target}", dtype, self.varies)
+
+
+def literal(code: "Code", number: Any, dtype: DTypeLike) -> Value:
+    dtype = np.dtype(dtype)
+    if dtype.kind == "f":
+        # LLVM takes any float as the bits of a double.
+        return Value(code, "0x" + struct.pack(">d", dtype.type(number)).hex(), dtype)
+    return Value(code, str(bool(number)).lower() if dtype == BOOL else str(int(number)), dtype)
+
+
+def alike(*operands: Operand) -> list[Value]:
+    """Python's numbers take the type of the values, and all become vectors if one is."""
+    values = [each for each in operands if isinstance(each, Value)]
+    code, dtype, varies = values[0].code, values[0].dtype, any(each.varies for each in values)
+    typed = [each if isinstance(each, Value) else literal(code, each, dtype) for each in operands]
+    return [each.spread() for each in typed] if varies else typed
+
+
+def compare(relation: str, left: Operand, right: Operand) -> Value:
+    a, b = alike(left, right)
+    if a.dtype.kind == "f":
+        test = f"fcmp {'u' if relation == 'ne' else 'o'}{relation}"
+    else:
+        test = f"icmp {'' if relation in ('eq', 'ne') else 'su'[a.dtype.kind != 'i']}{relation}"
+    return a.code.emit(f"{test} {a}, {b.text}", BOOL, a.varies)
+
+
+def where(test: Value, if_true: Operand, if_false: Operand) -> Value:
+    a, b, test = alike(*alike(if_true, if_false), test)
+    return a.code.emit(f"select {test}, {a}, {b}", a.dtype, a.varies)
+
+
+def clip(x: Value, low: float, high: float) -> Value:
+    """NaN stays NaN."""
+    x = where(x < low, low, x)
+    return where(x > high, high, x)
+
+
+def call(intrinsic: str, *operands: Operand) -> Value:
+    """One of LLVM's own functions whose arguments and result have one type."""
+    values = alike(*operands)
+    a = values[0]
+    return a.code.call(f"llvm.{intrinsic}.{a.code.suffix_of(a)}", values, a.dtype, a.varies)
+
+
+def fma(a: Operand, b: Operand, c: Operand) -> Value:
+    """a b + c, rounded once."""
+    return call("fma", a, b, c)
+
+
+def _binary(left: Operand, right: Operand, floats: str, signed: str, unsigned: str = "") -> Value:
+    a, b = alike(left, right)
+    instruction = {"f": floats, "i": signed}.get(a.dtype.kind, unsigned or signed)
+    return a.code.emit(f"{instruction} {a}, {b.text}", a.dtype, a.varies)
+
+
+def _is_int(operand: Operand, number: int) -> bool:
+    return isinstance(operand, int) and operand == number

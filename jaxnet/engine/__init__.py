@@ -1,0 +1,1 @@
+"""Running many runs: tiles, the two back ends, cores, devices, hosts and checkpoints."""

@@ -1,0 +1,88 @@
+"""A group's three programs, on the back end that suits it."""
+
+import collections
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnet.checks import has_x64
+from jaxnet.compiler.graph import UnsupportedError
+from jaxnet.compiler.program import Signature
+from jaxnet.engine.backends import Backend, Executable
+from jaxnet.engine.groups import Group
+from jaxnet.engine.machine import Machine
+from jaxnet.engine.stages import Action, Route, Stages
+from jaxnet.engine.tiling import Tiling, Workload, kernel_tiling, why_xla_is_quicker, xla_tiling
+
+BACKENDS = ("auto", "kernel", "xla")
+
+
+@dataclass(frozen=True, eq=False)
+class Programs:
+    begin: Executable
+    advance: Executable
+    finish: Executable
+
+    def __iter__(self) -> Iterator[Executable]:
+        return iter((self.begin, self.advance, self.finish))
+
+
+# Programs live while a sweep needs them, and the latest few stay for the next sweep.
+_alive: "weakref.WeakValueDictionary[Any, Programs]" = weakref.WeakValueDictionary()
+_latest: collections.deque[Programs] = collections.deque(maxlen=16)
+
+
+def choose(
+    group: Group, work: Workload, machine: Machine, backend: str, announce: Any
+) -> tuple[Tiling, Programs, str]:
+    """Also gives the back end in words, with the reason if "auto" chose XLA."""
+    reason = None
+    if backend != "xla":
+        try:
+            tiling = kernel_tiling(work, machine)
+            reason = why_xla_is_quicker(work, tiling, machine) if backend == "auto" else None
+            if reason is None:
+                return tiling, _programs(group, tiling.backend, announce), "kernel"
+        except UnsupportedError as error:
+            if backend == "kernel":
+                raise
+            reason = error.what
+    tiling = xla_tiling(work, machine)
+    return (
+        tiling,
+        _programs(group, tiling.backend, announce),
+        f"xla ({reason})" if reason else "xla",
+    )
+
+
+def _programs(group: Group, backend: Backend, announce: Any) -> Programs:
+    stages = group.stages._replace(chunk=backend.chunk)
+    inputs = Signature.of((group.shared, group.own(np.zeros(1, int))), (None, 0))
+    programs = _alive.get((stages, backend, inputs))
+    if programs is None:
+        # The x64 switch would put stray float64 in our own float32 code. Users' functions are
+        # traced under it all the same, as it changes what they draw.
+        x64 = group.floats.dtype == "float64" or (bool(stages.behaviour) and has_x64())
+        with jax.enable_x64(x64), jax.numpy_rank_promotion("allow"):
+            programs = _alive[stages, backend, inputs] = _build(stages, backend, inputs, announce)
+    if programs in _latest:
+        _latest.remove(programs)
+    _latest.append(programs)
+    return programs
+
+
+def _build(stages: Stages, backend: Backend, inputs: Signature, announce: Any) -> Programs:
+    def build(function: Any, *more: tuple[Any, bool]) -> Executable:
+        executable = backend.build(function, inputs.extended(*more))
+        announce(executable)
+        return executable
+
+    begin = build(stages.begin)
+    state, _, best = progress = begin.results
+    advance = build(stages.advance, (progress, True), (Route.of(0, [(0, Action.NOTHING)]), False))
+    finish = build(stages.finish, (state.net, True), (best and best.net, True))
+    return Programs(begin, advance, finish)

@@ -1,0 +1,95 @@
+"""Making a sweep's groups ready, and compiling a few of them ahead of their turn."""
+
+import collections
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+
+from jaxnet.engine.backends import Backend, Executable
+from jaxnet.engine.groups import Group
+from jaxnet.engine.machine import Machine
+from jaxnet.engine.programs import choose
+from jaxnet.engine.tile import ReadyGroup
+from jaxnet.engine.tiling import Workload
+
+_GROUPS_AHEAD = 4
+
+
+class Queue:
+    """Gives out each group once, and then forgets it, so that its programs can be freed.
+
+    Attributes:
+        backends: Those in use, in words.
+        curves: The shape of what is recorded of a run at an epoch, by name.
+        threads: How many tiles should be trained at a time.
+    """
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self.threads = machine, 1
+        self.backends: set[str] = set()
+        self.curves: dict[str, tuple[int, ...]] = {}
+        self._waiting: collections.deque[ReadyGroup] = collections.deque()
+        self._compilers = ThreadPoolExecutor(machine.cores, "jaxnet-compile")
+        self._copies: dict[Any, Any] = {}
+
+    def prepare(self, groups: list[Group], backend: str, compile_now: bool) -> None:
+        """Trace all the groups, so that any error comes before any training."""
+        for group, work in zip(groups, _workloads(groups), strict=True):
+            early = compile_now and len(self._waiting) < _GROUPS_AHEAD
+            announce = self._compile if early else lambda _: None
+            tiling, programs, words = choose(group, work, self.machine, backend, announce)
+            self.backends.add(words)
+            self.threads = max(self.threads, self.machine.threads(tiling.backend))
+            self.curves |= {name: a.shape[1:] for name, a in programs.advance.results[1].items()}
+            shared = self._placed(group, tiling.backend)
+            speed = 0.25 * tiling.size / tiling.step_seconds
+            self._waiting.append(
+                ReadyGroup(group, tiling.backend, programs, shared, tiling.size, speed)
+            )
+        del self.curves["worst_error"]
+
+    def __iter__(self) -> Iterator[ReadyGroup]:
+        while self._waiting:
+            yield self._waiting.popleft()
+
+    def compile_ahead(self, current: ReadyGroup) -> None:
+        upcoming = [self._waiting[k] for k in range(min(len(self._waiting), _GROUPS_AHEAD))]
+        for ready in (current, *upcoming):
+            for executable in ready.programs:
+                self._compile(executable)
+
+    def close(self) -> None:
+        self._compilers.shutdown(wait=False, cancel_futures=True)
+
+    def _compile(self, executable: Executable) -> None:
+        if not executable.is_compiled:
+            self._compilers.submit(executable.compile)
+
+    def _placed(self, group: Group, backend: Backend) -> Any:
+        """An array is put on the devices once, however many groups use it."""
+
+        def place(array: Any) -> Any:
+            key = id(array), backend.name
+            if key not in self._copies:
+                self._copies[key] = backend.place(array, per_run=False)
+            return self._copies[key]
+
+        return jax.tree.map(place, group.shared)
+
+
+def _workloads(groups: list[Group]) -> list[Workload]:
+    """Of this host. Groups that can share a program are sized as the largest, so that they do."""
+    works = [Workload.of(group) for group in groups]
+    families = collections.defaultdict(list)
+    for group, work in zip(groups, works, strict=True):
+        families[group.stages, work.batch_size, work.dtype].append(work)
+    largest = {
+        family: members[0]._replace(
+            steps=max(work.steps for work in members),
+            runs=-(-max(work.runs for work in members) // jax.process_count()),
+        )
+        for family, members in families.items()
+    }
+    return [largest[g.stages, w.batch_size, w.dtype] for g, w in zip(groups, works, strict=True)]

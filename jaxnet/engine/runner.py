@@ -1,0 +1,101 @@
+"""Running the tiles: a thread for each core, while the caller's thread watches and saves."""
+
+import threading
+from collections.abc import Iterator
+from concurrent import futures
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from jaxnet.checks import has_x64
+from jaxnet.engine.checkpoint import Checkpoint
+from jaxnet.engine.hosts import share_of
+from jaxnet.engine.outcomes import Outcomes
+from jaxnet.engine.queue import Queue
+from jaxnet.engine.tile import Tile
+
+_WATCH_SECONDS = 0.1
+# How long Ctrl-C waits for calls in progress. A compilation can't be cut short.
+_STOP_SECONDS = 0.75
+_BAR = "{percentage:3.0f}%|{bar}| {n:,.0f}/{total:,} runs [{elapsed}<{remaining}]"
+
+
+class Runner:
+    def __init__(self, queue: Queue, outcomes: Outcomes, checkpoint: Checkpoint | None) -> None:
+        self.queue, self.outcomes, self.checkpoint = queue, outcomes, checkpoint
+        self._waiting = self._unfinished_tiles()
+        self._active: set[Tile] = set()
+        self._unsaved: list[Tile] = []
+        self._runs_done = 0
+        self._lock, self._stop = threading.Lock(), threading.Event()
+
+    def run(self, total: int, progress: bool) -> None:
+        """`total` is how many runs this host has."""
+        threads = self.queue.threads
+        hidden = None if progress and jax.process_index() == 0 else True
+        executor, workers = futures.ThreadPoolExecutor(threads, "jaxnet-train"), []
+        try:
+            workers += [executor.submit(self._work, has_x64()) for _ in range(threads)]
+            with tqdm(total=total, disable=hidden, leave=False, delay=0.5, bar_format=_BAR) as bar:
+                while not self._finished(workers):
+                    with self._lock:
+                        done = self._runs_done + sum(tile.runs_done for tile in self._active)
+                    bar.update(min(done, total) - bar.n)
+                    if self.checkpoint and self.checkpoint.is_due():
+                        self._save()
+        finally:
+            self._stop.set()
+            executor.shutdown(wait=False)
+            futures.wait(workers, _STOP_SECONDS)
+            self._save()
+        if self.checkpoint and not self._unsaved:
+            self.checkpoint.drop_tiles()
+
+    def _finished(self, workers: list[futures.Future[None]]) -> bool:
+        ended, running = futures.wait(workers, _WATCH_SECONDS, futures.FIRST_EXCEPTION)
+        for worker in ended:
+            worker.result()
+        return not running
+
+    def _unfinished_tiles(self) -> Iterator[Tile]:
+        for index, ready in enumerate(self.queue):
+            share = share_of(ready.group.size, index)
+            places = np.arange(share.start, share.stop)
+            places = places[~self.outcomes.done[ready.group.numbers(places)]]
+            self._runs_done += len(share) - len(places)
+            if len(places):
+                self.queue.compile_ahead(ready)
+            for first in range(0, len(places), ready.tile_size):
+                tile = Tile(ready, places[first : first + ready.tile_size])
+                self._active.add(tile)
+                yield tile
+
+    def _next_tile(self) -> Tile | None:
+        with self._lock:
+            return None if self._stop.is_set() else next(self._waiting, None)
+
+    def _work(self, x64: bool) -> None:
+        # JAX's switches belong to a thread, so the caller's must be carried over.
+        with jax.enable_x64(x64):
+            while tile := self._next_tile():
+                if self.checkpoint:
+                    self.checkpoint.resume(tile)
+                for _ in tile.train():
+                    if self._stop.is_set():
+                        return
+                self.outcomes.put(tile.numbers, *tile.outcomes())
+                with self._lock:
+                    self._active.remove(tile)
+                    self._runs_done += len(tile.places)
+                    if self.checkpoint:
+                        tile.snapshot = None
+                        self._unsaved.append(tile)
+
+    def _save(self) -> None:
+        if self.checkpoint:
+            with self._lock:
+                finished, active = list(self._unsaved), list(self._active)
+            if self.checkpoint.save(finished, active, self.outcomes):
+                with self._lock:
+                    del self._unsaved[: len(finished)]

@@ -1,0 +1,147 @@
+"""Taking one tile from its first step to its outcomes, in calls short enough to interrupt."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jaxnet.engine.backends import Backend
+from jaxnet.engine.groups import Group, Places
+from jaxnet.engine.programs import Programs
+from jaxnet.engine.stages import SCORES, STOPS, Action, Route, Shared
+from jaxnet.storage.archive import Arrays, nest, unnest
+
+_CALL_SECONDS = 0.25
+
+
+@dataclass(eq=False)
+class ReadyGroup:
+    """A group with all that its tiles need. Its speed starts as a guess, and is then measured."""
+
+    group: Group
+    backend: Backend
+    programs: Programs
+    shared: Shared
+    tile_size: int
+    run_steps_per_second: float
+
+
+class Snapshot(NamedTuple):
+    """All that a tile needs to go on. It never changes, so another thread can save it.
+
+    `history` has what was measured so far, as (runs, stops).
+    """
+
+    step: int
+    progress: Any
+    history: Arrays
+
+    @property
+    def stops_made(self) -> int:
+        return self.history["loss"].shape[1] if self.history else 0
+
+    def to_arrays(self) -> Arrays:
+        leaves = jax.device_get(jax.tree.leaves(self.progress))
+        progress = nest("progress", {str(index): leaf for index, leaf in enumerate(leaves)})
+        return {"step": np.array(self.step), **progress, **nest("history", self.history)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, ready: ReadyGroup) -> "Snapshot":
+        saved = unnest("progress", arrays)
+        leaves = [saved[str(index)] for index in range(len(saved))]
+        progress = jax.tree.unflatten(jax.tree.structure(ready.programs.begin.results), leaves)
+        placed = ready.backend.place(progress, per_run=True)
+        return cls(int(arrays["step"]), placed, unnest("history", arrays))
+
+
+class Tile:
+    """It stops to be measured at the recorded epochs, and at the last."""
+
+    def __init__(self, ready: ReadyGroup, places: Places) -> None:
+        self.ready, self.group, self.places = ready, ready.group, places
+        self.numbers, self.width = self.group.numbers(places), ready.backend.padded(len(places))
+        self.stops = np.array(sorted({*self.group.recorded, self.group.epochs}))
+        self.steps = self.stops * int(self.group.shared.steps_per_epoch)
+        self.snapshot: Snapshot | None = None
+
+    @property
+    def runs_done(self) -> float:
+        snapshot = self.snapshot
+        return len(self.places) * snapshot.step / max(int(self.steps[-1]), 1) if snapshot else 0
+
+    def train(self) -> Iterator[None]:
+        """Go on from `snapshot`, and yield whenever there is a new one."""
+        ready, programs = self.ready, self.ready.programs
+        # A short tile is filled up with copies of its last run.
+        own = self.group.own(self.places.take(np.arange(self.width), mode="clip"))
+        self._inputs = (ready.shared, ready.backend.place(own, per_run=True))
+        now = self.snapshot or Snapshot(0, programs.begin(*self._inputs), {})
+        programs.advance.compile()
+        while now.stops_made < len(self.stops):
+            stops, started = self._next_stops(now), time.perf_counter()
+            route = Route.of(now.step, stops)
+            progress, measured = programs.advance(*self._inputs, now.progress, route)
+            step, count = stops[-1][0], np.count_nonzero(route.actions)
+            history = {name: np.asarray(values)[:, :count] for name, values in measured.items()}
+            seconds = time.perf_counter() - started
+            ready.run_steps_per_second = self.width * max(step - now.step, 1) / seconds
+            for name, earlier in now.history.items():
+                history[name] = np.concatenate([earlier, history[name]], axis=1)
+            self.snapshot = now = Snapshot(step, progress, history)
+            yield
+
+    def _next_stops(self, now: Snapshot) -> list[tuple[int, Action]]:
+        """As far as one short call can go. Where the calls end makes no difference to a run."""
+        limit = now.step + max(1, int(_CALL_SECONDS * self.ready.run_steps_per_second / self.width))
+        stops: list[tuple[int, Action]] = []
+        for stop in range(now.stops_made, len(self.stops))[:STOPS]:
+            if self.steps[stop] > limit:
+                return [*stops, (limit, Action.NOTHING)]
+            recorded = stop < len(self.group.recorded)
+            action = Action.MEASURE_AND_KEEP_BEST if recorded else Action.MEASURE
+            stops.append((int(self.steps[stop]), action))
+        return stops
+
+    def outcomes(self) -> tuple[Arrays, Float[np.ndarray, "runs parameters"]]:
+        """Once `train` has ended: each run's columns and curves, and its network."""
+        assert self.snapshot is not None
+        group, (state, _, best) = self.group, self.snapshot.progress
+        ending = self.ready.programs.finish(*self._inputs, state.net, best and best.net)
+        kept, grad_norm, finite = map(np.asarray, ending)
+        kept_step = np.asarray(best.step) if best else np.full(self.width, self.steps[-1])
+        history, kept_stop = dict(self.snapshot.history), self.steps.searchsorted(kept_step)
+        errors, each = history.pop("worst_error"), np.arange(self.width)
+        columns = {name: history[name][each, kept_stop] for name in SCORES if name in history}
+        columns["grad_norm"] = grad_norm
+        diverged = ~(finite & np.isfinite(history["loss"][:, -1]))
+        for name, values in columns.items():
+            columns[name] = np.where(diverged, 0 if "accuracy" in name else np.inf, values)
+        columns |= {"diverged": diverged, **self._solved(errors, kept_stop, diverged)}
+        if best:
+            columns["best_epoch"] = np.take(self.stops, kept_stop)
+        for name, values in history.items():
+            shape = (self.width, len(group.curve_epochs), *values.shape[2:])
+            curve = columns[f"curve/{name}"] = np.full(shape, np.nan, values.dtype)
+            curve[:, group.curve_epochs.searchsorted(group.recorded)] = values[
+                :, : len(group.recorded)
+            ]
+        real = len(self.places)
+        return {name: values[:real] for name, values in columns.items()}, kept[:real]
+
+    def _solved(
+        self,
+        errors: Float[np.ndarray, "runs stops"],
+        kept_stop: Int[np.ndarray, " runs"],
+        diverged: Bool[np.ndarray, " runs"],
+    ) -> Arrays:
+        if self.group.tolerance is None:
+            return {}
+        within, stops = errors <= self.group.tolerance, np.arange(errors.shape[1])
+        since = np.where(~within & (stops <= kept_stop[:, None]), stops + 1, 0).max(axis=1)
+        solved = (since <= kept_stop) & ~diverged
+        epochs = np.take(self.stops, since, mode="clip")
+        return {"solved": solved, "solved_at": np.where(solved, epochs, np.nan)}

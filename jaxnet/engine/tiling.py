@@ -1,0 +1,112 @@
+"""Choosing a back end and a tile's size, from a rough model of what a step costs."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jax.sharding import Mesh
+
+from jaxnet.compiler.graph import UnsupportedError
+from jaxnet.compiler.targets import cpu
+from jaxnet.engine.backends import Backend, KernelBackend, XlaBackend
+from jaxnet.engine.groups import Group
+from jaxnet.engine.machine import Machine
+from jaxnet.network.flat import count_parameters
+from jaxnet.training.batches import cut
+
+# A kernel's step on one vector of runs: what it costs to start, and its operations in each lane.
+_KERNEL_STEP_SECONDS, _KERNEL_LANE_FLOPS = 1e-7, 8e9
+# Beyond this many parameters a vector of runs overflows the caches, and XLA's products are quicker.
+_MOST_KERNEL_PARAMETERS = 20_000
+# XLA takes seconds to compile, so it must promise to save at least this much.
+_WORTH_COMPILING_SECONDS = 0.25
+# A kernel's tile is about this long, or one vector: long beside Python's work on it.
+_TILE_SECONDS = 0.04
+_LARGEST_KERNEL_TILE, _LARGEST_XLA_CPU_TILE = 2048, 512
+# Padding that costs less than this is worth it: another count of runs can then reuse the program.
+_SPARE_SECONDS = 0.01
+_FIRST_CACHE_BYTES = 2**15
+_KERNEL_CHUNK, _XLA_CHUNK = 32, 128
+
+
+class Workload(NamedTuple):
+    sizes: tuple[int, ...]
+    batch_size: int
+    steps: int
+    runs: int
+    dtype: str
+
+    @classmethod
+    def of(cls, group: Group) -> "Workload":
+        batch_size, _ = cut(group.shared.train.most_rows, group.floats.batch_size)
+        sizes, steps = group.stages.architecture.sizes, int(group.shared.all_steps)
+        return cls(sizes, batch_size, max(steps, 10), group.size, group.floats.dtype)
+
+    @property
+    def step_flops(self) -> int:
+        """Of one run: three products a layer, and the elementwise work on units and parameters."""
+        parameters = count_parameters(self.sizes)
+        return self.batch_size * (6 * parameters + 24 * sum(self.sizes[1:])) + 16 * parameters
+
+    @property
+    def run_bytes(self) -> int:
+        """What one run touches in a step."""
+        signals = self.batch_size * (self.sizes[0] + 2 * sum(self.sizes[1:]))
+        return (4 * count_parameters(self.sizes) + signals) * np.dtype(self.dtype).itemsize
+
+
+class Tiling(NamedTuple):
+    """A tile has at most `size` runs, and a step of a full one takes about `step_seconds`."""
+
+    backend: Backend
+    size: int
+    step_seconds: float
+
+
+def kernel_tiling(work: Workload, machine: Machine) -> Tiling:
+    if work.dtype != "float32":
+        raise UnsupportedError(work.dtype)
+    if not machine.is_cpu:
+        raise UnsupportedError(f"a {machine.devices[0].platform.upper()} as its device")
+    processor = cpu.host()
+    step_seconds = _KERNEL_STEP_SECONDS + work.step_flops / _KERNEL_LANE_FLOPS
+    lanes = 2 * processor.lanes
+    if lanes * work.run_bytes <= _FIRST_CACHE_BYTES and work.runs >= 8 * lanes * machine.cores:
+        # A tiny network's step is mostly waiting for results, so two vectors cost little more.
+        processor = processor._replace(lanes=lanes, registers=processor.registers // 2)
+        step_seconds *= 2
+    most = min(_TILE_SECONDS / (work.steps * step_seconds), _LARGEST_KERNEL_TILE / processor.lanes)
+    # Every core gets as many tiles, so that none waits at the end.
+    for_each_core = _divide_up(work.runs, processor.lanes * machine.cores)
+    vectors = _divide_up(for_each_core, _divide_up(for_each_core, max(1, int(most))))
+    backend = KernelBackend(processor, _KERNEL_CHUNK)
+    return Tiling(backend, vectors * processor.lanes, vectors * step_seconds)
+
+
+def xla_tiling(work: Workload, machine: Machine) -> Tiling:
+    largest = max(1, machine.tile_bytes // work.run_bytes)
+    if machine.is_cpu:
+        largest = min(largest, _LARGEST_XLA_CPU_TILE)
+    mesh, tilings = Mesh(np.array(machine.devices), ("runs",)), []
+    for size in (2**power for power in range(largest.bit_length())):
+        backend = XlaBackend(mesh, size, max(work.batch_size, _XLA_CHUNK))
+        step_seconds = machine.step_seconds + size * work.step_flops / machine.flops
+        tilings.append(Tiling(backend, size * mesh.size, step_seconds))
+    seconds = [_seconds(work, tiling, machine) for tiling in tilings]
+    enough = 1.05 * min(seconds) + _SPARE_SECONDS
+    return [tiling for tiling, each in zip(tilings, seconds, strict=True) if each <= enough][-1]
+
+
+def why_xla_is_quicker(work: Workload, kernel: Tiling, machine: Machine) -> str | None:
+    if count_parameters(work.sizes) > _MOST_KERNEL_PARAMETERS:
+        return "large layers"
+    saved = _seconds(work, kernel, machine) - _seconds(work, xla_tiling(work, machine), machine)
+    return "very few runs" if saved > _WORTH_COMPILING_SECONDS else None
+
+
+def _seconds(work: Workload, tiling: Tiling, machine: Machine) -> float:
+    rounds = _divide_up(work.runs, tiling.size * machine.threads(tiling.backend))
+    return rounds * work.steps * tiling.step_seconds
+
+
+def _divide_up(total: int, part: int) -> int:
+    return -(-total // part)

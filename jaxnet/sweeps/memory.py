@@ -1,0 +1,73 @@
+"""Making room for a sweep's results, or refusing at once if there is none."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from jaxnet.engine.groups import Group
+from jaxnet.engine.outcomes import Outcomes, Schema
+from jaxnet.engine.stages import SCORES
+from jaxnet.engine.tiling import Workload
+from jaxnet.sweeps.plan import Plan
+
+# The table of runs, with the copies made while building and summarizing it.
+_TABLE_BYTES_PER_RUN = 200
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def available_memory() -> int:
+    free: int = psutil.virtual_memory().available
+    try:
+        return min(free, int(_CONTAINER_LIMIT.read_text()))
+    except (OSError, ValueError):
+        return free
+
+
+def check_memory(plan: Plan, groups: list[Group], curves: int) -> None:
+    """`curves` is how many numbers are recorded of a run at an epoch."""
+    itemsize = _float_type(plan).itemsize
+    networks = sum(group.size * group.stages.architecture.parameters for group in groups)
+    needs = {
+        "for the table (use fewer seeds or settings)": plan.size * _TABLE_BYTES_PER_RUN,
+        "for the networks (keep_nets=False drops them)": networks * itemsize * plan.keep_nets,
+        "for the curves (record_at=[] drops them)": (
+            plan.size * curves * len(plan.epochs) * itemsize
+        ),
+        "to train (use a smaller network or batch_size)": (
+            2 * max(Workload.of(group).run_bytes for group in groups)
+        ),
+    }
+    total, available = sum(needs.values()), available_memory()
+    if total > available:
+        parts = [f"{_gib(need)} {what}" for what, need in needs.items() if need > total / 100]
+        raise ValueError(
+            f"{plan.size:,} runs need about {_gib(total)} of memory, and {_gib(available)} is "
+            f"available: {', '.join(parts)}"
+        )
+
+
+def allocate(plan: Plan, groups: list[Group], measured: dict[str, tuple[int, ...]]) -> Outcomes:
+    """`measured` has the shape of each curve's value for one run at one epoch."""
+    dtype = _float_type(plan)
+    check_memory(plan, groups, sum(map(math.prod, measured.values())))
+    schema: Schema = dict.fromkeys((*SCORES, "grad_norm"), ((), dtype))
+    schema = {name: kind for name, kind in schema.items() if name in (*measured, "grad_norm")}
+    schema |= {"solved": ((), np.float32), "solved_at": ((), float), "diverged": ((), bool)}
+    if plan.keep_best:
+        schema["best_epoch"] = ((), int)
+    for name, shape in measured.items():
+        schema[f"curve/{name}"] = ((len(plan.epochs), *shape), dtype)
+    lengths = np.zeros(len(plan.settings) * plan.splits, int)
+    for group in groups if plan.keep_nets else ():
+        lengths[group.firsts // len(plan.seeds)] = group.stages.architecture.parameters
+    return Outcomes.empty(schema, lengths, len(plan.seeds), dtype)
+
+
+def _float_type(plan: Plan) -> np.dtype[np.floating]:
+    return np.result_type(*{setting.dtype for setting in plan.settings})
+
+
+def _gib(size: int) -> str:
+    return f"{size / 2**30:,.1f} GiB"

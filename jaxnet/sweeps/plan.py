@@ -1,0 +1,166 @@
+"""What a sweep was asked to do, checked and in one form.
+
+Runs are numbered by setting, then dataset, then fold, then seed. A dataset's fold is a *split*,
+and a setting's split is a *cell*: the runs of a cell differ only in their seeds.
+"""
+
+import functools
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from jaxtyping import Array, Int, UInt32
+
+from jaxnet.checks import whole_number
+from jaxnet.engine.groups import Seeds, seeds_at
+from jaxnet.engine.stages import Metric
+from jaxnet.network.mlp import MLP
+from jaxnet.sweeps.folds import Fold, as_folds, make_folds
+from jaxnet.sweeps.grid import is_code, name_functions, name_of
+from jaxnet.training.dataset import Dataset, check_dataset
+from jaxnet.training.recipe import Recipe
+
+Data: TypeAlias = Dataset | Mapping[Any, Dataset]
+
+# A stuck network sits at 0.5 plus rounding, so a class counts as learnt only well clear of that.
+CLASS_TOLERANCE = 0.4
+_MOST_RECORDS = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    fields: tuple[str, ...]
+    settings: tuple[Recipe, ...]
+    names: tuple[Hashable, ...] | None
+    datasets: tuple[Dataset, ...]
+    tests: tuple[Dataset, ...] | None
+    folds: tuple[list[Fold], ...] | None
+    seeds: Seeds
+    start: MLP | None
+    tolerance: float | None
+    keep_best: bool
+    keep_nets: bool
+    record: dict[str, Metric]
+    record_at: tuple[int, ...] | None
+
+    @property
+    def shape(self) -> tuple[int, int, int, int]:
+        """The numbers of settings, datasets, folds and seeds."""
+        folds = 1 if self.folds is None else len(self.folds[0])
+        return len(self.settings), len(self.datasets), folds, len(self.seeds)
+
+    @property
+    def splits(self) -> int:
+        return self.shape[1] * self.shape[2]
+
+    @property
+    def size(self) -> int:
+        return len(self.settings) * self.splits * len(self.seeds)
+
+    @property
+    def holds_out(self) -> bool:
+        return self.tests is not None or self.folds is not None
+
+    @functools.cached_property
+    def function_names(self) -> dict[Any, str]:
+        values = [value for setting in self.settings for value in vars(setting).values()]
+        layers = self.start.layers if self.start else ()
+        own = [layer.activation for layer in layers if not layer.activation.is_built_in]
+        return name_functions([*values, *own])
+
+    def label(self, value: Any) -> Any:
+        """How a field's value stands in a table."""
+        return self.function_names.get(value) or name_of(value) if is_code(value) else value
+
+    def seeds_of(self, runs: Int[np.ndarray, " runs"]) -> UInt32[np.ndarray, " runs"]:
+        return seeds_at(self.seeds, runs)
+
+    def recorded_epochs(self, epochs: int) -> list[int]:
+        """When the curves of a run of this length are taken. Epoch 0 is before any training."""
+        if self.record_at is not None:
+            return [epoch for epoch in self.record_at if epoch <= epochs]
+        # A record costs up to a whole epoch, so short runs take few.
+        affordable = max(epochs // 12, min(epochs // 5, 4), 1)
+        count = min(epochs if self.keep_best else affordable, _MOST_RECORDS)
+        if count >= epochs:
+            return list(range(epochs + 1))
+        # Closer together early on, when most happens.
+        return sorted({-(-epochs * i**2 // count**2) for i in range(count + 1)})
+
+    @functools.cached_property
+    def epochs(self) -> Int[np.ndarray, " records"]:
+        """The epochs at which any run is recorded: the columns of the curves."""
+        lengths = {setting.epochs for setting in self.settings}
+        return np.array(sorted({e for n in lengths for e in self.recorded_epochs(n)}), int)
+
+
+def as_seeds(seeds: int | Iterable[int]) -> Seeds:
+    """A count stays a range, so that an impossible one can be refused without being built."""
+    if not isinstance(seeds, Iterable):
+        seeds = range(whole_number("seeds", seeds))
+    if isinstance(seeds, range) and seeds:
+        _check_seed_range(*sorted((seeds[0], seeds[-1])))
+        return seeds
+    listed = np.asarray(seeds if isinstance(seeds, Sequence | np.ndarray | Array) else list(seeds))
+    if listed.size == 0:
+        raise ValueError("seeds is empty")
+    if listed.ndim != 1 or listed.dtype.kind not in "iu":
+        raise TypeError("seeds must be a count, or a sequence of whole numbers in [0, 2^32)")
+    _check_seed_range(int(listed.min()), int(listed.max()))
+    values, counts = np.unique(listed, return_counts=True)
+    if counts.max() > 1:
+        raise ValueError(f"seed {values[counts.argmax()]} is repeated, and would count twice")
+    return listed.astype(np.uint32)
+
+
+def _check_seed_range(lowest: int, highest: int) -> None:
+    if lowest < 0 or highest >= 2**32:
+        raise ValueError(f"seeds must be in [0, 2^32), and these go from {lowest} to {highest}")
+
+
+def as_datasets(data: Data) -> tuple[tuple[Hashable, ...] | None, tuple[Dataset, ...]]:
+    """The names, if there are any, and the datasets."""
+    if not isinstance(data, Mapping):
+        check_dataset(data)
+        return None, (data,)
+    if not data:
+        raise ValueError("data is an empty mapping")
+    for name, dataset in data.items():
+        check_dataset(dataset, f"data[{name!r}]")
+    return tuple(data), tuple(data.values())
+
+
+def as_tests(test: Data | None, names: tuple[Hashable, ...] | None) -> tuple[Dataset, ...] | None:
+    if test is None:
+        return None
+    if not isinstance(test, Mapping):
+        check_dataset(test, "test")
+        return (test,) * len(names or [None])
+    if names is None or set(test) != set(names):
+        odd = next(iter(set(test) ^ set(names or ())), None)
+        raise ValueError(f"test must be one Dataset or have data's names; only one has {odd!r}")
+    for name in names:
+        check_dataset(test[name], f"test[{name!r}]")
+    return tuple(test[name] for name in names)
+
+
+def folds_for(
+    folds: int | Iterable[Any] | None, datasets: Sequence[Dataset]
+) -> tuple[list[Fold], ...] | None:
+    if folds is None:
+        return None
+    if isinstance(folds, Iterable):
+        return (as_folds(folds, min(map(len, datasets))),) * len(datasets)
+    return tuple(make_folds(dataset, folds) for dataset in datasets)
+
+
+def as_record_at(record_at: Iterable[int] | None, longest: int) -> tuple[int, ...] | None:
+    if record_at is None:
+        return None
+    if not isinstance(record_at, Iterable):
+        raise TypeError(f"record_at must list epochs, such as range(0, {longest + 1}, 10)")
+    epochs = tuple(sorted({whole_number("an epoch in record_at", e, 0) for e in record_at}))
+    if epochs and epochs[-1] > longest:
+        raise ValueError(f"record_at has epoch {epochs[-1]}, but training ends at {longest}")
+    return epochs

@@ -1,0 +1,246 @@
+"""What a sweep returns."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from jaxtyping import Int
+
+from jaxnet.checks import check_name
+from jaxnet.engine.outcomes import Outcomes
+from jaxnet.network.flat import Architecture
+from jaxnet.network.mlp import MLP
+from jaxnet.storage.archive import Archive, nest, unnest
+from jaxnet.sweeps.codec import Decoder, Functions, encode_plan
+from jaxnet.sweeps.grid import column_of
+from jaxnet.sweeps.plan import Plan
+from jaxnet.sweeps.summary import summarize
+from jaxnet.training.dataset import Dataset
+from jaxnet.training.preparation import architecture_of
+from jaxnet.training.recipe import FIELDS, Recipe
+from jaxnet.training.train import Run, train
+
+_COLUMNS = (
+    *("loss", "grad_norm", "accuracy", "solved", "solved_at", "diverged"),
+    *("test_loss", "test_accuracy", "best_epoch"),
+)
+
+
+class SweepResult:
+    """The runs of a sweep.
+
+    Attributes:
+        runs: A pandas DataFrame with a row per run.
+        curves: Names to arrays of shape (runs, recorded epochs), in the order of `runs`.
+        epochs: The recorded epochs. Epoch e is after e passes over the data; 0 is the start.
+        environment: The versions and devices that made the result.
+    """
+
+    def __init__(self, plan: Plan, outcomes: Outcomes, environment: dict[str, str]) -> None:
+        self.plan, self.environment, self._outcomes = plan, environment, outcomes
+        self.epochs = plan.epochs
+        # The plan's number for each row. They differ only if the sweep was interrupted.
+        self._numbers = np.flatnonzero(outcomes.done)
+        finished = slice(None) if len(self._numbers) == plan.size else self._numbers
+        columns = {name: values[finished] for name, values in outcomes.columns.items()}
+        self.curves = unnest("curve", columns)
+        measured = {name: columns[name] for name in _COLUMNS if name in columns}
+        solved = measured.pop("solved")
+        self.runs = pd.DataFrame(self._labels() | measured)
+        known: Any = pd.array(solved, "boolean") if np.isnan(solved).any() else solved.astype(bool)
+        self.runs.insert(list(self.runs).index("solved_at"), "solved", known)
+
+    @property
+    def keys(self) -> list[str]:
+        """The columns that tell the lines of `summary()` apart."""
+        return [*map(column_of, self.plan.fields), *(["data"] if self.plan.names else [])]
+
+    @property
+    def label_columns(self) -> list[str]:
+        """The columns that tell runs apart."""
+        return [*self.keys, *(["fold"] if self.plan.folds else []), "seed"]
+
+    @functools.cached_property
+    def lines(self) -> Int[np.ndarray, " runs"]:
+        """For each run, a number that it shares with those of the same setting and dataset."""
+        _, _, folds, seeds = self.plan.shape
+        return np.asarray(self._numbers // (folds * seeds))
+
+    @property
+    def settings(self) -> Int[np.ndarray, " runs"]:
+        """For each run, its setting's place in `plan.settings`."""
+        return np.asarray(self.lines // self.plan.shape[1])
+
+    def summary(self) -> pd.DataFrame:
+        """A row per setting and dataset: the solved rate, and each metric's median and quartiles.
+
+        The 95% interval and the quartiles are over seeds, each averaged over its folds.
+        """
+        return summarize(self.runs, self.keys, self.lines)
+
+    def where(self, **values: Any) -> Int[np.ndarray, " rows"]:
+        """The rows whose recipe fields, `data`, `fold`, `seed` or `solved` have these values."""
+        others = [name for name in ("data", "fold", "seed", "solved") if name in self.runs]
+        chosen = np.ones(len(self.runs), bool)
+        for name, value in values.items():
+            name = "loss" if name == column_of("loss") else name
+            check_name("field", name, (*FIELDS, *others))
+            if name != "hidden" and isinstance(value, list | set | range | np.ndarray):
+                raise TypeError(f"where takes one value of {name}; for several, filter runs")
+            if name in FIELDS:
+                chosen &= self._settings_with(name, value)[self.settings]
+            else:
+                chosen &= self.runs[name].isin([value]).to_numpy(bool)
+        return np.flatnonzero(chosen)
+
+    def net(self, rows: int | Sequence[int] | np.ndarray | pd.Index) -> MLP:
+        """The network of a row, or a stack of those of several rows, for `jax.vmap`."""
+        if not self.plan.keep_nets:
+            raise ValueError("this sweep had keep_nets=False; sweep the seeds that you want again")
+        picked = self._rows(rows)
+        _, first = np.unique(self.lines[picked], return_index=True)
+        kinds = {(self.architecture(row), self.recipe(row).dtype) for row in picked[first]}
+        if len(kinds) != 1:
+            raise ValueError(
+                f"a stack needs networks of one shape and activation, and these rows have "
+                f"{len(kinds)} kinds; choose rows with where(), such as where(hidden=(8,))"
+            )
+        ((architecture, dtype),) = kinds
+        flat = self._outcomes.parameters_of(self._numbers[picked]).astype(dtype, copy=False)
+        net = architecture.unflatten(flat.reshape(len(picked), -1) if np.ndim(rows) else flat)
+        return on_device(net)
+
+    def recipe(self, row: int) -> Recipe:
+        """The setting of a row."""
+        return self.plan.settings[self._place(row)[0]]
+
+    def architecture(self, row: int) -> Architecture:
+        """The layer sizes and activations of a row's network."""
+        setting, index, _ = self._place(row)
+        return architecture_of(
+            self.plan.settings[setting], self.plan.datasets[index], self.plan.start
+        )
+
+    def data(self, row: int) -> Dataset:
+        """The rows that a run learnt from."""
+        _, index, fold = self._place(row)
+        data, folds = self.plan.datasets[index], self.plan.folds
+        return data if folds is None else data.take(folds[index][fold].train)
+
+    def replay(self, row: int) -> Run:
+        """Train a row's run again with `train`, which gives its loss at every epoch.
+
+        It trains to the last epoch, even if the sweep kept an earlier one with `keep_best`.
+        """
+        seed = self.plan.seeds_of(self._numbers[self._rows(row)])[0]
+        return train(self.recipe(row), self.data(row), jax.random.key(seed), self.plan.start)
+
+    def __len__(self) -> int:
+        return len(self.runs)
+
+    def __repr__(self) -> str:
+        return f"{self.headline}\n{self.overview().to_string(index=False, max_rows=40)}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{self.headline}</p>{self.overview().to_html(index=False, max_rows=40)}"
+
+    @property
+    def headline(self) -> str:
+        nouns = ("setting", "dataset", "fold", "seed")
+        factors = [
+            f"{n:,} {noun}s" for n, noun in zip(self.plan.shape, nouns, strict=True) if n > 1
+        ]
+        part = "" if len(self) == self.plan.size else f"{len(self):,} of "
+        whole = f"{self.plan.size:,} run{'s' * (self.plan.size > 1)}"
+        return f"{part}{whole}" + (f": {' x '.join(factors)}" if factors else "")
+
+    def overview(self) -> pd.DataFrame:
+        """The heart of `summary()` as text, narrow enough for a terminal."""
+        summary = self.summary()
+        table = summary[self.keys].map(str)
+        if summary["solved_rate"].notna().any():
+            rates = summary[["solved_rate", "solved_low", "solved_high"]].to_numpy()
+            table["solved (95% interval)"] = [
+                "" if np.isnan(rate) else f"{rate:.1%} ({low:.1%} to {high:.1%})"
+                for rate, low, high in rates
+            ]
+        for metric in ("loss", "accuracy", "test_loss", "test_accuracy"):
+            if metric in self.runs:
+                table[f"median {metric}"] = summary[f"{metric}_median"].map("{:.3g}".format)
+        if summary["diverged"].any():
+            table["diverged"] = summary["diverged"].map(str)
+        return table
+
+    def to_archive(self) -> Archive:
+        parts, outcomes = encode_plan(self.plan), self._outcomes
+        arrays = {name: getattr(outcomes, name) for name in ("done", "lengths", "parameters")}
+        arrays |= {"epochs": self.epochs, **nest("columns", outcomes.columns)}
+        for part, (_, part_arrays) in parts.items():
+            arrays |= nest(part, part_arrays)
+        metadata = {part: described for part, (described, _) in parts.items()}
+        return Archive("sweep", metadata | {"environment": self.environment}, arrays)
+
+    @classmethod
+    def from_archive(cls, archive: Archive, functions: Functions) -> "SweepResult":
+        _, metadata, arrays = archive
+        columns = unnest("columns", arrays)
+        outcomes = Outcomes(arrays["done"], columns, arrays["lengths"], arrays["parameters"])
+        result = cls(Decoder(functions).plan(metadata, arrays), outcomes, metadata["environment"])
+        result.epochs = arrays["epochs"]
+        return result
+
+    def _labels(self) -> dict[str, Any]:
+        plan = self.plan
+        setting, data, fold, _ = self._locate(slice(None))
+        labels = {
+            column_of(field): _column([plan.label(getattr(s, field)) for s in plan.settings])[
+                setting
+            ]
+            for field in plan.fields
+        }
+        if plan.names:
+            labels["data"] = _column(plan.names)[data]
+        if plan.folds:
+            labels["fold"] = fold
+        return labels | {"seed": plan.seeds_of(self._numbers).astype(np.int64)}
+
+    def _settings_with(self, field: str, value: Any) -> np.ndarray:
+        if field == "hidden":
+            value = Recipe(hidden=value).hidden
+        wanted = self.plan.label(value)
+        return np.array([self.plan.label(getattr(s, field)) == wanted for s in self.plan.settings])
+
+    def _rows(self, rows: Any) -> Int[np.ndarray, " rows"]:
+        picked = np.atleast_1d(rows)
+        if picked.dtype == bool and len(picked) == len(self):
+            picked = np.flatnonzero(picked)
+        if picked.size == 0:
+            raise ValueError("no rows were given; did where() match no run?")
+        if picked.dtype.kind not in "iu":
+            raise ValueError(f"expected a row of runs, or several, not {rows!r}")
+        if picked.min() < -len(self) or picked.max() >= len(self):
+            raise IndexError(f"the rows of this result go from 0 to {len(self) - 1}")
+        return picked
+
+    def _locate(self, rows: Any) -> tuple[Int[np.ndarray, " rows"], ...]:
+        return np.unravel_index(self._numbers[rows], self.plan.shape)
+
+    def _place(self, row: int) -> tuple[int, int, int]:
+        """A row's setting, dataset and fold."""
+        setting, data, fold, _ = (int(index.item()) for index in self._locate(self._rows(row)))
+        return setting, data, fold
+
+
+def on_device(net: MLP) -> MLP:
+    """With JAX's arrays, unless that would round float64 away."""
+    fits = all(a.dtype == jax.dtypes.canonicalize_dtype(a.dtype) for a in jax.tree.leaves(net))
+    placed: MLP = jax.device_put(net) if fits else net
+    return placed
+
+
+def _column(values: Sequence[Any]) -> Any:
+    """None and tuples stay what they are, where pandas would make NaN or more columns."""
+    return pd.Series(values, dtype=object if None in values else None).array
