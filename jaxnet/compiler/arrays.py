@@ -4,7 +4,6 @@ So a chain of elementwise operations becomes one loop, and a transpose is only i
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
 from jaxnet.compiler.buffers import Buffer
 from jaxnet.compiler.code import Code, Index
@@ -63,23 +62,16 @@ class LazyArray:
         return self
 
     def store(self) -> None:
-        self.buffer = self.copy(self.tensor)
+        self.buffer = self._written(self._spare(self.tensor), self.tensor)
         self._settle(self.buffer.__getitem__)
 
     def copy(self, like: Tensor) -> Buffer:
-        buffer = Buffer.scratch(self.code, replace(like))
-        ways = 4 if COSTLY <= self.cost < 4 * COSTLY else 1
-        for index in self.code.each(self.shape, ways):
-            buffer[index] = self[index]
-        return buffer
+        return self._written(None, like)
 
     def taken(self, like: Tensor) -> Buffer:
         """A buffer with these elements to write over: its own, if nothing else will read that."""
-        buffer = self.buffer
-        is_spare = self.tensor.uses == 1 and buffer in self.code.lifetimes
-        if buffer and is_spare and buffer.tensor.varies == like.varies:
-            return buffer
-        return self.copy(like)
+        spare = self._spare(like) if self.tensor.uses == 1 else None
+        return spare if spare and spare is self.buffer else self._written(spare, like)
 
     def reads(self) -> Iterator[tuple[Buffer, bool]]:
         """The buffers behind an element, and whether each is read only at the element's index."""
@@ -91,6 +83,21 @@ class LazyArray:
                 if array.buffer:
                     yield array.buffer, in_place
                 pending += [(source, in_place and not array.moves) for source in array.sources]
+
+    def _spare(self, like: Tensor) -> Buffer | None:
+        """Scratch memory that only this array reads, each element at its own index."""
+        if buffer := self.buffer:
+            fits = (buffer.tensor.dtype, buffer.tensor.varies) == (like.dtype, like.varies)
+            return buffer if fits and buffer in self.code.lifetimes else None
+        private = [each for each in self.sources if each.tensor.uses == 1 and not self.moves]
+        return next(filter(None, (source._spare(like) for source in private)), None)
+
+    def _written(self, buffer: Buffer | None, like: Tensor) -> Buffer:
+        buffer = buffer or Buffer.scratch(self.code, like)
+        ways = 4 if COSTLY <= self.cost < 4 * COSTLY else 1
+        for index in self.code.each(self.shape, ways):
+            buffer[index] = self[index]
+        return buffer
 
     def _settle(self, element: Callable[[Index], Value]) -> None:
         self.element, self.sources, self.work, self.cost, self.depth = element, (), 0, 0, 0

@@ -20,6 +20,7 @@ Index: TypeAlias = tuple[Position, ...]
 
 # LLVM takes seconds over this many, and XLA is no slower to start.
 MOST_INSTRUCTIONS = 100_000
+FIRST_CACHE_BYTES = 2**15
 
 
 class Code:
@@ -133,18 +134,19 @@ class Code:
     def unrolls(self, length: int, step: int) -> bool:
         return length <= step
 
-    def tile_for(self, lengths: Sequence[int]) -> tuple[int, ...]:
-        """How much of a product of these lengths to sum at once: what takes the fewest cycles."""
+    def tile_for(self, lengths: Sequence[int], terms: int) -> tuple[int, ...]:
+        """How many rows and columns of a product to sum at once: what takes the fewest cycles."""
+        # The columns' factor is read again for each tile of rows, perhaps from a slower cache.
+        column_load = 4 if 4 * self.lanes * terms * sum(lengths[1:]) > FIRST_CACHE_BYTES else 1
 
         def cycles(tile: tuple[int, ...]) -> float:
             count = math.prod(-(-n // size) for n, size in zip(lengths, tile, strict=True))
             # Multiply-adds, at least enough to hide their latency, and then loads.
-            return count * (max(math.prod(tile), 8) + sum(tile))
+            return count * (max(math.prod(tile), 8) + sum(tile[:1]) + column_load * sum(tile[1:]))
 
-        tiles = itertools.product(*(range(1, max(min(length, 8), 1) + 1) for length in lengths))
+        tiles = itertools.product(*(range(1, max(min(length, 10), 1) + 1) for length in lengths))
         # Beside the sums, registers hold a row of one factor and a number of the other.
-        fitting = [tile for tile in tiles if math.prod(tile) + sum(tile[1:]) < self.registers]
-        return min(fitting, key=cycles)
+        return min((t for t in tiles if math.prod(t) + sum(t[1:]) < self.registers), key=cycles)
 
     def nest(self, shape: Sequence[int]) -> Iterator[Index]:
         """Loops over every index of a shape, in order."""

@@ -14,6 +14,7 @@ def analyse(program: Region) -> Region:
         _count_uses(region)
     for region in program.walk():
         _fuse_multiply_adds(region)
+        _start_scalars_early(region)
     return program
 
 
@@ -106,6 +107,18 @@ def _fuse_multiply_adds(region: Region) -> None:
             op.name, op.operands = _FUSED[op.name][sides[0]], [*product.operands, other]
             fused.add(product)
     region.operations = [op for op in region.operations if op not in fused]
+
+
+def _start_scalars_early(region: Region) -> None:
+    """A chain of single numbers is slow to come, and a core can run loops meanwhile."""
+    ready: dict[Tensor, int] = {}
+    turns = {}
+    for turn, op in enumerate(region.operations, 1):
+        if not op.regions and all(result.size == 1 for result in op.results):
+            turn = max((ready.get(operand, 0) for operand in op.operands), default=0)
+        turns[op] = turn
+        ready |= dict.fromkeys(op.results, turn)
+    region.operations.sort(key=turns.__getitem__)
 
 
 # By whether the product is the first operand or the second.

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jax.sharding import Mesh
 
+from jaxnet.compiler.code import FIRST_CACHE_BYTES
 from jaxnet.compiler.graph import UnsupportedError
 from jaxnet.compiler.targets import cpu
 from jaxnet.engine.backends import Backend, KernelBackend, XlaBackend
@@ -19,12 +20,11 @@ _KERNEL_STEP_SECONDS, _KERNEL_LANE_FLOPS = 1e-7, 8e9
 _MOST_KERNEL_PARAMETERS = 20_000
 # XLA takes seconds to compile, so it must promise to save at least this much.
 _WORTH_COMPILING_SECONDS = 0.25
-# A kernel's tile is about this long, or one vector: long beside Python's work on it.
-_TILE_SECONDS = 0.04
+# A kernel's tile takes at most about this long, unless it is one vector. Python adds a little.
+_TILE_SECONDS, _TILE_OVERHEAD_SECONDS = 0.03, 0.001
 _LARGEST_KERNEL_TILE, _LARGEST_XLA_CPU_TILE = 2048, 512
 # Padding that costs less than this is worth it: another count of runs can then reuse the program.
 _SPARE_SECONDS = 0.01
-_FIRST_CACHE_BYTES = 2**15
 _KERNEL_CHUNK, _XLA_CHUNK = 32, 128
 
 
@@ -70,15 +70,20 @@ def kernel_tiling(work: Workload, machine: Machine) -> Tiling:
     processor = cpu.host()
     step_seconds = _KERNEL_STEP_SECONDS + work.step_flops / _KERNEL_LANE_FLOPS
     lanes = 2 * processor.lanes
-    if lanes * work.run_bytes <= _FIRST_CACHE_BYTES and work.runs >= 8 * lanes * machine.cores:
+    if lanes * work.run_bytes <= FIRST_CACHE_BYTES and work.runs >= 8 * lanes * machine.cores:
         # A tiny network's step is mostly waiting for results, so two vectors cost little more.
         processor = processor._replace(lanes=lanes, registers=processor.registers // 2)
         step_seconds *= 2
     most = min(_TILE_SECONDS / (work.steps * step_seconds), _LARGEST_KERNEL_TILE / processor.lanes)
-    # Every core gets as many tiles, so that none waits at the end.
-    for_each_core = _divide_up(work.runs, processor.lanes * machine.cores)
-    vectors = _divide_up(for_each_core, _divide_up(for_each_core, max(1, int(most))))
     backend = KernelBackend(processor, _KERNEL_CHUNK)
+    for_each_core = _divide_up(work.runs, processor.lanes * machine.cores)
+
+    def seconds(vectors: int) -> float:
+        """A size that doesn't divide a core's share leaves the other cores waiting at the end."""
+        tile = vectors * work.steps * step_seconds + _TILE_OVERHEAD_SECONDS
+        return _divide_up(for_each_core, vectors) * tile
+
+    vectors = min(range(1, max(1, int(most)) + 1), key=seconds)
     return Tiling(backend, vectors * processor.lanes, vectors * step_seconds)
 
 

@@ -88,7 +88,11 @@ class Learner(NamedTuple):
         schedule = recipe.schedule if callable(recipe.schedule) else SCHEDULES[recipe.schedule]
         progress = jnp.asarray(step, net.dtype) / jnp.asarray(self.all_steps, net.dtype)
         optimizer = optimizer_of(recipe, jnp.asarray(schedule(progress), net.dtype))
-        updates, moments = optimizer.update(gradients, state.optimizer, net)
+        moments = state.optimizer
+        if not callable(recipe.optimizer):
+            # The same number, but one that all runs share, so Adam's powers of it are taken once.
+            moments = moments._replace(steps=jnp.asarray(step, jnp.int32))
+        updates, moments = optimizer.update(gradients, moments, net)
         return State(optax.apply_updates(net, updates), moments), value
 
 

@@ -140,7 +140,7 @@ def _sum_in_tiles(
 ) -> LazyArray:
     """Many sums at once keep a core busy, and share what they load."""
     out = Buffer.scratch(code, result)
-    for tile in _tiles(code, result.shape, axes):
+    for tile in _tiles(code, result.shape, axes, count):
 
         def step(totals: list[Value], term: Position, tile: list[Index] = tile) -> list[Value]:
             return [add_term(*pair, term) for pair in zip(totals, tile, strict=True)]
@@ -151,10 +151,12 @@ def _sum_in_tiles(
     return LazyArray.of(out)
 
 
-def _tiles(code: Code, shape: Sequence[int], axes: Sequence[int]) -> Iterator[list[Index]]:
+def _tiles(
+    code: Code, shape: Sequence[int], axes: Sequence[int], terms: int
+) -> Iterator[list[Index]]:
     """Cover a shape with tiles whose sums stay in registers. The last may overlap the others."""
     lengths = {axis: shape[axis] for axis in axes}
-    sizes = dict(zip(lengths, code.tile_for(list(lengths.values())), strict=True))
+    sizes = dict(zip(lengths, code.tile_for(list(lengths.values()), terms), strict=True))
     for corner in code.each([-(-n // sizes.get(axis, 1)) for axis, n in enumerate(shape)]):
         spans = [[position] for position in corner]
         for axis, size in sizes.items():
