@@ -1,7 +1,7 @@
 """Train XOR: check the mathematics, follow one network, then see what a thousand seeds do."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -43,6 +43,14 @@ def distance_from_optax(steps: int = 300) -> float:
     return float(jax.jit(lambda: abs(updates(jn.adam(0.05)) - updates(optax.adam(0.05))).max())())
 
 
+def for_seeds(run: Callable[[jax.Array], Any], seeds: int) -> Any:
+    try:
+        return jn.fuse(run)(np.arange(seeds))
+    except NotImplementedError as error:
+        print(f"jax.vmap stands in for fuse, as {error}")
+        return jax.jit(jax.vmap(run))(np.arange(seeds))
+
+
 def follow_one(recipe: jn.Recipe, seeds: int) -> Iterator[str]:
     """Seed 0 in detail, and how it and the next few fare as one kernel."""
 
@@ -54,7 +62,7 @@ def follow_one(recipe: jn.Recipe, seeds: int) -> Iterator[str]:
     def run_flat(seed: jax.Array) -> jax.Array:
         return jn.train(recipe.replace(hidden=()), XOR, jax.random.key(seed)).losses[-1]
 
-    starts, untrained, outputs, losses = jax.device_get(jn.fuse(run)(np.arange(seeds)))
+    starts, untrained, outputs, losses = jax.device_get(for_seeds(run, seeds))
     net = jax.tree.map(lambda stack: stack[0], starts)
     yield f"Gradients: {jn.check_gradients(net, XOR.x, XOR.y, recipe.loss)}"
     yield f"Adam: within {distance_from_optax():.1e} of optax's over 300 steps"
@@ -67,7 +75,7 @@ def follow_one(recipe: jn.Recipe, seeds: int) -> Iterator[str]:
         yield f"  epoch {epoch:5}: loss {losses[0, epoch]:.6f}"
 
     if recipe.hidden:
-        (flat,) = jn.fuse(run_flat)(np.arange(1)).tolist()
+        (flat,) = for_seeds(run_flat, 1).tolist()
         guess = "ln 2 = 0.693147" if recipe.loss == "bce" else "0.25"
         yield f"\nWithout a hidden layer: loss {flat:.6f}; guessing is {guess}"
     solved = np.all(abs(outputs - XOR.y) <= 0.4, axis=1)

@@ -1,3 +1,5 @@
+import os
+
 import jax
 import matplotlib
 import pytest
@@ -5,6 +7,10 @@ from hypothesis import HealthCheck, settings
 
 from jaxnet.engine.backends import KernelBackend, XlaBackend
 
+# On a machine with a GPU, each worker would reserve most of its memory. Tests use the CPU unless
+# they ask for a card, and so do the programs that they start.
+os.environ |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "JAX_DEFAULT_DEVICE": "cpu"}
+jax.config.update("jax_default_device", "cpu")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 matplotlib.use("agg")
 settings.register_profile(

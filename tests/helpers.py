@@ -10,8 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pytest
 
 import jaxnet as jn
+from jaxnet.compiler.targets.cards import card_of
 
 ROOT = Path(__file__).parent.parent
 XOR = jn.datasets.xor()
@@ -71,6 +73,14 @@ def assert_equals_solo_runs(result, rows, tolerance=1e-4):
         key = jax.random.key(int(result.runs["seed"][row]))
         solo = jn.train(result.recipe(row), result.data(row), key, result.plan.start)
         assert_close(result.net(row), solo.net, tolerance)
+
+
+def real_cards():
+    """Skips the test where there are none."""
+    devices = jax.local_devices()
+    if not card_of(devices):
+        pytest.skip("needs an NVIDIA GPU")
+    return devices
 
 
 def start_python(*arguments, **environment):

@@ -1,8 +1,14 @@
 import re
+import sys
 
+import check_gpu
+import emulator
+import jax
 import numpy as np
 import pytest
 from helpers import ROOT, run_python, start_python
+
+import jaxnet as jn
 
 pytestmark = pytest.mark.slow
 
@@ -35,13 +41,28 @@ def test_train_xor_with_the_other_recipes(recipe, expected):
     assert re.search(expected, script("train_xor", "--recipe", recipe, "--seeds", 20))
 
 
-def test_asking_for_a_missing_gpu_is_one_line():
-    process = start_python(
-        ROOT / "scripts" / "train_xor.py", "--device", "gpu", JAX_PLATFORMS="cpu"
-    )
+@pytest.mark.parametrize("command", [("train_xor.py", "--device", "gpu"), ("check_gpu.py",)])
+def test_asking_for_a_missing_gpu_is_one_line(command):
+    process = start_python(ROOT / "scripts" / command[0], *command[1:], JAX_PLATFORMS="cpu")
     _, errors = process.communicate()
     assert (process.returncode, errors.count("\n")) == (2, 1)
     assert "pip install '.[cuda]'" in errors
+
+
+def test_check_gpu_on_an_emulated_card(monkeypatch, capsys):
+    xor = check_gpu.STANDARD["xor"]
+    short = xor._replace(recipe=xor.recipe.replace(epochs=3), seeds=2)
+    emulator.pretend_to_have_a_card(monkeypatch, emulator.H100._replace(multiprocessors=1))
+    monkeypatch.setattr(jn, "find_devices", lambda _: jax.devices("cpu"))
+    monkeypatch.setattr(check_gpu, "STANDARD", {"xor": short})
+    monkeypatch.setattr(check_gpu, "FILLING", {"xor": 4})
+    monkeypatch.setattr(check_gpu, "CHECKS", {way: ["xor"] for way in check_gpu.CHECKS})
+    monkeypatch.setattr(sys, "argv", ["check_gpu.py"])
+    with jax.numpy_rank_promotion("allow"), pytest.raises(SystemExit, match="0"):
+        check_gpu.main()
+    output = capsys.readouterr().out
+    assert re.findall(r"(?m)^(\w+) +xor +\d\.\de", output) == ["thread", "block", "xla"]
+    assert re.findall(r"(?m)^xor +(\d+) .*x  kernel$", output) == ["2", "4"]
 
 
 def test_the_benchmarks_sides_learn_alike():

@@ -96,7 +96,7 @@ class Buffer:
         return [Value(code, part, self.dtype, True).astype(self.tensor.dtype) for part in parts]
 
     def _offset(self, index: Index) -> Value:
-        self.code.touch(self)
+        self.code.touch(self, all(isinstance(position, int) for position in index))
         terms = [position * stride for position, stride in zip(index, self.strides, strict=True)]
         # Constants go last, where they become part of the instruction.
         return self.code.index(sum(sorted(terms, key=lambda term: isinstance(term, int))))
@@ -124,12 +124,17 @@ def strides_of(shape: Sequence[int], unit: Position = 1) -> list[Position]:
     return [unit * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
-def pack(code: Code, alignment: int) -> int:
-    """Place the buffers in `%scratch`, and give its size. Those never live together may overlap."""
+def pack(
+    lifetimes: dict[Buffer, tuple[int, int]], loops: list[tuple[int, int]], alignment: int
+) -> tuple[list[str], int]:
+    """Instructions that place the buffers in `%scratch`, and its size.
+
+    Buffers that are never live together may overlap.
+    """
     placed: list[tuple[int, int, int]] = []
-    total = 0
-    for buffer, (first, last) in code.lifetimes.items():
-        for start, end in code.loops:
+    places, total = [], 0
+    for buffer, (first, last) in lifetimes.items():
+        for start, end in loops:
             if first <= start <= last:
                 last = max(last, end)
         placed = sorted(each for each in placed if each[2] >= first)
@@ -140,8 +145,8 @@ def pack(code: Code, alignment: int) -> int:
             offset = max(offset, high)
         placed.append((offset, offset + size, last))
         total = max(total, offset + size)
-        code.entry.append(f"{buffer.pointer} = getelementptr i8, ptr %scratch, i64 {offset}")
-    return total
+        places.append(f"{buffer.pointer} = getelementptr i8, ptr %scratch, i64 {offset}")
+    return places, total
 
 
 def _constants(numbers: range) -> str:

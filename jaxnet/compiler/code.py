@@ -56,6 +56,12 @@ class Code:
         scalar = self.type_of(value.dtype, False).replace("float", "f32").replace("double", "f64")
         return f"v{self.lanes}{scalar}" if value.varies else scalar
 
+    def function(self, head: str) -> str:
+        """The finished text."""
+        return "\n".join(
+            [*self.declarations, f"{head} {{", *self.entry, *self.lines, "ret void\n}"]
+        )
+
     def write(self, line: str) -> None:
         if len(self.lines) > MOST_INSTRUCTIONS:
             raise UnsupportedError(f"over {MOST_INSTRUCTIONS:,} instructions")
@@ -83,7 +89,8 @@ class Code:
     def declare(self, line: str) -> None:
         self.declarations[line] = None
 
-    def touch(self, buffer: "Buffer") -> None:
+    def touch(self, buffer: "Buffer", is_fixed: bool) -> None:
+        """Note a use of a buffer, at a place that `is_fixed` or that the kernel works out."""
         if buffer in self.lifetimes:
             self.lifetimes[buffer] = self.lifetimes[buffer][0], len(self.lines)
 
@@ -207,6 +214,17 @@ class Variable:
 
     def set(self, value: Operand) -> None:
         self.slot.code.write(f"store {alike(self.slot, value)[1]}, ptr {self.slot.text}")
+
+
+def unflatten(flat: Position, shape: Sequence[int]) -> Index:
+    index: list[Position] = []
+    for axis in reversed(range(len(shape))):
+        if shape[axis] == 1 or math.prod(shape[:axis]) == 1:
+            index.append(0 if shape[axis] == 1 else flat)
+        else:
+            flat, position = divmod(flat, shape[axis])
+            index.append(position)
+    return tuple(index[::-1])
 
 
 @functools.cache

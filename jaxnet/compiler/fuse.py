@@ -10,14 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxnet.compiler.program import TRACED, Signature, is_key, on_host, program_of, trace
-from jaxnet.compiler.targets import cpu
+from jaxnet.compiler.targets import cards, cpu
+from jaxnet.compiler.targets.sharding import default_devices, sharding_of
 
 
 def fuse(function: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
-    """What `jax.jit(jax.vmap(function, in_axes))` gives, from one kernel with a lane for each run.
+    """What `jax.jit(jax.vmap(function, in_axes))` gives, from one kernel for all the runs.
 
     That is many times faster where `function` loops over small arrays. An axis is 0 or None.
-    An operation that the compiler lacks raises `NotImplementedError`, which names it.
+    An operation that the compiler lacks raises `NotImplementedError`, which names it. It runs on
+    JAX's default devices if those are NVIDIA cards, and otherwise on the CPU's cores.
 
     >>> halve = fuse(lambda x, times: jax.lax.fori_loop(0, times, lambda _, x: x / 2, x), (0, None))
     >>> halve(np.array([8.0, 20.0]), 2).tolist()
@@ -30,9 +32,16 @@ def fuse(function: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
     axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
 
     @functools.lru_cache(maxsize=8)
-    def kernel_for(signature: Signature) -> cpu.CpuKernel:
-        lowered = trace(lambda args, kwargs: function(*args, **kwargs), signature)
-        return cpu.CpuKernel(program_of(lowered, signature, in_lanes=True), cpu.host())
+    def lowered_for(signature: Signature) -> jax.stages.Lowered:
+        return trace(lambda args, kwargs: function(*args, **kwargs), signature)
+
+    @functools.lru_cache(maxsize=8)
+    def for_cpu(signature: Signature) -> cpu.CpuKernel:
+        return cpu.CpuKernel(program_of(lowered_for(signature), signature, True), cpu.host())
+
+    @functools.lru_cache(maxsize=8)
+    def for_cards(signature: Signature, devices: tuple[Any, ...], runs: int) -> cards.OnCards:
+        return cards.OnCards(lowered_for(signature), signature, devices, runs)
 
     @functools.wraps(function)
     def many(*args: Any, **kwargs: Any) -> Any:
@@ -43,8 +52,17 @@ def fuse(function: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
             signature = Signature.of((args, kwargs), (axes, 0))
         except ValueError as error:
             raise ValueError(f"in_axes={in_axes} doesn't fit the arguments: {error}") from None
-        runs = _count_runs(leaves, signature)
-        kernel = kernel_for(signature)
+        runs, devices = _count_runs(leaves, signature), tuple(default_devices())
+        if runs and cards.card_of(devices):
+            padded = runs + -runs % len(devices)
+            picks = np.minimum(np.arange(padded), runs - 1)
+            placed = [
+                jax.device_put(a[picks] if own and padded > runs else a, sharding_of(devices, own))
+                for a, own in zip(leaves, signature.per_run, strict=True)
+            ]
+            results = for_cards(signature, devices, padded)(placed)
+            return jax.tree.map(lambda array: array[:runs], results)
+        kernel = for_cpu(signature)
         arrays = _on_all_cores(kernel, list(map(_as_numpy, leaves)), signature, runs)
         kinds, structure = jax.tree.flatten(kernel.program.results)
         return jax.tree.unflatten(structure, map(_as_jax, arrays, kinds))

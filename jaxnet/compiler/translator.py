@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 from jaxnet.compiler.arrays import COSTLY, LazyArray
+from jaxnet.compiler.buffers import Buffer
 from jaxnet.compiler.code import Code
 from jaxnet.compiler.graph import Region, Tensor
 from jaxnet.compiler.values import Value
@@ -35,6 +36,13 @@ class Translator:
                     array.stored()
                 self.arrays[tensor] = array
         return [self.arrays[tensor] for tensor in region.results]
+
+    def run_into(
+        self, region: Region, arguments: Sequence[LazyArray], outs: Sequence[Buffer]
+    ) -> None:
+        for out, result in zip(outs, self.run(region, arguments), strict=True):
+            for index in self.code.each(result.shape):
+                out[index] = result[index]
 
     def apply(self, region: Region, values: Sequence[Value]) -> list[Value]:
         """Run a function of single numbers, such as the one that a reduction combines with."""

@@ -1,17 +1,17 @@
 """The two ways in which a function of one run becomes a program for a tile of many."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxnet.compiler.program import Signature, program_of, trace
+from jaxnet.compiler.targets.cards import OnCards
 from jaxnet.compiler.targets.cpu import CpuKernel
 from jaxnet.compiler.targets.llvm import Processor
+from jaxnet.compiler.targets.sharding import Sharded, sharding_of
 
 
 class Executable(Protocol):
@@ -49,7 +49,7 @@ class Backend(Protocol):
 
 @dataclass(frozen=True)
 class KernelBackend:
-    """Our compiler. A program takes any number of runs."""
+    """Our compiler on a CPU. A program takes any number of runs."""
 
     name: ClassVar[str] = "kernel"
     processor: Processor
@@ -84,71 +84,32 @@ class _KernelExecutable:
 
 @dataclass(frozen=True)
 class XlaBackend:
-    """`jit(vmap(...))` on `size` runs for each device. Devices never communicate."""
+    """`jit(vmap(...))` on `size` runs for each device."""
 
     name: ClassVar[str] = "xla"
-    mesh: Mesh
+    devices: tuple[Any, ...]
     size: int
     chunk: int
 
     def padded(self, runs: int) -> int:
-        return self.size * int(self.mesh.size)
+        return self.size * len(self.devices)
 
     def place(self, tree: Any, per_run: bool) -> Any:
-        return jax.device_put(tree, NamedSharding(self.mesh, _spec(per_run)))
+        return jax.device_put(tree, sharding_of(self.devices, per_run))
 
     def build(self, function: Callable[..., Any], signature: Signature) -> Executable:
         def flat(*leaves: Any) -> Any:
             return function(*signature.structure.unflatten(leaves))
 
         many = jax.vmap(flat, tuple(0 if own else None for own in signature.per_run))
-        return ShardedExecutable(many, signature, self.mesh, self.padded(1))
+        return Sharded(many, signature, self.devices, self.padded(1))
 
 
-class ShardedExecutable:
-    """A function of flat arrays of many runs, which each device applies to its part of them."""
+@dataclass(frozen=True)
+class CardBackend(XlaBackend):
+    """Our compiler on GPUs. XLA holds the arrays and launches the kernels."""
 
-    def __init__(
-        self, function: Callable[..., Any], signature: Signature, mesh: Mesh, runs: int
-    ) -> None:
-        specs = tuple(map(_spec, signature.per_run))
-        sharded = jax.jit(
-            jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=_BY_RUN, check_vma=False),
-            in_shardings=tuple(NamedSharding(mesh, spec) for spec in specs),
-            out_shardings=NamedSharding(mesh, _BY_RUN),
-        )
-        self.traced = sharded.trace(
-            *(
-                jax.ShapeDtypeStruct((runs,) * own + kind.shape, kind.dtype)
-                for kind, own in zip(signature.types, signature.per_run, strict=True)
-            )
-        )
-        self._lowered = self.traced.lower()
-        self.results = jax.tree.map(
-            lambda kind: jax.ShapeDtypeStruct(kind.shape[1:], kind.dtype), self._lowered.out_info
-        )
-        # XLA would leave half of an AVX-512 register unused.
-        on_cpu = mesh.devices.flat[0].platform == "cpu"
-        self._options = {"xla_cpu_prefer_vector_width": 512} if on_cpu else None
-        self._lock = threading.Lock()
-        self._compiled: Callable[..., Any] | None = None
+    name: ClassVar[str] = "kernel"
 
-    @property
-    def is_compiled(self) -> bool:
-        return self._compiled is not None
-
-    def compile(self) -> Callable[..., Any]:
-        with self._lock:
-            if self._compiled is None:
-                self._compiled = self._lowered.compile(self._options)
-            return self._compiled
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self.compile()(*jax.tree.leaves(arguments))
-
-
-_BY_RUN = PartitionSpec("runs")
-
-
-def _spec(per_run: bool) -> PartitionSpec:
-    return _BY_RUN if per_run else PartitionSpec()
+    def build(self, function: Callable[..., Any], signature: Signature) -> Executable:
+        return OnCards(trace(function, signature), signature, self.devices, self.padded(1))

@@ -11,6 +11,7 @@ import jax
 
 from jaxnet.checks import check_name, whole_number
 from jaxnet.compiler.targets.cpu import count_cores
+from jaxnet.compiler.targets.sharding import default_devices
 from jaxnet.engine.backends import Backend
 
 Devices: TypeAlias = str | int | Sequence[Any] | None
@@ -41,8 +42,7 @@ class Machine(NamedTuple):
 def find_devices(devices: Devices = None) -> list[Any]:
     """This host's devices: all of the default kind, all of "cpu" or "gpu", a count, or a list."""
     if devices is None:
-        default = jax.config.jax_default_device  # type: ignore[attr-defined]
-        return list(jax.local_devices()) if default is None else find_devices(default)
+        return default_devices()
     if isinstance(devices, str):
         return _devices_of_kind(devices)
     if isinstance(devices, int):

@@ -71,7 +71,7 @@ class Queue:
         """An array is put on the devices once, however many groups use it."""
 
         def place(array: Any) -> Any:
-            key = id(array), backend.name
+            key = id(array), type(backend)
             if key not in self._copies:
                 self._copies[key] = backend.place(array, per_run=False)
             return self._copies[key]
@@ -84,7 +84,7 @@ def _workloads(groups: list[Group]) -> list[Workload]:
     works = [Workload.of(group) for group in groups]
     families = collections.defaultdict(list)
     for group, work in zip(groups, works, strict=True):
-        families[group.stages, work.batch_size, work.dtype].append(work)
+        families[group.stages, work.rows, work.batch_size, work.dtype].append(work)
     largest = {
         family: members[0]._replace(
             steps=max(work.steps for work in members),
@@ -92,4 +92,5 @@ def _workloads(groups: list[Group]) -> list[Workload]:
         )
         for family, members in families.items()
     }
-    return [largest[g.stages, w.batch_size, w.dtype] for g, w in zip(groups, works, strict=True)]
+    pairs = zip(groups, works, strict=True)
+    return [largest[group.stages, work.rows, work.batch_size, work.dtype] for group, work in pairs]

@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from jax.sharding import Mesh
 
 from jaxnet.compiler.code import FIRST_CACHE_BYTES
 from jaxnet.compiler.graph import UnsupportedError
-from jaxnet.compiler.targets import cpu
-from jaxnet.engine.backends import Backend, KernelBackend, XlaBackend
+from jaxnet.compiler.targets import cards, cpu
+from jaxnet.compiler.targets.gpu import Card
+from jaxnet.engine.backends import Backend, CardBackend, KernelBackend, XlaBackend
 from jaxnet.engine.groups import Group
 from jaxnet.engine.machine import Machine
 from jaxnet.network.flat import count_parameters
@@ -25,11 +25,17 @@ _TILE_SECONDS, _TILE_OVERHEAD_SECONDS = 0.03, 0.001
 _LARGEST_KERNEL_TILE, _LARGEST_XLA_CPU_TILE = 2048, 512
 # Padding that costs less than this is worth it: another count of runs can then reuse the program.
 _SPARE_SECONDS = 0.01
-_KERNEL_CHUNK, _XLA_CHUNK = 32, 128
+_MANY_PARAMETERS = 500
+_KERNEL_CHUNK, _CARD_CHUNK, _XLA_CHUNK = 32, 64, 128
+# Cautious guesses about a card, which a tile's first launch corrects.
+_CARD_STEP_SECONDS, _MULTIPROCESSOR_FLOPS, _LAUNCH_SECONDS = 5e-6, 2e10, 0.25
+# A few waves of runs, if each is small enough for a thread, and if it needs a block.
+_THREAD_BYTES, _RUNS_PER_MULTIPROCESSOR = 1024, (1024, 64)
 
 
 class Workload(NamedTuple):
     sizes: tuple[int, ...]
+    rows: int
     batch_size: int
     steps: int
     runs: int
@@ -39,7 +45,8 @@ class Workload(NamedTuple):
     def of(cls, group: Group) -> "Workload":
         batch_size, _ = cut(group.shared.train.most_rows, group.floats.batch_size)
         sizes, steps = group.stages.architecture.sizes, int(group.shared.all_steps)
-        return cls(sizes, batch_size, max(steps, 10), group.size, group.floats.dtype)
+        rows = max(pool.most_rows for pool in (group.shared.train, group.shared.test) if pool)
+        return cls(sizes, rows, batch_size, max(steps, 10), group.size, group.floats.dtype)
 
     @property
     def step_flops(self) -> int:
@@ -65,8 +72,10 @@ class Tiling(NamedTuple):
 def kernel_tiling(work: Workload, machine: Machine) -> Tiling:
     if work.dtype != "float32":
         raise UnsupportedError(work.dtype)
+    if card := cards.card_of(machine.devices):
+        return _card_tiling(work, machine, card)
     if not machine.is_cpu:
-        raise UnsupportedError(f"a {machine.devices[0].platform.upper()} as its device")
+        raise UnsupportedError(f"a {machine.devices[0].device_kind} as its device")
     processor = cpu.host()
     step_seconds = _KERNEL_STEP_SECONDS + work.step_flops / _KERNEL_LANE_FLOPS
     lanes = 2 * processor.lanes
@@ -75,7 +84,9 @@ def kernel_tiling(work: Workload, machine: Machine) -> Tiling:
         processor = processor._replace(lanes=lanes, registers=processor.registers // 2)
         step_seconds *= 2
     most = min(_TILE_SECONDS / (work.steps * step_seconds), _LARGEST_KERNEL_TILE / processor.lanes)
-    backend = KernelBackend(processor, _KERNEL_CHUNK)
+    # Each chunk adds its gradient to a total, which for many parameters wants longer chunks.
+    chunk = _KERNEL_CHUNK * (1 if count_parameters(work.sizes) < _MANY_PARAMETERS else 2)
+    backend = KernelBackend(processor, chunk)
     for_each_core = _divide_up(work.runs, processor.lanes * machine.cores)
 
     def seconds(vectors: int) -> float:
@@ -87,15 +98,29 @@ def kernel_tiling(work: Workload, machine: Machine) -> Tiling:
     return Tiling(backend, vectors * processor.lanes, vectors * step_seconds)
 
 
+def _card_tiling(work: Workload, machine: Machine, card: Card) -> Tiling:
+    """As many runs as fill the card, unless measuring them all would make one launch long."""
+    at_once = _RUNS_PER_MULTIPROCESSOR[work.run_bytes > _THREAD_BYTES] * card.multiprocessors
+    run_seconds = work.step_flops / (_MULTIPROCESSOR_FLOPS * card.multiprocessors)
+    measurable = _LAUNCH_SECONDS / (run_seconds * _divide_up(work.rows, work.batch_size))
+    most = max(1, int(min(at_once, measurable, machine.tile_bytes // work.run_bytes)))
+    # A power of two, so that another count of runs can often reuse the programs.
+    wanted = max(_divide_up(work.runs, len(machine.devices)), 32)
+    size = min(1 << (wanted - 1).bit_length(), 1 << most.bit_length() - 1)
+    backend = CardBackend(machine.devices, size, _CARD_CHUNK)
+    step_seconds = _CARD_STEP_SECONDS + max(size, card.multiprocessors) * run_seconds
+    return Tiling(backend, backend.padded(size), step_seconds)
+
+
 def xla_tiling(work: Workload, machine: Machine) -> Tiling:
     largest = max(1, machine.tile_bytes // work.run_bytes)
     if machine.is_cpu:
         largest = min(largest, _LARGEST_XLA_CPU_TILE)
-    mesh, tilings = Mesh(np.array(machine.devices), ("runs",)), []
+    tilings = []
     for size in (2**power for power in range(largest.bit_length())):
-        backend = XlaBackend(mesh, size, max(work.batch_size, _XLA_CHUNK))
+        backend = XlaBackend(machine.devices, size, max(work.batch_size, _XLA_CHUNK))
         step_seconds = machine.step_seconds + size * work.step_flops / machine.flops
-        tilings.append(Tiling(backend, size * mesh.size, step_seconds))
+        tilings.append(Tiling(backend, backend.padded(size), step_seconds))
     seconds = [_seconds(work, tiling, machine) for tiling in tilings]
     enough = 1.05 * min(seconds) + _SPARE_SECONDS
     return [tiling for tiling, each in zip(tilings, seconds, strict=True) if each <= enough][-1]
@@ -104,6 +129,8 @@ def xla_tiling(work: Workload, machine: Machine) -> Tiling:
 def why_xla_is_quicker(work: Workload, kernel: Tiling, machine: Machine) -> str | None:
     if count_parameters(work.sizes) > _MOST_KERNEL_PARAMETERS:
         return "large layers"
+    if isinstance(kernel.backend, CardBackend):
+        return None
     saved = _seconds(work, kernel, machine) - _seconds(work, xla_tiling(work, machine), machine)
     return "very few runs" if saved > _WORTH_COMPILING_SECONDS else None
 

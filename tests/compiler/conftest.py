@@ -1,45 +1,32 @@
-"""Every kernel in these tests runs between guard pages, with its spare memory poisoned."""
+"""Every test that takes `target` runs on the CPU, and in both GPU modes under the emulator.
 
-import ctypes
+Kernels run between guard pages, with their spare memory poisoned.
+"""
+
 import itertools
-import math
-import mmap
 
+import emulator
 import jax
 import numpy as np
 import pytest
+from helpers import real_cards
 
 import jaxnet as jn
-from jaxnet.compiler.targets import cpu
-
-PAGE = mmap.PAGESIZE
-
-
-def guarded(shape, dtype, at_end):
-    """An array of 0xFF bytes that touches a forbidden page: a stray access kills the process."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    pages = -(-size // PAGE)
-    memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * PAGE), np.uint8)
-    memory[:] = 0xFF
-    for page in (0, pages + 1):
-        address = ctypes.c_void_p(memory.ctypes.data + page * PAGE)
-        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(PAGE), 0) == 0
-    start = (pages + 1) * PAGE - size if at_end else PAGE
-    return memory[start : start + size].view(dtype).reshape(shape)
+from jaxnet.compiler.program import Signature, on_host, program_of, trace
+from jaxnet.compiler.targets import cards, cpu, gpu
 
 
 class Target:
     """Runs a function as a kernel twice, with the guard pages after its arrays and before them."""
 
-    def __init__(self, monkeypatch):
-        self.at_end, laid_out = True, cpu._laid_out
-        monkeypatch.setattr(cpu, "_allocate", lambda *kind: guarded(*kind, self.at_end))
-        monkeypatch.setattr(cpu, "_laid_out", lambda *given: self.copy(laid_out(*given)))
+    name, at_end = "cpu", True
 
-    def copy(self, array):
-        copied = guarded(array.shape, array.dtype, self.at_end)
-        copied[...] = array
-        return copied
+    def __init__(self, monkeypatch):
+        laid_out = cpu._laid_out
+        monkeypatch.setattr(cpu, "_allocate", lambda *kind: emulator.guarded(*kind, self.at_end))
+        monkeypatch.setattr(
+            cpu, "_laid_out", lambda *given: emulator.guarded_copy(laid_out(*given), self.at_end)
+        )
 
     def fuse(self, function, in_axes):
         return jn.fuse(function, in_axes)
@@ -73,7 +60,57 @@ class Target:
             self.check(function, *given, in_axes=in_axes, **options)
 
 
-@pytest.fixture(params=["cpu"])
+class Emulated(Target):
+    """The kernel's own answers are tested, with no check against the CPU to hide behind."""
+
+    def __init__(self, mode):
+        emulator.skip_unless_linux()
+        self.name = mode
+
+    def kernel(self, program):
+        # So few threads that most arrays take several turns, and some threads have one less.
+        if self.name == "block":
+            return gpu.in_blocks(program, threads=5)
+        return gpu.kernel_for(program, emulator.H100, "thread")
+
+    def fuse(self, function, in_axes):
+        kernels = []
+
+        def many(*arguments):
+            signature, leaves = Signature.of(arguments, in_axes), jax.tree.leaves(arguments)
+            if not kernels:
+                kernels.append(
+                    self.kernel(program_of(trace(function, signature), signature, False))
+                )
+                assert ".extern .func" not in kernels[0].ptx(), "a GPU has no library to call"
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(cards, "launch", lambda *call: emulator.emulate(*call, self.at_end))
+                return cards._on_one_card(kernels[0], *(on_host(jax.device_put(a)) for a in leaves))
+
+        return many
+
+
+class RealCard(Target):
+    def __init__(self, monkeypatch, mode):
+        self.name, self.device = mode, real_cards()[0]
+        monkeypatch.setattr(cards, "kernel_for", lambda *given: gpu.kernel_for(*given[:2], mode))
+
+    def fuse(self, function, in_axes):
+        def many(*arguments):
+            with jax.default_device(self.device):
+                return jn.fuse(function, in_axes)(*arguments)
+
+        return many
+
+
+_OTHERS = [f"{mode}, {place}" for place in ("emulated", "on a card") for mode in gpu.MODES]
+
+
+@pytest.fixture(params=["cpu", *(pytest.param(each, marks=pytest.mark.slow) for each in _OTHERS)])
 def target(request, monkeypatch):
+    mode, _, place = request.param.partition(", ")
     with jax.numpy_rank_promotion("allow"):
-        yield Target(monkeypatch)
+        if place == "emulated":
+            yield Emulated(mode)
+        else:
+            yield RealCard(monkeypatch, mode) if place else Target(monkeypatch)

@@ -10,10 +10,9 @@ from jax.extend.mlir.dialects import stablehlo
 
 from jaxnet.compiler.arrays import LazyArray
 from jaxnet.compiler.buffers import Buffer
-from jaxnet.compiler.code import Code, Index, Position, Variable
+from jaxnet.compiler.code import Code, Index, Position, Variable, unflatten
 from jaxnet.compiler.graph import Operation, Tensor, UnsupportedError
 from jaxnet.compiler.operations.indexing import clamp
-from jaxnet.compiler.operations.views import unflatten
 from jaxnet.compiler.translator import Translator
 from jaxnet.compiler.values import Value, call, fma, literal, where
 

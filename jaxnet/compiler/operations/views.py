@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxnet.compiler.arrays import LazyArray
 from jaxnet.compiler.buffers import Buffer
-from jaxnet.compiler.code import Index, Position
+from jaxnet.compiler.code import Index, Position, unflatten
 from jaxnet.compiler.graph import Operation
 from jaxnet.compiler.translator import Translator
 from jaxnet.compiler.values import literal
@@ -22,17 +22,6 @@ def view(
     return LazyArray(
         source.code, op.results[0], lambda i: source[tuple(place(i))], [source], moves=True
     )
-
-
-def unflatten(flat: Position, shape: Sequence[int]) -> Index:
-    index: list[Position] = []
-    for axis in reversed(range(len(shape))):
-        if shape[axis] == 1 or math.prod(shape[:axis]) == 1:
-            index.append(0 if shape[axis] == 1 else flat)
-        else:
-            flat, position = divmod(flat, shape[axis])
-            index.append(position)
-    return tuple(index[::-1])
 
 
 def constant(t: Translator, op: Operation) -> LazyArray:

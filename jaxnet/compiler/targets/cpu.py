@@ -150,14 +150,14 @@ def _translate(program: Program, processor: Processor) -> tuple[str, int]:
             # In scratch memory a run's elements are close together, and may be written over.
             if argument.tensor.varies and argument.tensor.uses and argument.buffer:
                 argument.store()
-        results = Translator(code, RULES).run(region, arguments)
-        for out, result in zip(outside[len(arguments) :], results, strict=True):
-            for index in code.each(result.shape):
-                out[index] = result[index]
-    scratch_bytes = pack(code, _CACHE_LINE)
+        Translator(code, RULES).run_into(region, arguments, outside[len(arguments) :])
+    places, scratch_bytes = pack(code.lifetimes, code.loops, _CACHE_LINE)
+    code.entry += places
     wide = f'"min-legal-vector-width"="{32 * code.lanes}" "prefer-vector-width"="{32 * code.lanes}"'
     parameters = "ptr noalias %arrays, ptr noalias %scratch, i64 %runs"
-    head = f"define internal void @body({parameters}) noinline {wide} {{"
-    flush = _FLUSH_X86 if processor.triple.startswith("x86") else _FLUSH_ARM
-    lines = [*code.declarations, head, *code.entry, *code.lines, "ret void\n}", flush]
-    return "\n".join(lines), scratch_bytes
+    body = code.function(f"define internal void @body({parameters}) noinline {wide}")
+    return body + entry_for(processor), scratch_bytes
+
+
+def entry_for(processor: Processor) -> str:
+    return _FLUSH_X86 if processor.triple.startswith("x86") else _FLUSH_ARM

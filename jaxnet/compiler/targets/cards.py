@@ -1,0 +1,124 @@
+"""Launching a GPU kernel on real cards, and checking it against the CPU before it is trusted."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxnet.compiler.graph import UnsupportedError
+from jaxnet.compiler.program import Signature, is_key, on_host, program_of
+from jaxnet.compiler.targets import cpu
+from jaxnet.compiler.targets.gpu import Card, GpuKernel, kernel_for
+from jaxnet.compiler.targets.sharding import Sharded
+
+_OLDEST_CAPABILITY = 7.5
+_CHECKED_RUNS = 16
+# Both sides do the same operations in the same order, and so should agree to the bit.
+_TOLERANCE = 1e-4
+
+
+class CardError(UnsupportedError):
+    """A kernel didn't run on a card, or gave another answer there than on the CPU."""
+
+
+def card_of(devices: Sequence[Any]) -> Card | None:
+    """The least that all these devices offer, or None unless they are NVIDIA's and recent."""
+    if "cuda" not in devices[0].client.platform_version.lower():
+        return None
+    if min(float(device.compute_capability) for device in devices) < _OLDEST_CAPABILITY:
+        return None
+    # Every such card has 64 KB.
+    shared = (getattr(device, "shared_memory_per_block_optin", 2**16) for device in devices)
+    return Card(min(device.core_count for device in devices), min(shared))
+
+
+class OnCards(Sharded):
+    """A kernel for this many runs, on these cards. Its first call is checked against the CPU."""
+
+    def __init__(
+        self,
+        lowered: jax.stages.Lowered,
+        signature: Signature,
+        devices: Sequence[Any],
+        runs: int,
+        mode: str | None = None,
+    ) -> None:
+        card = card_of(devices)
+        assert card is not None
+        self.kernel = kernel_for(program_of(lowered, signature, in_lanes=False), card, mode)
+        self._signature, self._runs = signature, runs
+        self._judge: cpu.CpuKernel | None = cpu.CpuKernel(
+            program_of(lowered, signature, in_lanes=True), cpu.host()
+        )
+        super().__init__(functools.partial(_on_one_card, self.kernel), signature, devices, runs)
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._judge is None:
+            return super().__call__(*arguments)
+        try:
+            results = jax.block_until_ready(super().__call__(*arguments))
+        except jax.errors.JaxRuntimeError as error:
+            raise CardError(f"a launch that failed: {str(error).splitlines()[0]}") from error
+        # From the first card's first run to the last card's last.
+        sample = np.linspace(0, self._runs - 1, _CHECKED_RUNS).astype(int)
+        given = zip(jax.tree.leaves(arguments), self._signature.per_run, strict=True)
+        expected = self._judge(*(on_host(a)[sample] if own else on_host(a) for a, own in given))
+        actual = (on_host(result)[sample] for result in jax.tree.leaves(results))
+        if not all(map(_agree, actual, expected)):
+            raise CardError("other results on this card than on the CPU")
+        self._judge = None
+        return results
+
+
+def _agree(actual: NDArray[Any], expected: NDArray[Any]) -> bool:
+    if expected.dtype.kind != "f":
+        return np.array_equal(actual, expected)
+    sizes = np.where(np.isfinite(expected), abs(expected), 0)
+    largest = sizes.max(tuple(range(1, sizes.ndim)), keepdims=True, initial=0)
+    return np.allclose(actual, expected, 0, _TOLERANCE * largest + 1e-37, equal_nan=True)
+
+
+def _on_one_card(kernel: GpuKernel, *leaves: Any) -> Any:
+    region, constants, per_run, results = kernel.program
+    arrays = [*constants, *(jax.random.key_data(a) if is_key(a) else a for a in leaves)]
+    runs = next(len(array) for array, own in zip(arrays, per_run, strict=True) if own)
+    blocks = -(-runs // kernel.runs_per_block)
+    if (padded := blocks * kernel.runs_per_block) > runs:
+        # Spare threads repeat the last run.
+        picks = np.minimum(np.arange(padded), runs - 1)
+        arrays = [a[picks] if own else a for a, own in zip(arrays, per_run, strict=True)]
+    shapes = [jax.ShapeDtypeStruct((padded, *t.shape), t.dtype) for t in region.results]
+    kinds, structure = jax.tree.flatten(results)
+    made = [
+        jax.random.wrap_key_data(array[:runs], dtype=kind.dtype) if is_key(kind) else array[:runs]
+        for array, kind in zip(launch(kernel, blocks, arrays, shapes), kinds, strict=True)
+    ]
+    return jax.tree.unflatten(structure, made)
+
+
+def launch(
+    kernel: GpuKernel, blocks: int, arrays: list[Any], results: list[jax.ShapeDtypeStruct]
+) -> Sequence[jax.Array]:
+    """XLA runs PTX on its own stream and buffers. This is internal to XLA, so it is only here."""
+    escaped = "".join(f"\\{ord(c):02X}" if c in '"\\' or c < " " else c for c in kernel.ptx())
+    fields = {
+        "name": '"run"',
+        "kernel_type": '"ptx"',
+        "kernel_data": f'"{escaped}"',
+        **{"grid_x": blocks, "grid_y": 1, "grid_z": 1},
+        **{"block_x": kernel.threads, "block_y": 1, "block_z": 1},
+        "shared_mem_bytes": kernel.shared_bytes,
+        "output_indices": list(range(len(arrays), len(arrays) + len(results))),
+    }
+    config = ", ".join(f"{name} = {value}" for name, value in fields.items())
+    call = jax.ffi.ffi_call(
+        "__gpu$xla.gpu.ptx",
+        results,
+        custom_call_api_version=2,
+        legacy_backend_config=f"{{{config}}}",
+    )
+    return call(*map(jnp.asarray, arrays))

@@ -1,0 +1,71 @@
+"""Running a function of many runs on JAX's devices, each of which takes its part of the runs."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxnet.compiler.program import Signature
+
+
+def default_devices() -> list[Any]:
+    """This host's devices of the default kind, or the one that `jax.default_device` names."""
+    default = jax.config.jax_default_device  # type: ignore[attr-defined]
+    if default is None or isinstance(default, str):
+        return list(jax.local_devices(backend=default))
+    return [default]
+
+
+def sharding_of(devices: Sequence[Any], per_run: bool) -> NamedSharding:
+    mesh = Mesh(np.array(devices), ("runs",))
+    return NamedSharding(mesh, PartitionSpec("runs") if per_run else PartitionSpec())
+
+
+class Sharded:
+    """`function` takes a signature's leaves for many runs. Devices never communicate.
+
+    It is traced now, and compiled by XLA when it is first needed. `results` are of one run.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], signature: Signature, devices: Sequence[Any], runs: int
+    ) -> None:
+        by_run = sharding_of(devices, True)
+        shardings = tuple(sharding_of(devices, own) for own in signature.per_run)
+        on_each = jax.shard_map(
+            function,
+            mesh=by_run.mesh,
+            in_specs=tuple(sharding.spec for sharding in shardings),
+            out_specs=by_run.spec,
+            check_vma=False,
+        )
+        shapes = [
+            jax.ShapeDtypeStruct((runs,) * own + kind.shape, kind.dtype)
+            for kind, own in zip(signature.types, signature.per_run, strict=True)
+        ]
+        self.traced = jax.jit(on_each, in_shardings=shardings, out_shardings=by_run).trace(*shapes)
+        self._lowered = self.traced.lower()
+        self.results = jax.tree.map(
+            lambda kind: jax.ShapeDtypeStruct(kind.shape[1:], kind.dtype), self._lowered.out_info
+        )
+        # XLA would leave half of an AVX-512 register unused.
+        on_cpu = devices[0].platform == "cpu"
+        self._options = {"xla_cpu_prefer_vector_width": 512} if on_cpu else None
+        self._lock = threading.Lock()
+        self._compiled: Callable[..., Any] | None = None
+
+    @property
+    def is_compiled(self) -> bool:
+        return self._compiled is not None
+
+    def compile(self) -> Callable[..., Any]:
+        with self._lock:
+            if self._compiled is None:
+                self._compiled = self._lowered.compile(self._options)
+            return self._compiled
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.compile()(*jax.tree.leaves(arguments))

@@ -1,0 +1,110 @@
+"""What is particular to GPU kernels: barriers, the choice of mode, and the launch."""
+
+import re
+
+import emulator
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import KEY, assert_close
+from jax.extend.mlir import ir
+
+import jaxnet as jn
+from jaxnet.compiler.program import Signature, program_of, trace
+from jaxnet.compiler.targets import cards, gpu
+
+X = np.random.default_rng(0).integers(-3, 4, (3, 4, 4), np.int32)
+BARRIER = "call void @llvm.nvvm.barrier0()"
+
+
+def program(function, *arguments):
+    signature = Signature.of(arguments, 0)
+    return program_of(trace(function, signature), signature, in_lanes=False)
+
+
+def mixing(x):
+    return jax.lax.fori_loop(0, 3, lambda _, x: (x @ x.T)[::-1] % 7 + x[1, 2], x)
+
+
+def is_right(kernel, function):
+    shapes, expected = [jax.ShapeDtypeStruct(X.shape, X.dtype)], jax.vmap(function)(X)
+    answers = (emulator.emulate(kernel, len(X), [X], shapes, seed)[0] for seed in range(4))
+    return all(np.array_equal(answer, expected) for answer in answers)
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    return emulator.pretend_to_have_a_card(monkeypatch)
+
+
+def test_removing_barriers_gives_wrong_answers(launches):
+    kernel = gpu.in_blocks(program(mixing, X), threads=5)
+    assert is_right(kernel, mixing)
+    parts = kernel.text.split(BARRIER)
+    without_each = [BARRIER.join(parts[:k]) + BARRIER.join(parts[k:]) for k in range(1, len(parts))]
+    # The others stand beside another barrier, or after the last write.
+    assert sum(not is_right(kernel._replace(text=text), mixing) for text in without_each) >= 2
+    assert not is_right(kernel._replace(text="".join(parts)), mixing)
+
+
+def test_a_number_that_all_threads_read_is_not_overwritten_first(launches, monkeypatch):
+    def function(x):
+        return jax.lax.fori_loop(0, 3, lambda _, x: x + x[1, 2], x)
+
+    kernel = gpu.in_blocks(program(function, X), threads=5)
+    assert is_right(kernel, function)
+    monkeypatch.setattr(
+        gpu._BlockCode, "_is_reading", property(lambda _: False, lambda *_: None), False
+    )
+    assert not is_right(gpu.in_blocks(program(function, X), threads=5), function)
+
+
+@pytest.mark.parametrize(
+    ("size", "mode", "threads"), [(4, "thread", 32), (15, "block", 64), (60, "block", 256)]
+)
+def test_the_mode_follows_from_the_program(size, mode, threads):
+    kernel = gpu.kernel_for(program(mixing, np.zeros((1, size, size), np.int32)), emulator.H100)
+    assert (kernel.mode, kernel.threads) == (mode, threads)
+
+
+def test_a_program_must_fit_the_cards_shared_memory():
+    large = program(mixing, np.zeros((1, 100, 100), np.int32))
+    assert gpu.kernel_for(large, emulator.H100).shared_bytes > 2**16
+    with pytest.raises(NotImplementedError, match="on a card with 64 KB"):
+        gpu.kernel_for(large, gpu.Card(40, 2**16))
+
+
+def test_the_launch_lowers_for_cuda_in_the_form_that_xla_parses():
+    kernel = gpu.kernel_for(program(mixing, X), emulator.H100, "block")
+    traced = jax.jit(lambda x: cards._on_one_card(kernel, x)).trace(X)
+    module = traced.lower(lowering_platforms=("cuda",)).compiler_ir("stablehlo")
+    (call,) = module.body.operations[0].regions[0].blocks[0].operations[-1].operands
+    attributes = call.owner.attributes
+    assert attributes["call_target_name"].value == "__gpu$xla.gpu.ptx"
+    config = ir.Attribute.parse(attributes["backend_config"].value, module.context)
+    assert config["kernel_data"].value == kernel.ptx()
+    assert re.search(rf"\.entry {config['name'].value}\(", kernel.ptx())
+    sizes = [config[name].value for name in ("grid_x", "block_x", "shared_mem_bytes")]
+    assert sizes == [len(X), kernel.threads, kernel.shared_bytes]
+    assert [index.value for index in config["output_indices"]] == [1]
+
+
+def test_fuse_launches_on_a_card(launches):
+    def function(key, scale):
+        return {"draw": jax.random.normal(key, (3,)) * scale, "key": jax.random.fold_in(key, 1)}
+
+    keys = jax.random.split(KEY, 35)
+    actual, expected = (f(function, (0, None))(keys, 2) for f in (jn.fuse, jax.vmap))
+    assert_close(actual["draw"], expected["draw"], 1e-5)
+    assert (actual["key"] == expected["key"]).all()
+    assert [kernel.mode for kernel in launches] == ["thread"]
+
+
+def test_fuse_never_returns_what_a_card_got_wrong(launches, monkeypatch):
+    launch = cards.launch
+    monkeypatch.setattr(cards, "launch", lambda *call: [launch(*call)[0].at[99].multiply(1.001)])
+    many = jn.fuse(jnp.exp)
+    for _ in range(2):
+        with pytest.raises(NotImplementedError, match="other results on this card"):
+            many(np.ones(100))
