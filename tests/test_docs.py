@@ -20,7 +20,7 @@ def assert_same_but_for_luck(printed, documented):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/tutorial.md", "docs/sweeps.md", "docs/analysis.md"]
+    "page", ["README.md", "docs/tutorial.md", "docs/sweeps.md", "docs/analysis.md", "docs/compiler.md"]
 )
 def test_the_code_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

@@ -10,6 +10,7 @@ from jaxtyping import Float, Int
 
 from jaxnet.analysis.intervals import mean_interval, rate_interval
 from jaxnet.checks import check_name
+from jaxnet.sweeps.grid import as_written
 from jaxnet.sweeps.result import SweepResult
 from jaxnet.sweeps.summary import metric_values
 
@@ -70,7 +71,7 @@ class Comparison:
 
 
 def describe(setting: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}={value}" for name, value in setting.items()) or "the recipe"
+    return ", ".join(f"{name}={as_written(value)}" for name, value in setting.items()) or "the recipe"
 
 
 def default_metric(result: SweepResult, rows: Any = np.s_[:]) -> str:

@@ -1,7 +1,8 @@
 """What users' own functions compute now, whatever their names.
 
 A function can be edited, or read a variable that has changed since. Programs and checkpoints are
-therefore matched by a digest of its traced form. The kernel is left out, and so is free to change.
+therefore matched by a digest of its traced form. jaxnet's own loop is left out, so that a
+checkpoint outlives a change to it, and a repeated sweep needn't trace it again.
 """
 
 import functools

@@ -55,6 +55,17 @@ def column_of(field: str) -> str:
     return "loss_function" if field == "loss" else field
 
 
+def as_written(value: object) -> str:
+    """A field's value as people write it, and as the command line takes it.
+
+    >>> [as_written(value) for value in ((2,), (16, 16), (), 0.1 + 0.2, "relu")]
+    ['2', '16,16', 'none', '0.3', 'relu']
+    """
+    if isinstance(value, tuple) and all(isinstance(width, int) for width in value):
+        return ",".join(map(str, value)) or "none"
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
 def is_code(value: object) -> bool:
     return callable(value) or isinstance(value, Activation | Loss)
 

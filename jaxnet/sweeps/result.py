@@ -36,7 +36,7 @@ class SweepResult:
         runs: A pandas DataFrame with a row per run.
         curves: Names to arrays of shape (runs, recorded epochs), in the order of `runs`.
         epochs: The recorded epochs. Epoch e is after e passes over the data; 0 is the start.
-        environment: The versions and devices that made the result.
+        environment: The versions, devices and back ends that made the result.
     """
 
     def __init__(self, plan: Plan, outcomes: Outcomes, environment: dict[str, str]) -> None:
