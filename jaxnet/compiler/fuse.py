@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from jaxnet.compiler.program import TRACED, Signature, is_key, on_host, program_of, trace
 from jaxnet.compiler.targets import cards, cpu
+from jaxnet.compiler.targets.cores import count_cores
 from jaxnet.compiler.targets.sharding import default_devices, sharding_of
 
 
@@ -85,7 +86,7 @@ def _count_runs(leaves: list[Any], signature: Signature) -> int:
 def _on_all_cores(
     kernel: cpu.CpuKernel, arrays: list[NDArray[Any]], signature: Signature, runs: int
 ) -> list[NDArray[Any]]:
-    lanes, cores = kernel.processor.lanes, cpu.count_cores()
+    lanes, cores = kernel.processor.lanes, count_cores()
     share = lanes * max(1, -(-runs // (lanes * cores)))
 
     def call(first: int) -> list[NDArray[Any]]:

@@ -67,12 +67,6 @@ def host() -> Processor:
     return Processor(triple, name, f"{features.flatten()},-avx512f", lanes=8, registers=16)
 
 
-def count_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 class CpuKernel:
     """Translated when it is made, and compiled when it is first needed. Its code goes with it.
 
