@@ -1,12 +1,12 @@
 from . import datasets as datasets
-from .analysis.boundaries import plot_boundaries as plot_boundaries
-from .analysis.boundaries import plot_boundary as plot_boundary
 from .analysis.compare import Comparison as Comparison
 from .analysis.compare import compare as compare
 from .analysis.diagnose import diagnose as diagnose
-from .analysis.plots import plot_curves as plot_curves
-from .analysis.plots import plot_heatmap as plot_heatmap
-from .analysis.plots import plot_solved as plot_solved
+from .analysis.pictures.boundaries import plot_boundaries as plot_boundaries
+from .analysis.pictures.boundaries import plot_boundary as plot_boundary
+from .analysis.pictures.plots import plot_curves as plot_curves
+from .analysis.pictures.plots import plot_heatmap as plot_heatmap
+from .analysis.pictures.plots import plot_solved as plot_solved
 from .analysis.report import report as report
 from .compiler.fuse import fuse as fuse
 from .engine.machine import find_devices as find_devices

@@ -1,0 +1,87 @@
+"""Pictures of what networks with two inputs have learnt."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+
+from jaxnet.analysis.guessing import examples_of
+from jaxnet.analysis.pictures.drawing import new_axes, rows_by_line, setting_name
+from jaxnet.network.forward import forward
+from jaxnet.network.losses import get_loss
+from jaxnet.sweeps.result import SweepResult
+
+_RESOLUTION = 160
+
+
+def plot_boundary(result: SweepResult, row: int, *, ax: Axes | None = None) -> Axes:
+    """A run's output over the plane, with its decision boundary and its training rows."""
+    x, y, _, _ = examples_of(result, row)
+    if x.shape[1] != 2:
+        raise ValueError(f"a boundary can be drawn for 2 inputs, and this data has {x.shape[1]}")
+    ax = ax or new_axes(size=(3.5, 3.5))
+    margin = 0.2 * np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0), 1)
+    across, up = np.linspace(x.min(axis=0) - margin, x.max(axis=0) + margin, _RESOLUTION).T
+    plane = np.stack(np.meshgrid(across, up), axis=-1)
+    outputs = np.asarray(forward(result.net(row), plane.reshape(-1, 2))).reshape(
+        len(up), -1, y.shape[1]
+    )
+
+    scale: dict[str, Any]
+    if y.shape[1] > 1:
+        surface, targets = outputs.argmax(axis=-1), y.argmax(axis=-1)
+        scale = {"cmap": colormaps["tab10" if y.shape[1] <= 10 else "turbo"], "vmin": 0}
+        scale["vmax"] = max(y.shape[1] - 1, 9)
+    else:
+        # Shifted so that the loss's threshold falls halfway between the targets.
+        threshold = get_loss(result.recipe(row).loss).threshold
+        surface, targets = outputs[..., 0] + 0.5 - threshold, y[:, 0]
+        scale = {"cmap": "coolwarm", "vmin": y.min(), "vmax": y.max()}
+        middle = (y.min() + y.max()) / 2
+        if surface.min() < middle - 1e-3 and surface.max() > middle + 1e-3:
+            ax.contour(across, up, surface, [middle], colors="0.2", linewidths=1)
+    extent = (across[0], across[-1], up[0], up[-1])
+    ax.imshow(surface, extent=extent, origin="lower", aspect="auto", alpha=0.6, **scale)
+    size = 70 if len(x) < 20 else 12
+    ax.scatter(x[:, 0], x[:, 1], size, targets, edgecolors="k", linewidths=0.6, zorder=3, **scale)
+
+    solved = result.runs["solved"].iloc[[row]].map({True: ": solved", False: ": failed"})
+    title = f"seed {result.runs['seed'].iloc[row]}{solved.fillna('').iloc[0]}"
+    setting = setting_name(result, row).replace(", ", "\n") if result.keys else ""
+    ax.set_title(f"{title}\n{setting}".strip(), fontsize="small")
+    ax.set(xticks=[], yticks=[])
+    return ax
+
+
+def plot_boundaries(
+    result: SweepResult,
+    rows: Sequence[int] | None = None,
+    *,
+    where: Mapping[str, Any] | None = None,
+    axes: Sequence[Axes] | None = None,
+) -> list[Axes]:
+    """The boundaries of `rows` side by side. By default, solved runs beside failed ones.
+
+    Those come from the setting, among those that `where` picks, in which luck matters most.
+    """
+    if rows is None:
+        rows = _contrast(result, where, 4 if axes is None else len(axes))
+    if axes is None:
+        axes = list(np.atleast_1d(new_axes(1, len(rows), size=(2.2 * len(rows), 2.6))))
+    if len(axes) < len(rows):
+        raise ValueError(f"{len(rows)} rows need as many axes, not {len(axes)}")
+    for spare in axes[len(rows) :]:
+        spare.set_axis_off()
+    return [plot_boundary(result, row, ax=ax) for row, ax in zip(rows, axes, strict=False)]
+
+
+def _contrast(result: SweepResult, where: Mapping[str, Any] | None, count: int) -> list[int]:
+    solved = result.runs["solved"].to_numpy(bool, na_value=False)
+    rows = result.where(**where or {})
+    mixed = max(rows_by_line(result, rows), key=lambda line: solved[line].var())
+    rows = mixed if solved[mixed].var() else rows
+    good, bad = rows[solved[rows]], rows[~solved[rows]]
+    good = good[: max(count // 2, count - len(bad))]
+    return [*good.tolist(), *bad[: count - len(good)].tolist()]
