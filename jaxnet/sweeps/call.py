@@ -3,23 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import jax
-
 from jaxnet.checks import check_name
-from jaxnet.engine import hosts
-from jaxnet.engine.checkpoint import Checkpoint
-from jaxnet.engine.machine import Devices, describe_environment, survey
-from jaxnet.engine.outcomes import Outcomes
+from jaxnet.engine.machine import Devices
 from jaxnet.engine.programs import BACKENDS
-from jaxnet.engine.queue import Queue
-from jaxnet.engine.runner import Runner
 from jaxnet.engine.stages import SCORES, Metric
 from jaxnet.network.mlp import MLP
 from jaxnet.storage.atomic import PathLike
-from jaxnet.sweeps.fingerprint import fingerprint
 from jaxnet.sweeps.grid import Grid, expand
-from jaxnet.sweeps.grouping import build_groups
-from jaxnet.sweeps.memory import allocate, check_memory
 from jaxnet.sweeps.plan import (
     Data,
     Plan,
@@ -30,22 +20,13 @@ from jaxnet.sweeps.plan import (
     folds_for,
 )
 from jaxnet.sweeps.result import SweepResult
+from jaxnet.sweeps.running import SweepInterrupted as SweepInterrupted
+from jaxnet.sweeps.running import run_plan
 from jaxnet.training.optimizers import check_range
 from jaxnet.training.preparation import check_recipe
 from jaxnet.training.recipe import Recipe
 
 _SET_BY_START = ("hidden", "activation", "output", "initializer", "init_scale")
-
-
-class SweepInterrupted(KeyboardInterrupt):
-    """Ctrl-C during a sweep. `result` holds the runs that had finished."""
-
-    def __init__(self, result: SweepResult) -> None:
-        super().__init__(
-            f"stopped after {len(result):,} of {result.plan.size:,} runs. They are in this "
-            "exception's .result: at a prompt, sys.last_value.result"
-        )
-        self.result = result
 
 
 def sweep(
@@ -114,7 +95,7 @@ def sweep(
         record_at=as_record_at(record_at, max(setting.epochs for setting in settings)),
     )
     _check_options(plan)
-    return _run(plan, backend, devices, checkpoint, progress)
+    return run_plan(plan, backend, devices, checkpoint, progress)
 
 
 def _check_options(plan: Plan) -> None:
@@ -135,36 +116,3 @@ def _check_options(plan: Plan) -> None:
             raise ValueError(f"record can't use the name {name!r}, which is jaxnet's own")
         if not isinstance(name, str) or not callable(metric):
             raise TypeError(f"record must map names to functions of a network, unlike {name!r}")
-
-
-def _run(
-    plan: Plan, backend: str, devices: Devices, folder: PathLike | None, progress: bool
-) -> SweepResult:
-    machine, groups = survey(devices), build_groups(plan)
-    check_memory(plan, groups, curves=1)
-    queue, outcomes = Queue(machine), None
-
-    def result_of(outcomes: Outcomes) -> SweepResult:
-        backends = {"backend": ", ".join(sorted(queue.backends))}
-        return SweepResult(plan, outcomes, describe_environment(machine) | backends)
-
-    try:
-        # A checkpoint may leave nothing to compile.
-        queue.prepare(groups, backend, compile_now=folder is None)
-        outcomes = allocate(plan, groups, queue.curves)
-        distributed = jax.process_count() > 1
-        identity = fingerprint(plan, groups) if distributed or folder is not None else {}
-        if distributed:
-            hosts.check_agreement(identity)
-        checkpoint = None if folder is None else Checkpoint(folder, identity, outcomes)
-        total = sum(len(hosts.share_of(group.size, index)) for index, group in enumerate(groups))
-        Runner(queue, outcomes, checkpoint).run(total, progress)
-        if distributed:
-            hosts.exchange(groups, outcomes)
-        return result_of(outcomes)
-    except KeyboardInterrupt:
-        if outcomes is None:
-            raise
-        raise SweepInterrupted(result_of(outcomes)) from None
-    finally:
-        queue.close()

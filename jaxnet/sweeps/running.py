@@ -1,0 +1,60 @@
+"""From a plan to its result."""
+
+import jax
+
+from jaxnet.engine import hosts
+from jaxnet.engine.checkpoint import Checkpoint
+from jaxnet.engine.machine import Devices, describe_environment, survey
+from jaxnet.engine.outcomes import Outcomes
+from jaxnet.engine.queue import Queue
+from jaxnet.engine.runner import Runner
+from jaxnet.storage.atomic import PathLike
+from jaxnet.sweeps.fingerprint import fingerprint
+from jaxnet.sweeps.grouping import build_groups
+from jaxnet.sweeps.memory import allocate, check_memory
+from jaxnet.sweeps.plan import Plan
+from jaxnet.sweeps.result import SweepResult
+
+
+class SweepInterrupted(KeyboardInterrupt):
+    """Ctrl-C during a sweep. `result` holds the runs that had finished."""
+
+    def __init__(self, result: SweepResult) -> None:
+        super().__init__(
+            f"stopped after {len(result):,} of {result.plan.size:,} runs. They are in this "
+            "exception's .result: at a prompt, sys.last_value.result"
+        )
+        self.result = result
+
+
+def run_plan(
+    plan: Plan, backend: str, devices: Devices, folder: PathLike | None, progress: bool
+) -> SweepResult:
+    machine, groups = survey(devices), build_groups(plan)
+    check_memory(plan, groups, curves=1)
+    queue, outcomes = Queue(machine), None
+
+    def result_of(outcomes: Outcomes) -> SweepResult:
+        backends = {"backend": ", ".join(sorted(queue.backends))}
+        return SweepResult(plan, outcomes, describe_environment(machine) | backends)
+
+    try:
+        # A checkpoint may leave nothing to compile.
+        queue.prepare(groups, backend, compile_now=folder is None)
+        outcomes = allocate(plan, groups, queue.curves)
+        distributed = jax.process_count() > 1
+        identity = fingerprint(plan, groups) if distributed or folder is not None else {}
+        if distributed:
+            hosts.check_agreement(identity)
+        checkpoint = None if folder is None else Checkpoint(folder, identity, outcomes)
+        total = sum(len(hosts.share_of(group.size, index)) for index, group in enumerate(groups))
+        Runner(queue, outcomes, checkpoint).run(total, progress)
+        if distributed:
+            hosts.exchange(groups, outcomes)
+        return result_of(outcomes)
+    except KeyboardInterrupt:
+        if outcomes is None:
+            raise
+        raise SweepInterrupted(result_of(outcomes)) from None
+    finally:
+        queue.close()
