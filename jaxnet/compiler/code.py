@@ -143,13 +143,17 @@ class Code:
 
     def tile_for(self, lengths: Sequence[int], terms: int) -> tuple[int, ...]:
         """How many rows and columns of a product to sum at once: what takes the fewest cycles."""
-        # The columns' factor is read again for each tile of rows, perhaps from a slower cache.
-        column_load = 4 if 4 * self.lanes * terms * sum(lengths[1:]) > FIRST_CACHE_BYTES else 1
+
+        def loads(count: int, kept: int) -> int:
+            """Slower if the rows or columns that are read again and again overflow the cache."""
+            return count * (4 if 4 * self.lanes * terms * kept > FIRST_CACHE_BYTES else 1)
 
         def cycles(tile: tuple[int, ...]) -> float:
             count = math.prod(-(-n // size) for n, size in zip(lengths, tile, strict=True))
-            # Multiply-adds, at least enough to hide their latency, and then loads.
-            return count * (max(math.prod(tile), 8) + sum(tile[:1]) + column_load * sum(tile[1:]))
+            rows, columns = sum(tile[:1]), sum(tile[1:])
+            # Multiply-adds, at least enough to hide their latency.
+            arithmetic = max(math.prod(tile), 8)
+            return count * (arithmetic + loads(rows, rows) + loads(columns, sum(lengths[1:])))
 
         tiles = itertools.product(*(range(1, max(min(length, 10), 1) + 1) for length in lengths))
         # Beside the sums, registers hold a row of one factor and a number of the other.

@@ -56,10 +56,13 @@ class Outcomes:
         return columns, self.parameters_of(numbers)
 
     def parameters_of(self, numbers: RunNumbers) -> Float[np.ndarray, " all"]:
-        return np.take(self.parameters, self._places(numbers))
+        return self.parameters[self._places(numbers)].copy()
 
-    def _places(self, numbers: RunNumbers) -> Int[np.ndarray, " all"]:
+    def _places(self, numbers: RunNumbers) -> slice | Int[np.ndarray, " all"]:
         cells, seeds = np.divmod(numbers, self._seeds)
         lengths = self.lengths[cells]
-        shifts = self._starts[cells] + seeds * lengths - (np.cumsum(lengths) - lengths)
+        firsts = self._starts[cells] + seeds * lengths
+        if len(numbers) and (np.diff(numbers) == 1).all():
+            return slice(firsts[0], firsts[-1] + lengths[-1])
+        shifts = firsts - (np.cumsum(lengths) - lengths)
         return np.asarray(np.repeat(shifts, lengths) + np.arange(lengths.sum()))
