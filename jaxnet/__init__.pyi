@@ -2,11 +2,14 @@ from . import datasets as datasets
 from .analysis.compare import Comparison as Comparison
 from .analysis.compare import compare as compare
 from .analysis.diagnose import diagnose as diagnose
+from .analysis.findings import Findings as Findings
+from .analysis.findings import findings as findings
 from .analysis.pictures.boundaries import plot_boundaries as plot_boundaries
 from .analysis.pictures.boundaries import plot_boundary as plot_boundary
-from .analysis.pictures.plots import plot_curves as plot_curves
-from .analysis.pictures.plots import plot_heatmap as plot_heatmap
-from .analysis.pictures.plots import plot_solved as plot_solved
+from .analysis.pictures.curves import plot_curves as plot_curves
+from .analysis.pictures.heatmap import plot_heatmap as plot_heatmap
+from .analysis.pictures.rates import plot_solved as plot_solved
+from .analysis.pictures.search import plot_search as plot_search
 from .analysis.report import report as report
 from .compiler.fuse import fuse as fuse
 from .engine.machine import find_devices as find_devices

@@ -1,6 +1,6 @@
 """Pictures of what networks with two inputs have learnt."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,15 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from jaxnet.analysis.guessing import examples_of
-from jaxnet.analysis.pictures.drawing import new_axes, rows_by_line, setting_name
+from jaxnet.analysis.pictures.drawing import (
+    flat_axes,
+    new_axes,
+    new_figure,
+    setting_name,
+    take_axes,
+)
+from jaxnet.analysis.pictures.endings import rows_by_ending
+from jaxnet.analysis.pictures.selection import Where, evenly, matching_rows, standings
 from jaxnet.network.forward import forward
 from jaxnet.network.losses import get_loss
 from jaxnet.sweeps.result import SweepResult
@@ -47,10 +55,9 @@ def plot_boundary(result: SweepResult, row: int, *, ax: Axes | None = None) -> A
     size = 70 if len(x) < 20 else 12
     ax.scatter(x[:, 0], x[:, 1], size, targets, edgecolors="k", linewidths=0.6, zorder=3, **scale)
 
-    solved = result.runs["solved"].iloc[[row]].map({True: ": solved", False: ": failed"})
-    title = f"seed {result.runs['seed'].iloc[row]}{solved.fillna('').iloc[0]}"
-    setting = setting_name(result, row).replace(", ", "\n") if result.keys else ""
-    ax.set_title(f"{title}\n{setting}".strip(), fontsize="small")
+    (ending,) = rows_by_ending(result, np.array([row]))
+    title = f"seed {result.runs['seed'].iloc[row]}: {ending.name}"
+    ax.set_title(f"{title}\n{setting_name(result, row, width=24)}".strip(), fontsize="medium")
     ax.set(xticks=[], yticks=[])
     return ax
 
@@ -59,7 +66,7 @@ def plot_boundaries(
     result: SweepResult,
     rows: Sequence[int] | None = None,
     *,
-    where: Mapping[str, Any] | None = None,
+    where: Where = None,
     axes: Sequence[Axes] | None = None,
 ) -> list[Axes]:
     """The boundaries of `rows` side by side. By default, solved runs beside failed ones.
@@ -67,21 +74,26 @@ def plot_boundaries(
     Those come from the setting, among those that `where` picks, in which luck matters most.
     """
     if rows is None:
-        rows = _contrast(result, where, 4 if axes is None else len(axes))
+        rows = _contrast(result, where, 4 if axes is None else len(flat_axes(axes)))
     if axes is None:
-        axes = list(np.atleast_1d(new_axes(1, len(rows), size=(2.2 * len(rows), 2.6))))
-    if len(axes) < len(rows):
-        raise ValueError(f"{len(rows)} rows need as many axes, not {len(axes)}")
-    for spare in axes[len(rows) :]:
-        spare.set_axis_off()
-    return [plot_boundary(result, row, ax=ax) for row, ax in zip(rows, axes, strict=False)]
+        axes = new_figure((2.3 * len(rows), 2.6)).subplots(1, len(rows))
+    panels = take_axes(axes, len(rows), "rows")
+    return [plot_boundary(result, row, ax=ax) for row, ax in zip(rows, panels, strict=True)]
 
 
-def _contrast(result: SweepResult, where: Mapping[str, Any] | None, count: int) -> list[int]:
+def _contrast(result: SweepResult, where: Where, count: int) -> list[int]:
+    rows = matching_rows(result, where)
+    # A diverged network has no outputs to draw.
+    finite = rows[~result.runs["diverged"].to_numpy(bool)[rows]]
+    rows = finite if len(finite) else rows
     solved = result.runs["solved"].to_numpy(bool, na_value=False)
-    rows = result.where(**where or {})
-    mixed = max(rows_by_line(result, rows), key=lambda line: solved[line].var())
-    rows = mixed if solved[mixed].var() else rows
+    is_split = 0 < solved[rows].sum() < len(rows)
+    luck = standings(result, rows, "solved" if is_split else "loss")["luck"]
+    if luck.max() > 1e-9:
+        rows = rows[result.lines[rows] == luck.idxmax()]
+    if not is_split:
+        by_loss = rows[np.argsort(result.runs["loss"].to_numpy()[rows], kind="stable")]
+        return [*by_loss[evenly(len(rows), count)].tolist()]
     good, bad = rows[solved[rows]], rows[~solved[rows]]
     good = good[: max(count // 2, count - len(bad))]
     return [*good.tolist(), *bad[: count - len(good)].tolist()]

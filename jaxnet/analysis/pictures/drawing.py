@@ -1,53 +1,110 @@
-"""What all the pictures share."""
+"""Figures, text and legends, which all the pictures share."""
 
+import textwrap
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.transforms import ScaledTranslation
 
-from jaxnet.analysis.compare import describe
-from jaxnet.checks import check_name
-from jaxnet.sweeps.grid import column_of
+from jaxnet.sweeps.grid import as_written
 from jaxnet.sweeps.result import SweepResult
 
+# Told apart with any common kind of colour blindness.
+BLUE, ORANGE, CRIMSON, GREY = "#0072b2", "#e69f00", "#b2182b", "0.45"
 
-def new_axes(rows: int = 1, columns: int = 1, size: tuple[float, float] = (7, 4)) -> Any:
+_LONGEST_NAME = 60
+
+
+def new_figure(size: tuple[float, float]) -> Figure:
     # Only now: pyplot picks a window system, which a report doesn't need.
     from matplotlib import pyplot
 
-    return pyplot.subplots(rows, columns, figsize=size, layout="constrained")[1]
+    return pyplot.figure(figsize=size, layout="constrained")
+
+
+def new_axes(size: tuple[float, float] = (7, 4)) -> Axes:
+    return new_figure(size).subplots()
+
+
+def new_panels(count: int, **sharing: bool) -> list[Axes]:
+    columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
+    rows = -(-count // columns)
+    return add_panels(
+        new_figure((max(7, 3.2 * columns), max(4, 2.8 * rows))), count, columns, **sharing
+    )
+
+
+def add_panels(figure: Figure, count: int, columns: int, **sharing: Any) -> list[Axes]:
+    """`count` axes in rows of `columns`."""
+    grid = figure.subplots(-(-count // columns), columns, squeeze=False, **sharing)
+    panels: list[Axes] = list(grid.flat)
+    for spare in panels[count:]:
+        spare.remove()
+    for lowest in panels[:count][-columns:]:
+        lowest.tick_params(labelbottom=True)
+    return panels[:count]
+
+
+def take_axes(axes: Iterable[Axes], count: int, what: str) -> list[Axes]:
+    """The first `count` of a user's axes. The others are hidden."""
+    given = flat_axes(axes)
+    if len(given) < count:
+        raise ValueError(f"{count} {what} need as many axes, not {len(given)}")
+    for spare in given[count:]:
+        spare.set_axis_off()
+    return given[:count]
+
+
+def flat_axes(axes: Iterable[Axes]) -> list[Axes]:
+    """Whatever `subplots` returned, as a list."""
+    return list(np.ravel(np.array(axes, object)))
 
 
 def literal(value: object) -> str:
-    """Text that matplotlib won't take for mathematics."""
-    return (f"{value:g}" if isinstance(value, float) else str(value)).replace("$", r"\$")
+    """A value as people write it, in text that matplotlib won't take for mathematics."""
+    text = as_written(value)
+    if len(text) > _LONGEST_NAME:
+        text = f"{text[: _LONGEST_NAME // 2]}…{text[-_LONGEST_NAME // 3 :]}"
+    return text.replace("$", r"\$")
 
 
-def add_legend(ax: Axes, entries: list[tuple[Any, str]]) -> None:
-    if entries:
-        handles, labels = zip(*entries, strict=True)
-        beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-        ax.legend(handles, labels, frameon=False, fontsize="small", **beside)
+def setting_name(
+    result: SweepResult, row: int, keys: Sequence[str] | None = None, width: int = 32
+) -> str:
+    """A run's values of `keys`, by default all of the grid's, in lines of about `width`."""
+    parts = [
+        f"{key}={literal(result.runs[key].iloc[row])}"
+        for key in (result.keys if keys is None else keys)
+    ]
+    return textwrap.fill(", ".join(parts), width, break_long_words=False, break_on_hyphens=False)
+
+
+def legend_below(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = None) -> None:
+    """Under the axis's label, where it takes no width from the picture."""
+    if not entries:
+        return
+    handles, labels = zip(*entries, strict=True)
+    longest = max(len(line) for label in labels for line in label.split("\n"))
+    tilted = any(label.get_rotation() for label in ax.get_xticklabels())
+    inches_down = ScaledTranslation(0, -0.95 if tilted else -0.5, ax.figure.dpi_scale_trans)
+    ax.legend(
+        handles,
+        labels,
+        title=title,
+        title_fontsize="small",
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=ax.transAxes + inches_down,
+        ncols=max(1, min(len(labels), 64 // (longest + 6))),
+        frameon=False,
+        fontsize="small",
+        borderaxespad=0,
+    )
 
 
 def tidy(ax: Axes) -> Axes:
     ax.spines[["top", "right"]].set_visible(False)
     return ax
-
-
-def key_of(result: SweepResult, field: str) -> str:
-    """The column of a field that the grid varies."""
-    check_name("grid field", column_of(field), result.keys or ["(this sweep has no grid)"])
-    return column_of(field)
-
-
-def setting_name(result: SweepResult, row: int) -> str:
-    return literal(describe({key: result.runs.at[row, key] for key in result.keys}))
-
-
-def rows_by_line(result: SweepResult, rows: Int[np.ndarray, " rows"]) -> list[np.ndarray]:
-    """`rows`, which are in order, divided by setting and dataset."""
-    if not len(rows):
-        raise ValueError("no runs match, so there is nothing to draw")
-    return np.split(rows, np.flatnonzero(np.diff(result.lines[rows])) + 1)

@@ -1,0 +1,223 @@
+"""Training curves, drawn so that runs which end differently stay apart."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import PercentFormatter
+
+from jaxnet.analysis.pictures.drawing import (
+    flat_axes,
+    legend_below,
+    literal,
+    new_panels,
+    setting_name,
+    take_axes,
+    tidy,
+)
+from jaxnet.analysis.pictures.endings import (
+    DIVERGED,
+    Ending,
+    guessing_levels,
+    loss_ceiling,
+    rows_by_ending,
+)
+from jaxnet.analysis.pictures.selection import (
+    Rows,
+    Where,
+    evenly,
+    fair_sample,
+    matching_rows,
+    telling_settings,
+)
+from jaxnet.checks import check_name
+from jaxnet.sweeps.result import SweepResult
+
+SAMPLE_SIZE = 40
+_MOST_PANELS = 12
+_TELLING_PANELS = 6
+_MOST_COLOURS = 10
+_MOST_ELEMENTS = 8
+_GUESSING_STYLE: dict[str, Any] = {"color": "0.25", "linestyle": ":", "linewidth": 1.2}
+
+
+class _Curve(NamedTuple):
+    """What is drawn: some elements, by flat index, of one of a result's curves."""
+
+    result: SweepResult
+    name: str
+    elements: Int[np.ndarray, " elements"]
+    label: str
+
+    @property
+    def is_loss(self) -> bool:
+        return self.name in ("loss", "test_loss")
+
+    def of(
+        self, rows: Rows
+    ) -> tuple[Int[np.ndarray, " epochs"], Float[np.ndarray, "rows epochs elements"]]:
+        """For runs of one setting: their recorded epochs, and their values until they diverged."""
+        result = self.result
+        recorded = np.isin(
+            result.epochs, result.plan.recorded_epochs(result.recipe(rows[0]).epochs)
+        )
+        values = result.curves[self.name][rows].reshape(len(rows), len(recorded), -1)
+        values = values[:, :, self.elements].astype(float)
+        alive = np.isfinite(result.curves["loss"][rows])[:, :, None] & np.isfinite(values)
+        return result.epochs[recorded], np.where(alive, values, np.nan)[:, recorded]
+
+
+def plot_curves(
+    result: SweepResult,
+    curve: str = "loss",
+    *,
+    where: Where = None,
+    index: int | tuple[int, ...] | None = None,
+    ax: Axes | None = None,
+    axes: Sequence[Axes] | None = None,
+) -> Axes:
+    """A panel for each setting, with a fair sample of its runs, coloured by how they ended.
+
+    Returns the first panel, whose `figure` has them all. Of many settings, the most telling are
+    shown; `where` picks others, as in `{"hidden": (8,)}`. `index` picks an element of an
+    array-valued record. `axes` are panels to draw on. Several settings on one `ax` get a colour
+    each, and a median for each way that their runs ended.
+    """
+    if ax is not None and axes is not None:
+        raise ValueError("give ax, to draw every setting on it, or axes, for a panel each")
+    drawn, rows = _curve(result, curve, index), matching_rows(result, where)
+    count = len(np.unique(result.lines[rows]))
+    if ax is not None and count > 1:
+        settings, panels = telling_settings(result, rows, _MOST_COLOURS), [ax]
+        _draw_medians(ax, drawn, settings)
+    else:
+        given = [ax] if ax is not None else None if axes is None else flat_axes(axes)
+        most = len(given) if given else count if count <= _MOST_PANELS else _TELLING_PANELS
+        settings = telling_settings(result, rows, most)
+        if given is None:
+            given = new_panels(len(settings), sharex=True, sharey=True)
+        panels = take_axes(given, len(settings), "settings")
+        for panel, (own, reason) in zip(panels, settings, strict=True):
+            _draw_runs(panel, drawn, own, names_guessing=panel is panels[0])
+            name = setting_name(result, own[0], width=32 if len(panels) > 1 else 64)
+            panel.set_title(f"{reason}\n{name}".strip(), fontsize="medium")
+    _scale(panels, drawn, [own for own, _ in settings])
+    return panels[0]
+
+
+def _curve(result: SweepResult, name: str, index: int | tuple[int, ...] | None) -> _Curve:
+    check_name("curve", name, list(result.curves))
+    if not len(result.epochs):
+        raise ValueError("this sweep recorded no epochs: leave record_at at its default")
+    shape = result.curves[name].shape[2:]
+    elements, label = np.arange(np.prod(shape, dtype=int)).reshape(shape), literal(name)
+    if index is not None:
+        try:
+            elements = elements[index]
+        except IndexError:
+            raise ValueError(f"{name} has the shape {shape}, and no index {index!r}") from None
+        label += f"[{', '.join(map(str, np.atleast_1d(index)))}]"
+    if not elements.size:
+        raise ValueError(f"{name} is empty, so there is nothing to draw")
+    if elements.size > _MOST_ELEMENTS:
+        label += f" ({_MOST_ELEMENTS} of {elements.size:,})"
+    return _Curve(result, name, elements.ravel()[evenly(elements.size, _MOST_ELEMENTS)], label)
+
+
+def _draw_runs(ax: Axes, curve: _Curve, rows: Rows, *, names_guessing: bool) -> None:
+    share = SAMPLE_SIZE / min(len(curve.elements), 4) / len(rows)
+    losses, entries = curve.result.runs["loss"].to_numpy(), []
+    for ending, own in rows_by_ending(curve.result, rows).items():
+        epochs, values = curve.of(fair_sample(own, losses[own], share))
+        # The rarer ending lies on top, where the other can't hide it.
+        style: dict[str, Any] = {"color": ending.colour, "zorder": 3 - len(own) / len(rows)}
+        style |= {"alpha": 0.55, "linewidth": 0.9} if len(values) > 3 else {"linewidth": 1.3}
+        ax.plot(epochs, np.hstack(list(values)), marker="." if len(epochs) == 1 else "", **style)
+        if ending is DIVERGED:
+            _cross_out(ax, epochs, values, ending.colour)
+        entries.append((Line2D([], [], color=ending.colour), f"{len(own):,} {ending.name}"))
+    guessing = _draw_guessing(ax, curve, rows)
+    handles, labels = zip(*entries, *(guessing if names_guessing else []), strict=True)
+    compact: dict[str, Any] = {"handlelength": 1.1, "handletextpad": 0.5, "labelspacing": 0.2}
+    ax.legend(handles, labels, loc="best", fontsize="small", edgecolor="none", **compact)
+
+
+def _draw_medians(ax: Axes, curve: _Curve, settings: list[tuple[Rows, str]]) -> None:
+    entries: list[tuple[Any, str]] = []
+    seen: dict[Ending, None] = {}
+    for place, (rows, reason) in enumerate(settings):
+        colour, endings = f"C{place}", rows_by_ending(curve.result, rows)
+        for ending, own in endings.items():
+            epochs, values = curve.of(own)
+            ranked = np.sort(values, axis=0)
+            median = (ranked[(len(own) - 1) // 2] + ranked[len(own) // 2]) / 2
+            width = 0.5 + 2 * len(own) / len(rows)
+            ax.plot(epochs, median, color=colour, linestyle=ending.dashes, linewidth=width)
+            if ending is DIVERGED:
+                _cross_out(ax, epochs, median[None], colour)
+        seen |= dict.fromkeys(endings)
+        name = setting_name(curve.result, rows[0], width=64) + (f" ({reason})" if reason else "")
+        entries.append((Line2D([], [], color=colour, linewidth=2.5), name))
+    entries += [(Line2D([], [], color="0.25", linestyle=e.dashes), e.name) for e in seen]
+    entries += _draw_guessing(ax, curve, np.concatenate([rows for rows, _ in settings]))
+    legend_below(ax, entries, "Medians by ending; the more runs, the thicker the line")
+
+
+def _cross_out(
+    ax: Axes,
+    epochs: Int[np.ndarray, " epochs"],
+    values: Float[np.ndarray, "rows epochs elements"],
+    colour: str,
+) -> None:
+    """A cross on the top edge, at the record by which each run had diverged."""
+    if len(epochs):
+        lost = np.isnan(values).all(axis=2)
+        when = np.unique(epochs[np.where(lost.any(axis=1), lost.argmax(axis=1), -1)])
+        edge = ax.get_xaxis_transform()
+        ax.plot(when, np.ones(len(when)), "x", color=colour, transform=edge, clip_on=False)
+
+
+def _draw_guessing(ax: Axes, curve: _Curve, rows: Rows) -> list[tuple[Any, str]]:
+    if not curve.is_loss:
+        return []
+    levels = np.unique(guessing_levels(curve.result, rows))
+    lines = [ax.axhline(level, zorder=3, **_GUESSING_STYLE) for level in levels[levels > 0]]
+    return [(line, "guessing") for line in lines[:1]]
+
+
+def _scale(panels: list[Axes], curve: _Curve, settings: list[Rows]) -> None:
+    """One range for all panels, which runs that blew up leave through the top."""
+    rows, result = np.concatenate(settings), curve.result
+    ceiling = loss_ceiling(result, rows)
+    lines = [(ax, line) for ax in panels for line in ax.lines if line.get_clip_on()]
+    values = np.concatenate([[], *(np.asarray(line.get_ydata(), float) for _, line in lines)])
+    values = values[np.isfinite(values)]
+    is_share = curve.name in ("accuracy", "test_accuracy")
+    is_log = curve.is_loss and (values >= 0).all() and (values > 0).any()
+    for ax in panels:
+        if is_log:
+            positive = values[values > 0]
+            high = _highest_sound_loss(curve, settings, ceiling, positive)
+            ax.set(yscale="log", ylim=(max(positive.min(), 1e-9 * high) / 1.5, high * 1.5))
+        elif is_share:
+            ax.set_ylim(-0.03, 1.03)
+            ax.yaxis.set_major_formatter(PercentFormatter(1))
+        # Panels that share an axis show its numbers once, and so its name too.
+        if ax.xaxis.get_tick_params().get("labelbottom", True):
+            ax.set_xlabel("epoch")
+        if ax.yaxis.get_tick_params().get("labelleft", True):
+            ax.set_ylabel(curve.label)
+        tidy(ax)
+
+
+def _highest_sound_loss(
+    curve: _Curve, settings: list[Rows], ceiling: float, drawn: Float[np.ndarray, " values"]
+) -> float:
+    """Where runs start is always in view, however high it is."""
+    starts = np.concatenate([curve.of(rows)[1][:, :1].ravel() for rows in settings])
+    starts = starts[np.isfinite(starts)]
+    start = float(np.median(starts)) if starts.size and curve.result.epochs[0] == 0 else 0
+    return float(min(drawn.max(), max(ceiling, 3 * start, 10 * drawn.min())))

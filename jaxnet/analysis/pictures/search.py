@@ -1,0 +1,110 @@
+"""A metric against each field in turn, which suits a random search or a grid of many fields."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+
+from jaxnet.analysis.pictures.drawing import BLUE, CRIMSON, ORANGE, new_panels, take_axes, tidy
+from jaxnet.analysis.pictures.rulers import Ruler
+from jaxnet.analysis.pictures.scores import RATES, Scores, scores_of
+from jaxnet.analysis.pictures.selection import Where, settings_table, standings, varying_keys
+from jaxnet.sweeps.result import SweepResult
+
+_MOST_BINS = 16
+_LEAST_IN_A_BIN = 12
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+def plot_search(
+    result: SweepResult,
+    metric: str | None = None,
+    *,
+    where: Where = None,
+    axes: Sequence[Axes] | None = None,
+) -> list[Axes]:
+    """A panel for each field that varies, with a dot for each setting's metric against it.
+
+    A star marks the best setting, a line the trend, and crosses the settings that diverged.
+    """
+    table = settings_table(result, where)
+    keys = varying_keys(result, table) or result.keys
+    if not keys:
+        raise ValueError("this sweep has no grid to draw a metric against")
+    scores = scores_of(result, table, metric)
+    rows = np.flatnonzero(np.isin(result.lines, table.index))
+    best = int(table.index.get_indexer(standings(result, rows, scores.metric).index[:1])[0])
+    given = new_panels(len(keys), sharey=True) if axes is None else axes
+    panels = take_axes(given, len(keys), "fields")
+    for ax, key in zip(panels, keys, strict=True):
+        draw_dots(ax, Ruler(table[key]), scores, best, room=60 if len(keys) == 1 else 28)
+    marks = {
+        label: handle
+        for ax in panels
+        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
+    # Above the panels: every place within them may hold a dot.
+    beside: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
+    compact: dict[str, Any] = {"handlelength": 1.2, "handletextpad": 0.4, "columnspacing": 1}
+    panels[0].legend(
+        marks.values(), marks, ncols=2, frameon=False, fontsize="small", **beside, **compact
+    )
+    return panels
+
+
+def draw_dots(ax: Axes, ruler: Ruler, scores: Scores, best: int | None, room: int) -> None:
+    """Values that are off the scale, as those of diverged settings are, stand at its edge."""
+    norm = scores.norm()
+    norm.clip = True
+    heights = np.asarray(norm(np.clip(scores.values, norm.vmin, norm.vmax)))
+    beyond = scores.values > norm.vmax
+    y, x = np.asarray(norm.inverse(np.where(beyond, 1.06, heights))), ruler.coordinates
+    if not ruler.is_scale and len(x) > len(ruler.levels):
+        x = x + 0.5 * (np.arange(len(x)) * _GOLDEN_RATIO % 1 - 0.5)
+
+    lost = (scores.diverged >= 0.5) & (scores.metric != "diverged")
+    size = float(np.clip(70 / len(x) ** 0.5, 2, 6))
+    dots: dict[str, Any] = {"linestyle": "", "alpha": float(np.clip(25 / len(x) ** 0.5, 0.2, 0.8))}
+    ax.plot(x[~lost & ~beyond], y[~lost & ~beyond], marker="o", ms=size, mew=0, c=BLUE, **dots)
+    off_scale = "never solved" if scores.metric == "solved_at" else "off the scale"
+    for which, marker, colour, label in [
+        (beyond & ~lost, "^", ORANGE, off_scale),
+        (lost, "x", CRIMSON, "mostly diverged"),
+    ]:
+        if which.any():
+            ax.plot(x[which], y[which], marker, ms=max(size, 4), c=colour, label=label)
+    _draw_trend(ax, ruler, y, is_rate=scores.metric in RATES)
+    if best is not None and not lost[best]:
+        ax.plot(x[best], y[best], "*", ms=13, c="gold", mec="k", mew=0.7, label="best", zorder=4)
+
+    ax.set_yscale("log" if isinstance(norm, LogNorm) else "linear")
+    ax.set_ylim(*norm.inverse(np.array([-0.05, 1.11 if beyond.any() else 1.05])))
+    if scores.formatter:
+        ax.yaxis.set_major_formatter(scores.formatter)
+    if ax.yaxis.get_tick_params().get("labelleft", True):
+        ax.set_ylabel(scores.label)
+    ruler.mark(ax.xaxis, room)
+    tidy(ax)
+
+
+def _draw_trend(
+    ax: Axes, ruler: Ruler, y: Float[np.ndarray, " settings"], *, is_rate: bool
+) -> None:
+    """The mean of rates, or the median of the rest, among settings with like values."""
+    x, levels = ruler.coordinates, len(ruler.levels)
+    bins = min(levels, _MOST_BINS, len(x) // _LEAST_IN_A_BIN) if ruler.is_scale else levels
+    if bins < 2 or len(x) < 2 * bins:
+        return
+    bin_of = np.where(np.isfinite(y), ruler.places * bins // levels, -1)
+    members = [bin_of == each for each in np.unique(bin_of[bin_of >= 0])]
+    middles = [np.median(x[member]) for member in members]
+    heights = [(np.mean if is_rate else np.median)(y[member]) for member in members]
+    if ruler.is_scale:
+        ax.plot(middles, heights, c="k", label="mean" if is_rate else "median")
+    else:
+        # Names have no order, so each gets a bar of its own.
+        ends = np.add.outer(middles, [-0.35, 0.35, np.nan]).ravel()
+        ax.plot(ends, np.repeat(heights, 3), c="k", label="mean" if is_rate else "median")

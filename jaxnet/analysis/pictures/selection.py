@@ -1,0 +1,105 @@
+"""Which settings and runs a picture shows, when there are too many to show them all."""
+
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from jaxnet.analysis.compare import DIRECTIONS, default_metric
+from jaxnet.checks import check_name
+from jaxnet.sweeps.grid import column_of
+from jaxnet.sweeps.result import SweepResult
+from jaxnet.sweeps.summary import metric_values
+
+Rows: TypeAlias = Int[np.ndarray, " rows"]
+Where: TypeAlias = Mapping[str, Any] | None
+
+
+def key_of(result: SweepResult, field: str) -> str:
+    """The column of a field that the grid varies."""
+    check_name("grid field", column_of(field), result.keys or ["(this sweep has no grid)"])
+    return column_of(field)
+
+
+def matching_rows(result: SweepResult, where: Where) -> Rows:
+    rows = result.where(**where or {})
+    if not len(rows):
+        raise ValueError("no runs match, so there is nothing to draw")
+    return rows
+
+
+def settings_table(result: SweepResult, where: Where) -> pd.DataFrame:
+    """The lines of the summary that `where` picks, by number, with a `first_row` of each."""
+    for name in where or {}:
+        key_of(result, name)
+    lines, first = np.unique(result.lines, return_index=True)
+    table = result.summary().set_axis(pd.Index(lines)).assign(first_row=first)
+    return table.loc[np.unique(result.lines[matching_rows(result, where)])]
+
+
+def varying_keys(result: SweepResult, table: pd.DataFrame) -> list[str]:
+    return [key for key in result.keys if len(set(table[key])) > 1]
+
+
+def standings(result: SweepResult, rows: Rows, metric: str | None = None) -> pd.DataFrame:
+    """The lines of `rows`, best first by the metric's mean, and how much `luck` matters in each."""
+    metric = metric or default_metric(result, rows)
+    runs = pd.DataFrame(
+        {
+            "score": DIRECTIONS[metric] * metric_values(result.runs, metric)[rows],
+            "fit": -metric_values(result.runs, "loss")[rows],
+        }
+    ).fillna(-np.inf)
+    # The spread of ranks suits every metric, and an infinite loss doesn't swamp it.
+    runs["rank"] = runs["score"].rank(pct=True)
+    seeds = runs.groupby([result.lines[rows], result.runs["seed"].to_numpy()[rows]]).mean()
+    lines = seeds.fillna(-np.inf).groupby(level=0)
+    table = (
+        lines[["score"]].mean().assign(fit=lines["fit"].median(), luck=lines["rank"].std(ddof=0))
+    )
+    return table.sort_values(["score", "fit"], ascending=False, kind="stable")
+
+
+def telling_settings(result: SweepResult, rows: Rows, most: int) -> list[tuple[Rows, str]]:
+    """`rows` by setting and dataset. Of more than `most`, the telling ones, and why."""
+    lines = result.lines[rows]
+    reasons = dict.fromkeys(np.unique(lines).tolist(), "")
+    if len(reasons) > most:
+        table = standings(result, rows)
+        ranked = table.index.tolist()
+        lucky = table["luck"][table["luck"] > 1e-9].nlargest(2).index.tolist()
+        wanted = chain(
+            [(ranked[0], "best")],
+            [(line, "most luck") for line in lucky[:1]],
+            [(ranked[-1], "worst"), (ranked[len(ranked) // 2], "middling")],
+            [(line, "much luck") for line in lucky[1:]],
+            ((line, "") for line in ranked),
+        )
+        chosen: dict[int, str] = {}
+        while len(chosen) < most:
+            chosen.setdefault(*next(wanted))
+        reasons = {
+            line: f"#{place:,} of {len(ranked):,}: {chosen[line]}".removesuffix(": ")
+            for place, line in enumerate(ranked, 1)
+            if line in chosen
+        }
+    return [(rows[lines == line], reason) for line, reason in reasons.items()]
+
+
+def evenly(count: int, most: int) -> Int[np.ndarray, " places"]:
+    """Up to `most` places among `count`, evenly spread from the first to the last.
+
+    >>> evenly(9, 3).tolist(), evenly(2, 3).tolist()
+    ([0, 4, 8], [0, 1])
+    """
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def fair_sample(rows: Rows, order_by: Float[np.ndarray, " rows"], share: float) -> Rows:
+    """That share of `rows`, and at least one, from the middles of equal slices of their order."""
+    count = int(np.clip(round(share * len(rows)), 1, len(rows)))
+    middles = ((np.arange(count) + 0.5) * len(rows) / count).astype(int)
+    return rows[np.argsort(order_by, kind="stable")[middles]]
