@@ -14,7 +14,7 @@ from jaxnet.sweeps.result import SweepResult, on_device
 def save(path: PathLike, thing: Any) -> None:
     """Write an `MLP`, a sweep's result or a fitted table model. A failure leaves `path` as it was.
 
-    The file is safetensors with JSON metadata, and holds no code.
+    The file is safetensors with JSON metadata, and holds no code. A pipe or a device is written to.
     """
     if isinstance(thing, MLP):
         names = name_functions(layer.activation for layer in thing.layers)

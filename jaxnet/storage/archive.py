@@ -40,7 +40,7 @@ def write(path: PathLike, archive: Archive) -> None:
         try:
             safetensors.numpy.save_file(arrays, scratch, header)
         except safetensors.SafetensorError as error:
-            raise OSError(f"can't write {path}: {error}") from None
+            raise OSError(str(error)) from None
 
 
 def read(path: PathLike) -> Archive:

@@ -1,20 +1,45 @@
 """Writing a file so that a reader sees the old one or the whole new one, never a part."""
 
 import os
+import shutil
+import sys
+import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+STANDARD_OUTPUT, STANDARD_ERROR = 1, 2
+
+
+def is_stream(path: PathLike) -> bool:
+    """Whether it is a pipe, a device such as a terminal, or where this process's output goes."""
+    return Path(path).is_fifo() or Path(path).is_char_device() or bool(descriptor_of(path))
+
+
+def descriptor_of(path: PathLike) -> int | None:
+    """Standard output or error, if `path` names it. The shell may have made that a plain file."""
+    for descriptor in (STANDARD_OUTPUT, STANDARD_ERROR):
+        with suppress(OSError):
+            if os.path.samestat(Path(path).stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
+
 
 def check_writable(path: PathLike) -> None:
     """Fail now, rather than after the work whose result would go to `path`."""
-    target = Path(path).resolve()
+    if is_stream(path):
+        if not descriptor_of(path) and not os.access(path, os.W_OK):
+            raise PermissionError(f"can't write {path}: it is read-only")
+        return
+    target = Path(os.path.realpath(path))
     if target.is_dir():
         raise IsADirectoryError(f"can't write {path}: it is a folder")
+    if os.path.lexists(target) and not target.is_file():
+        raise OSError(f"can't write {path}: it is not a file or a pipe")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"can't write {path}: there is no folder {Path(path).parent}")
     if not os.access(target.parent, os.W_OK):
@@ -23,13 +48,21 @@ def check_writable(path: PathLike) -> None:
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Give a scratch path, which replaces `path` if the block succeeds."""
+    """Give a scratch file, which replaces `path` if the block succeeds, or is sent to a stream.
+
+    A writer never gets `path` itself, as some rename a file of their own over what they are given.
+    """
     check_writable(path)
-    if Path(path).exists() and not Path(path).is_file():
-        # A pipe or a device, such as /dev/stdout, is written to and never replaced.
-        yield Path(path)
-        return
-    target = Path(path).resolve()
+    try:
+        with _sending(path) if is_stream(path) else _renaming(Path(path).resolve()) as scratch:
+            yield scratch
+    except OSError as error:
+        # The system names the scratch file, or none.
+        raise type(error)(f"can't write {path}: {error.strerror or error}") from error
+
+
+@contextmanager
+def _renaming(target: Path) -> Iterator[Path]:
     scratch = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         scratch.touch()
@@ -41,3 +74,16 @@ def replacing(path: PathLike) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def _sending(path: PathLike) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="jaxnet-") as folder:
+        scratch = Path(folder, "scratch")
+        yield scratch
+        if descriptor := descriptor_of(path):
+            sys.stdout.flush()
+        # Opening standard output again would empty a file that the shell appends to.
+        opened = os.dup(descriptor) if descriptor else os.open(path, os.O_WRONLY)
+        with os.fdopen(opened, "wb") as stream, scratch.open("rb") as source:
+            shutil.copyfileobj(source, stream)

@@ -17,12 +17,15 @@ def to_csv(table: pd.DataFrame) -> str:
     safe = table.copy()
     for name in texts:
         safe[name] = texts[name].astype(object).map(_as_text)
-    return safe.rename(columns=_as_text).to_csv(index=False, lineterminator="\n")
+    # Only the characters that end lines get a cell quoted, so both do until the cells are written.
+    parts = safe.rename(columns=_as_text).to_csv(index=False, lineterminator="\r\n").split('"')
+    parts[::2] = [unquoted.replace("\r\n", "\n") for unquoted in parts[::2]]
+    return '"'.join(parts)
 
 
 def write_csv(path: PathLike, table: pd.DataFrame) -> None:
     with replacing(path) as scratch:
-        scratch.write_text(to_csv(table), encoding="utf-8")
+        scratch.write_text(to_csv(table), encoding="utf-8", newline="")
 
 
 def _as_text(cell: Any) -> Any:

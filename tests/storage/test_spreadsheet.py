@@ -1,6 +1,6 @@
 import pandas as pd
 
-from jaxnet.storage.spreadsheet import to_csv
+from jaxnet.storage.spreadsheet import to_csv, write_csv
 
 
 def test_formulas_stay_text_and_numbers_stay_numbers():
@@ -13,3 +13,10 @@ def test_formulas_stay_text_and_numbers_stay_numbers():
         "-1,-1.5",
         "a-b,-1.5",
     ]
+
+
+def test_line_breaks_in_cells_and_names_read_back(tmp_path):
+    table = pd.DataFrame({"da\rta": ["a\rb", 'c"\r\n"d', "e\nf", "g\r"], "n": range(4)})
+    write_csv(tmp_path / "runs.csv", table)
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "runs.csv"), table)
+    assert (tmp_path / "runs.csv").read_bytes().endswith(b'2\n"g\r",3\n')
