@@ -1,1 +1,1 @@
-"""Arrays and metadata in a versioned file, written atomically."""
+"""Files: a versioned container, writes that are whole or absent, and the system's limits."""

@@ -1,7 +1,7 @@
 """Making room for a sweep's results, or refusing at once if there is none."""
 
 import math
-from pathlib import Path
+from collections.abc import Iterator
 
 import numpy as np
 import psutil
@@ -10,19 +10,26 @@ from jaxnet.engine.groups import Group
 from jaxnet.engine.outcomes import Outcomes, Schema
 from jaxnet.engine.stages import SCORES
 from jaxnet.engine.tiling import Workload
+from jaxnet.storage import cgroups
 from jaxnet.sweeps.plan import Plan
 
 # The table of runs, with the copies made while building and summarizing it.
 _TABLE_BYTES_PER_RUN = 200
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def available_memory() -> int:
-    free: int = psutil.virtual_memory().available
-    try:
-        return min(free, int(_CONTAINER_LIMIT.read_text()))
-    except (OSError, ValueError):
-        return free
+    return min([psutil.virtual_memory().available, *cgroups.memory_left(), *_left_by_ulimit()])
+
+
+def _left_by_ulimit() -> Iterator[int]:
+    """`ulimit -v` and `ulimit -d`, on the systems that enforce them."""
+    if hasattr(psutil, "RLIMIT_AS"):
+        process = psutil.Process()
+        used = process.memory_info()
+        for kind, size in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            limit, _ = process.rlimit(kind)
+            if limit != psutil.RLIM_INFINITY:
+                yield max(0, limit - size)
 
 
 def check_memory(plan: Plan, groups: list[Group], curves: int) -> None:
@@ -41,10 +48,10 @@ def check_memory(plan: Plan, groups: list[Group], curves: int) -> None:
     }
     total, available = sum(needs.values()), available_memory()
     if total > available:
-        parts = [f"{_gib(need)} {what}" for what, need in needs.items() if need > total / 100]
+        parts = [f"{_in_words(need)} {what}" for what, need in needs.items() if need > total / 100]
         raise ValueError(
-            f"{plan.size:,} runs need about {_gib(total)} of memory, and {_gib(available)} is "
-            f"available: {', '.join(parts)}"
+            f"{plan.size:,} runs need about {_in_words(total)} of memory, and "
+            f"{_in_words(available)} is available: {', '.join(parts)}"
         )
 
 
@@ -69,5 +76,5 @@ def _float_type(plan: Plan) -> np.dtype[np.floating]:
     return np.result_type(*{setting.dtype for setting in plan.settings})
 
 
-def _gib(size: int) -> str:
-    return f"{size / 2**30:,.1f} GiB"
+def _in_words(size: int) -> str:
+    return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.0f} MiB"

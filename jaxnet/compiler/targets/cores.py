@@ -1,9 +1,15 @@
 """How many of the CPU's cores this process may use."""
 
-import os
+import functools
+import math
+
+from jaxnet.storage import cgroups
 
 
+@functools.cache
 def count_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """joblib knows affinity and a container's own quota, but not the quotas of nested groups."""
+    # Imported here, as training one network needs no count.
+    import joblib
+
+    return int(min([joblib.cpu_count(), *map(math.ceil, cgroups.cpu_quotas())]))
