@@ -7,6 +7,7 @@ damaged one costs only the work that it held.
 import time
 import uuid
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import jax
@@ -35,10 +36,12 @@ class Checkpoint:
             arrays = self._read(path)
             if "numbers" in arrays:
                 outcomes.put(arrays["numbers"], unnest("columns", arrays), arrays["parameters"])
-        for scratch in self.folder.glob(f".{self._host}-*{_SUFFIX}.*.tmp"):
-            scratch.unlink()
-        self._write(self._path("sweep"), {})
         self._due = time.monotonic() + SAVE_SECONDS
+
+    def claim(self) -> None:
+        """Before any training, so that a folder that can't be written is refused at once."""
+        self._write(self._path("sweep"), {})
+        self._remove(f".{self._host}-*{_SUFFIX}.*.tmp")
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
@@ -64,8 +67,13 @@ class Checkpoint:
 
     def drop_tiles(self) -> None:
         """Once all runs are saved. Tiles that were cut in another way are left over."""
-        for path in self.folder.glob(f"{self._host}-tile-*{_SUFFIX}"):
-            path.unlink(missing_ok=True)
+        self._remove(f"{self._host}-tile-*{_SUFFIX}")
+
+    def _remove(self, pattern: str) -> None:
+        for path in self.folder.glob(pattern):
+            # Leftovers do no harm, and a finished sweep's folder may be read-only.
+            with suppress(OSError):
+                path.unlink()
 
     def _save(self, finished: list[Tile], active: list[Tile], outcomes: Outcomes) -> None:
         if finished:

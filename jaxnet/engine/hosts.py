@@ -1,13 +1,18 @@
 """Sharing a sweep among the processes of `jax.distributed`.
 
-Each host trains its own share of every group, and they meet twice: to check that they were asked
-the same, and to exchange their results.
+Each host trains its own share of every group. They check that they were asked the same, and in the
+end exchange their results.
 """
 
+import itertools
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import jax
 import numpy as np
+from jax._src.distributed import global_state
 from jax.experimental import multihost_utils
 from numpy.typing import NDArray
 
@@ -15,6 +20,57 @@ from jaxnet.engine.groups import Group
 from jaxnet.engine.outcomes import Outcomes
 
 _NUMBERS_PER_MESSAGE = 2**22
+_LONGEST_PAUSE_SECONDS = 0.5
+_sweep_numbers = itertools.count()
+
+
+class HostLeft(KeyboardInterrupt):
+    """Another host gave up the sweep, which interrupts this one's."""
+
+
+class Meetings:
+    """Where the hosts of one sweep wait for each other, for as long as it takes.
+
+    JAX's collectives give up on a late host after 30 seconds, so a meeting comes before them. It
+    is held in the coordinator's store of keys, by polling, which Ctrl-C can interrupt.
+    """
+
+    def __init__(self) -> None:
+        self._store: Any = global_state.client
+        self._prefix = f"jaxnet/{next(_sweep_numbers)}" if self._store else ""
+
+    def wait_for_all(self, occasion: str) -> None:
+        if not self._store:
+            return
+        pause = 0.001
+        try:
+            self._store.key_value_set(self._own_key(occasion), "here")
+            while len(self._notes(occasion)) < global_state.num_processes:
+                if left := self._notes("left"):
+                    raise HostLeft(left[0])
+                time.sleep(pause := min(2 * pause, _LONGEST_PAUSE_SECONDS))
+        except KeyboardInterrupt:
+            self._store.key_value_delete(self._own_key(occasion))
+            raise
+
+    @contextmanager
+    def attending(self) -> Iterator[None]:
+        """A host that leaves this block early tells the others, who would wait for ever."""
+        try:
+            self.wait_for_all("arrived")
+            yield
+        except BaseException as error:
+            if self._store:
+                note = f"host {global_state.process_id} left the sweep with {error!r}"
+                with suppress(jax.errors.JaxRuntimeError):
+                    self._store.key_value_set(self._own_key("left"), note)
+            raise
+
+    def _own_key(self, topic: str) -> str:
+        return f"{self._prefix}/{topic}/{global_state.process_id}"
+
+    def _notes(self, topic: str) -> list[str]:
+        return [note for _, note in self._store.key_value_dir_get(f"{self._prefix}/{topic}/")]
 
 
 def share_of(runs: int, group: int, host: int | None = None) -> range:

@@ -27,7 +27,7 @@ class Runner:
         self._waiting = self._unfinished_tiles()
         self._active: set[Tile] = set()
         self._unsaved: list[Tile] = []
-        self._runs_done = 0
+        self._runs_done, self._abandoned = 0, False
         self._lock, self._stop = threading.Lock(), threading.Event()
 
     def run(self, total: int, progress: bool) -> None:
@@ -44,11 +44,16 @@ class Runner:
                     bar.update(min(done, total) - bar.n)
                     if self.checkpoint and self.checkpoint.is_due():
                         self._save()
-        finally:
-            self._stop.set()
-            executor.shutdown(wait=False)
-            futures.wait(workers, _STOP_SECONDS)
             self._save()
+        except BaseException:
+            self._stop.set()
+            futures.wait(workers, _STOP_SECONDS)
+            with self._lock:
+                self._abandoned = True
+            self._save()
+            raise
+        finally:
+            executor.shutdown(wait=False)
         if self.checkpoint and not self._unsaved:
             self.checkpoint.drop_tiles()
 
@@ -82,10 +87,14 @@ class Runner:
                 if self.checkpoint:
                     self.checkpoint.resume(tile)
                 for _ in tile.train():
-                    if self._stop.is_set():
+                    if self._stop.is_set() and tile.runs_done < len(tile.places):
                         return
-                self.outcomes.put(tile.numbers, *tile.outcomes())
+                finished = tile.outcomes()
                 with self._lock:
+                    if self._abandoned:
+                        # The caller has made its result of the outcomes, so they must not change.
+                        return
+                    self.outcomes.put(tile.numbers, *finished)
                     self._active.remove(tile)
                     self._runs_done += len(tile.places)
                     if self.checkpoint:

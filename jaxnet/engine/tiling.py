@@ -25,6 +25,10 @@ _TILE_SECONDS, _TILE_OVERHEAD_SECONDS = 0.03, 0.001
 _LARGEST_KERNEL_TILE, _LARGEST_XLA_CPU_TILE = 2048, 512
 # Padding that costs less than this is worth it: another count of runs can then reuse the program.
 _SPARE_SECONDS = 0.01
+# Ctrl-C loses the tiles in progress, so a long sweep on XLA takes a few rounds of smaller ones.
+_LONG_SECONDS, _FEWEST_ROUNDS = 1.0, 4
+# That costs up to a third more time, if a tile keeps this many runs or a step stays this long.
+_EFFICIENT_XLA_TILE, _EFFICIENT_XLA_STEP_SECONDS = 64, 1e-4
 _MANY_PARAMETERS = 500
 _KERNEL_CHUNK, _CARD_CHUNK, _XLA_CHUNK = 32, 64, 128
 # Cautious guesses about a card, which a tile's first launch corrects.
@@ -123,7 +127,18 @@ def xla_tiling(work: Workload, machine: Machine) -> Tiling:
         tilings.append(Tiling(backend, backend.padded(size), step_seconds))
     seconds = [_seconds(work, tiling, machine) for tiling in tilings]
     enough = 1.05 * min(seconds) + _SPARE_SECONDS
-    return [tiling for tiling, each in zip(tilings, seconds, strict=True) if each <= enough][-1]
+    chosen = [tiling for tiling, each in zip(tilings, seconds, strict=True) if each <= enough][-1]
+    if not machine.is_cpu or min(seconds) < _LONG_SECONDS:
+        return chosen
+    for smaller in reversed(tilings[: tilings.index(chosen)]):
+        efficient = (
+            smaller.size >= _EFFICIENT_XLA_TILE * len(machine.devices)
+            or smaller.step_seconds >= _EFFICIENT_XLA_STEP_SECONDS
+        )
+        if not efficient or _rounds(work, chosen, machine) >= _FEWEST_ROUNDS:
+            break
+        chosen = smaller
+    return chosen
 
 
 def why_xla_is_quicker(work: Workload, kernel: Tiling, machine: Machine) -> str | None:
@@ -136,8 +151,11 @@ def why_xla_is_quicker(work: Workload, kernel: Tiling, machine: Machine) -> str 
 
 
 def _seconds(work: Workload, tiling: Tiling, machine: Machine) -> float:
-    rounds = _divide_up(work.runs, tiling.size * machine.threads(tiling.backend))
-    return rounds * work.steps * tiling.step_seconds
+    return _rounds(work, tiling, machine) * work.steps * tiling.step_seconds
+
+
+def _rounds(work: Workload, tiling: Tiling, machine: Machine) -> int:
+    return _divide_up(work.runs, tiling.size * machine.threads(tiling.backend))
 
 
 def _divide_up(total: int, part: int) -> int:

@@ -1,14 +1,16 @@
 """From a plan to its result."""
 
 import jax
+import numpy as np
 
 from jaxnet.engine import hosts
 from jaxnet.engine.checkpoint import Checkpoint
-from jaxnet.engine.machine import Devices, describe_environment, survey
+from jaxnet.engine.machine import Devices, Machine, describe_environment, survey
 from jaxnet.engine.outcomes import Outcomes
 from jaxnet.engine.queue import Queue
 from jaxnet.engine.runner import Runner
 from jaxnet.storage.atomic import PathLike
+from jaxnet.storage.interrupts import one_ctrl_c
 from jaxnet.sweeps.fingerprint import fingerprint
 from jaxnet.sweeps.grouping import build_groups
 from jaxnet.sweeps.memory import allocate, check_memory
@@ -30,7 +32,20 @@ class SweepInterrupted(KeyboardInterrupt):
 def run_plan(
     plan: Plan, backend: str, devices: Devices, folder: PathLike | None, progress: bool
 ) -> SweepResult:
-    machine, groups = survey(devices), build_groups(plan)
+    meetings = hosts.Meetings()
+    with one_ctrl_c(), meetings.attending():
+        return _run(plan, backend, survey(devices), meetings, folder, progress)
+
+
+def _run(
+    plan: Plan,
+    backend: str,
+    machine: Machine,
+    meetings: hosts.Meetings,
+    folder: PathLike | None,
+    progress: bool,
+) -> SweepResult:
+    groups = build_groups(plan)
     check_memory(plan, groups, curves=1)
     queue, outcomes = Queue(machine), None
 
@@ -45,16 +60,24 @@ def run_plan(
         distributed = jax.process_count() > 1
         identity = fingerprint(plan, groups) if distributed or folder is not None else {}
         if distributed:
+            meetings.wait_for_all("ready")
             hosts.check_agreement(identity)
         checkpoint = None if folder is None else Checkpoint(folder, identity, outcomes)
-        total = sum(len(hosts.share_of(group.size, index)) for index, group in enumerate(groups))
-        Runner(queue, outcomes, checkpoint).run(total, progress)
+        shares = [hosts.share_of(group.size, index) for index, group in enumerate(groups)]
+        if checkpoint and not all(
+            outcomes.done[group.numbers(np.arange(share.start, share.stop))].all()
+            for group, share in zip(groups, shares, strict=True)
+        ):
+            checkpoint.claim()
+        Runner(queue, outcomes, checkpoint).run(sum(map(len, shares)), progress)
         if distributed:
+            meetings.wait_for_all("trained")
             hosts.exchange(groups, outcomes)
         return result_of(outcomes)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         if outcomes is None:
             raise
-        raise SweepInterrupted(result_of(outcomes)) from None
+        cause = interrupt if isinstance(interrupt, hosts.HostLeft) else None
+        raise SweepInterrupted(result_of(outcomes)) from cause
     finally:
         queue.close()

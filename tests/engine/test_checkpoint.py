@@ -1,5 +1,7 @@
+import os
 import signal
 import time
+from unittest.mock import Mock
 
 import chex
 import jax
@@ -51,6 +53,20 @@ def test_a_finished_sweep_is_not_trained_again(tmp_path, expected, steps):
     jn.sweep(RECIPE, XOR, 1500, checkpoint=tmp_path / "new" / "folder")
     steps.clear()
     assert_same(jn.sweep(RECIPE, XOR, 1500, checkpoint=tmp_path / "new" / "folder"), expected)
+    assert not steps
+
+
+def test_a_read_only_folder_opens_if_it_is_finished(tmp_path, expected, steps, monkeypatch):
+    jn.sweep(RECIPE, XOR, 1500, checkpoint=tmp_path / "finished")
+    for leftover in ("host0-tile-0.checkpoint", ".host0-runs-0.checkpoint.0.tmp"):
+        (tmp_path / "finished" / leftover).touch()
+    steps.clear()
+    # Permissions wouldn't stop root.
+    monkeypatch.setattr(os, "access", lambda _, mode: not mode & os.W_OK)
+    monkeypatch.setattr(type(tmp_path), "unlink", Mock(side_effect=PermissionError))
+    assert_same(jn.sweep(RECIPE, XOR, 1500, checkpoint=tmp_path / "finished"), expected)
+    with pytest.raises(PermissionError, match="read-only"):
+        jn.sweep(RECIPE, XOR, 1500, checkpoint=tmp_path / "empty")
     assert not steps
 
 

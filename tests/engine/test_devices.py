@@ -34,6 +34,42 @@ except ValueError as error:
 else:
     jn.save(f"{{folder}}/{{host}}", result)
 """
+# A collective gives up on a late host, so none may begin until the other is about to begin it too.
+FAR_APART = """
+import pathlib, sys, time, jax, jaxnet as jn
+from jaxnet.engine import hosts, runner
+address, host, folder = sys.argv[1], int(sys.argv[2]), pathlib.Path(sys.argv[4])
+jax.distributed.initialize(address, 2, host, coordinator_bind_address=address)
+
+def late(owner, name, slow_host, then=lambda: None):
+    usual = getattr(owner, name)
+    def call(*arguments):
+        if host == slow_host:
+            time.sleep(1)
+            (folder / name).touch()
+            then()
+        return usual(*arguments)
+    setattr(owner, name, call)
+
+def only_after(name, collective):
+    usual = getattr(hosts, collective)
+    def call(*arguments):
+        assert (folder / name).exists()
+        return usual(*arguments)
+    setattr(hosts, collective, call)
+
+late(jn, "sweep", 1), only_after("sweep", "check_agreement")
+late(runner.Runner, "run", 0), only_after("run", "exchange")
+sweep = lambda: jn.sweep(jn.Recipe(epochs=2), jn.datasets.xor(), 10)
+print("whole:", len(sweep()))
+late(runner.Runner, "run", 1, then=lambda: 1 / 0)
+try:
+    sweep()
+except jn.SweepInterrupted as stopped:
+    print("kept:", len(stopped.result), stopped.__cause__)
+except ZeroDivisionError:
+    print("failed")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -50,13 +86,13 @@ def assert_same_but_for_rounding(result, expected):
         assert_close(*jax.device_get((result.net(rows), expected.net(rows))), 1e-3)
 
 
-def start_hosts(folder, seeds):
+def start_hosts(folder, seeds, program=ON_HOSTS):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     return [
         start_python(
-            *("-c", ON_HOSTS, address, host, seeds[host], folder),
+            *("-c", program, address, host, seeds[host], folder),
             JAX_PLATFORMS="cpu",
             JAX_NUM_CPU_DEVICES="2",
         )
@@ -77,6 +113,12 @@ def test_two_hosts_share_the_work_and_each_ends_with_all_of_it(tmp_path, expecte
     for host in range(2):
         assert_same_but_for_rounding(jn.load(tmp_path / str(host)), expected)
         assert list(tmp_path.glob(f"checkpoint/host{host}-runs-*"))
+
+
+def test_the_quicker_host_waits_unless_the_other_has_left(tmp_path):
+    first, second = map(output_of, start_hosts(tmp_path, (10, 10), FAR_APART))
+    assert "whole: 10\nkept: 5 host 1 left the sweep with ZeroDivisionError" in first
+    assert "whole: 10\nfailed" in second
 
 
 def test_hosts_that_were_asked_different_things_say_so(tmp_path):
