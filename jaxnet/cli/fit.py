@@ -1,12 +1,13 @@
 """`jaxnet fit`: from a table to a model."""
 
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import jaxnet as jn
-from jaxnet.cli.outputs import check_outputs
+from jaxnet.cli.outputs import claim_outputs, try_each
 from jaxnet.cli.table_flags import (
     Group,
     Ignore,
@@ -16,6 +17,7 @@ from jaxnet.cli.table_flags import (
     read_options,
     with_table_flags,
 )
+from jaxnet.storage.interrupts import ctrl_c_deferred
 
 if TYPE_CHECKING:
     from jaxnet.tabular.account import Blocks
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
 @with_table_flags
 def fit(
+    context: Context,
     file: Annotated[Path, Argument(help="A table: CSV, TSV, xlsx or Parquet.")],
     *,
     target: Annotated[str, Option(help="The column to predict.")],
@@ -46,7 +49,7 @@ def fit(
       jaxnet fit plants.csv --target species --out plants.jaxnet --report plants.html
       jaxnet fit sales.xlsx --target units --time date --ignore revenue --out sales.jaxnet
     """
-    check_outputs({"--out": out, "--report": report}, inputs=(file,))
+    claim_outputs(context, {"--out": out, "--report": report}, inputs=(file,))
     options = read_options(table_flags)
     from jaxnet.tabular.problem import pose
     from jaxnet.tabular.reading import read_table
@@ -62,7 +65,8 @@ def fit(
     from jaxnet.tabular.settings import Settings
 
     settings = Settings(folds=folds, steps=steps, seed=seed)
-    read = _show(account.what_was_read(table, problem))
+    read = account.what_was_read(table, problem)
+    try_each(lambda: _show(read))
     fitted = fit_table(
         problem.features,
         Schema.as_read(problem.features),
@@ -72,18 +76,30 @@ def fit(
         groups=problem.groups,
         times=problem.times,
     )
-    if out:
-        jn.save(out, with_conventions(fitted.model, table))
-    scores = _show(account.how_good(fitted, problem))
-    columns = _show(account.what_matters(fitted))
-    if report:
+    scores = functools.cache(lambda: account.how_good(fitted, problem))
+    columns = functools.cache(lambda: account.what_matters(fitted))
+    written = [] if out else ["The model was not saved: --out FILE saves it."]
+
+    def save(path: Path) -> None:
+        with ctrl_c_deferred():
+            jn.save(path, with_conventions(fitted.model, table))
+        written.append(f"Saved the model to {path}.")
+
+    def write_report(path: Path) -> None:
         title = f"Predicting {problem.target.name} from {file.name}"
-        _write_report(report, title, fitted, scores, columns, read)
-        print(f"Wrote the report to {report}.")
-    print(f"Saved the model to {out}." if out else "The model was not saved: --out FILE saves it.")
+        _write_report(path, title, fitted, scores(), columns(), read)
+        written.insert(0, f"Wrote the report to {path}.")
+
+    try_each(
+        out and (lambda: save(out)),
+        lambda: _show(scores()),
+        lambda: _show(columns()),
+        report and (lambda: write_report(report)),
+        lambda: print(*written, sep="\n", flush=True),
+    )
 
 
-def _show(blocks: "Blocks") -> "Blocks":
+def _show(blocks: "Blocks") -> None:
     for block in blocks:
         if isinstance(block, str):
             print(block)
@@ -93,7 +109,6 @@ def _show(blocks: "Blocks") -> "Blocks":
         for row in rows:
             print("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
     print(flush=True)
-    return blocks
 
 
 def _write_report(

@@ -3,15 +3,35 @@
 import os
 import shlex
 import sys
+from collections import Counter
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
+from jaxnet.cli.compare import compare
+from jaxnet.cli.failures import MISTAKE, explain
 from jaxnet.cli.fit import fit
+from jaxnet.cli.outputs import try_each
 from jaxnet.cli.predict import predict
 from jaxnet.cli.replay import replay
 from jaxnet.cli.sweep import sweep
+from jaxnet.storage.interrupts import one_ctrl_c
 
 _INTERRUPTED = 130
+
+
+class _Command(TyperCommand):
+    """Refuses a second value for a flag that takes one, where Typer would drop the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for flag, count in Counter(given).items():
+            if count > 1 and not flag.multiple:
+                name = " or ".join([*flag.opts, *flag.secondary_opts])
+                raise ValueError(f"{name} can be given only once, not {count} times")
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     help="Train thousands of small neural networks at once, and learn which results are luck.",
@@ -20,10 +40,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.command()(sweep)
-app.command()(replay)
-app.command()(fit)
-app.command()(predict)
+for command in (sweep, compare, replay, fit, predict):
+    app.command(cls=_Command)(command)
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -31,28 +49,26 @@ def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     typed = shlex.join(["jaxnet", *arguments])
     try:
-        status = app(arguments or ["--help"], prog_name="jaxnet", standalone_mode=False, obj=typed)
-    except BrokenPipeError:
-        # The reader, such as `head`, has all it wants. Python would flush again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        with one_ctrl_c():
+            status = app(arguments or ["--help"], "jaxnet", standalone_mode=False, obj=typed)
+        try_each(sys.stdout.flush)
     except typer.TyperException as error:
-        return _fail(error.format_message())
-    except (ValueError, TypeError, OSError, ModuleNotFoundError) as error:
-        return _fail(str(error))
+        print(f"jaxnet: {' '.join(error.format_message().splitlines())}", file=sys.stderr)
+        return MISTAKE
+    except Exception as error:
+        return explain(error)
     return status or 0
 
 
 def run() -> int:
     """The `jaxnet` program."""
     status = main()
-    if status == _INTERRUPTED:
-        # Python would first wait for any compilation in progress, which can't be cut short.
+    try:
         sys.stdout.flush()
+    except OSError:
+        # `main` has dealt with it, and Python would complain again on its way out.
+        os._exit(status)
+    if status in (_INTERRUPTED, MISTAKE):
+        # Python would first wait for any compilation in progress, which can't be cut short.
         os._exit(status)
     return status
-
-
-def _fail(message: str) -> int:
-    print(f"jaxnet: {' '.join(message.splitlines())}", file=sys.stderr)
-    return 2

@@ -21,15 +21,16 @@ def optax_optimizers() -> dict[str, Any]:
     return {name: named(name) for name in OPTAX_OPTIMIZERS}
 
 
-def parse(field: str, value: Any) -> Any:
-    """Typer has converted plain numbers already. This reads the fields that have other forms."""
-    if field not in _PARSERS:
+def parse(field: str, value: Any, called: str | None = None) -> Any:
+    """A field's value, from its text. An error names it as `called`, or else by its flag."""
+    if field not in _PARSERS or not isinstance(value, str):
         return value
     parser, expected = _PARSERS[field]
     try:
         return parser(value.strip().lower())
     except (ValueError, KeyError):
-        raise ValueError(f"--{field.replace('_', '-')} takes {expected}, not {value!r}") from None
+        called = called or f"--{field.replace('_', '-')}"
+        raise ValueError(f"{called} takes {expected}, not {value!r}") from None
 
 
 def _widths(text: str) -> tuple[int, ...]:
@@ -39,6 +40,10 @@ def _widths(text: str) -> tuple[int, ...]:
 
 
 _PARSERS: dict[str, tuple[Callable[[str], Any], str]] = {
+    **dict.fromkeys(
+        ("init_scale", "learning_rate", "momentum", "weight_decay"), (float, "a number")
+    ),
+    **dict.fromkeys(("epochs", "fold", "seed"), (int, "a whole number")),
     "hidden": (_widths, "widths such as 8 or 16,16, or none"),
     "batch_size": (lambda text: None if text in ("all", "none") else int(text), "a count or all"),
     "clip_norm": (lambda text: None if text == "none" else float(text), "a number or none"),

@@ -1,12 +1,11 @@
 """`jaxnet replay`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import jaxnet as jn
-from jaxnet.cli.recipe_flags import optax_optimizers
+from jaxnet.cli.saved import SavedSweep, open_sweep
 
 if TYPE_CHECKING:
     from jaxnet import SweepResult
@@ -16,7 +15,7 @@ _MOST_LINES = 9
 
 
 def replay(
-    file: Annotated[Path, Argument(help="A result saved by sweep --out, or by jaxnet.save.")],
+    file: SavedSweep,
     seed: Annotated[int | None, Option(help="Show this seed, in every setting.")] = None,
     row: Annotated[int | None, Option(help="Show this row of the runs, counting from 0.")] = None,
 ) -> None:
@@ -29,23 +28,23 @@ def replay(
     """
     if (seed is None) == (row is None):
         raise ValueError("say which run to show, with either --seed or --row")
-    result = jn.load(file, optax_optimizers())
-    if not isinstance(result, jn.SweepResult):
-        raise ValueError(f"{file} is not the result of a sweep")
+    with open_sweep(file) as result:
+        rows = _chosen_rows(result, seed, row)
+        print("\n\n".join(_story(result, each) for each in rows[:_MOST_RUNS]))
+    if len(rows) > _MOST_RUNS:
+        print(
+            f"\n{len(rows) - _MOST_RUNS:,} more runs have this seed; next: --row {rows[_MOST_RUNS]}"
+        )
+
+
+def _chosen_rows(result: "SweepResult", seed: int | None, row: int | None) -> list[int]:
     if row is not None and not 0 <= row < len(result):
         raise ValueError(f"--row must be from 0 to {len(result) - 1}, not {row}")
     rows = [row] if row is not None else result.where(seed=seed).tolist()
     if not rows:
         seeds = result.runs["seed"]
         raise ValueError(f"no run has seed {seed}; they go from {seeds.min()} to {seeds.max()}")
-    import jax
-
-    with jax.enable_x64(any(setting.dtype == "float64" for setting in result.plan.settings)):
-        print("\n\n".join(_story(result, each) for each in rows[:_MOST_RUNS]))
-    if len(rows) > _MOST_RUNS:
-        print(
-            f"\n{len(rows) - _MOST_RUNS:,} more runs have this seed; next: --row {rows[_MOST_RUNS]}"
-        )
+    return rows
 
 
 def _story(result: "SweepResult", row: int) -> str:

@@ -1,16 +1,19 @@
 """`jaxnet sweep`."""
 
 import sys
+from os.path import realpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Exit, Option
 
 import jaxnet as jn
-from jaxnet.cli.outputs import check_outputs
+from jaxnet.cli.outputs import claim_outputs, try_each
 from jaxnet.cli.recipe_flags import OPTAX_OPTIMIZERS, parse
 from jaxnet.cli.sweep_data import DATA_HELP, built_in, from_table
 from jaxnet.cli.table_flags import Group, Ignore, Keep, TableFlags, Task, with_table_flags
+from jaxnet.storage.atomic import is_stream
+from jaxnet.storage.interrupts import ctrl_c_deferred
 
 if TYPE_CHECKING:
     from jaxnet import SweepResult
@@ -57,6 +60,7 @@ def sweep(
     report: Annotated[Path | None, Option(help="Write an HTML page here.")] = None,
     out: Annotated[Path | None, Option(help="Save the result here, for replay or load.")] = None,
     checkpoint: Annotated[Path | None, Option(help="A folder to save and resume in.")] = None,
+    backend: Annotated[str, Option(help="kernel (jaxnet's compiler), xla or auto.")] = "auto",
     device: Annotated[str | None, Option(help="cpu or gpu.")] = None,
     target: Annotated[str | None, Option(help="A table's column to predict.")] = None,
     task: Task = None,
@@ -74,12 +78,9 @@ def sweep(
       jaxnet sweep plants.csv --target species --folds 5 --epochs 200 --seeds 20
     """
     given = locals()
-    check_outputs(
-        {"--csv": csv, "--report": report, "--out": out}, inputs=(Path(data),) if target else ()
-    )
-    if checkpoint and checkpoint.resolve() in [
-        path.resolve() for path in (csv, report, out) if path
-    ]:
+    outputs = {"--csv": csv, "--report": report, "--out": out}
+    claim_outputs(context, outputs, inputs=(Path(data),) if target else ())
+    if checkpoint and realpath(checkpoint) in [realpath(path) for path in outputs.values() if path]:
         raise ValueError(f"--checkpoint {checkpoint} is a folder, and can't be an output file too")
     import jax
 
@@ -96,46 +97,51 @@ def sweep(
         first = {name: listed[0] for name, listed in values.items() if listed}
         recipe = jn.Recipe(**{"loss": its_loss, **first})
         grid = {name: listed for name, listed in values.items() if len(listed) > 1}
-        options = {k: given[k] for k in ("keep_best", "keep_nets", "tolerance", "checkpoint")}
+        passed_on = ("keep_best", "keep_nets", "tolerance", "backend", "checkpoint")
+        options = {name: given[name] for name in passed_on}
         try:
             result = jn.sweep(
                 recipe, dataset, seeds, grid, folds=its_folds, devices=device, **options
             )
         except jn.SweepInterrupted as stopped:
+            stopped.result.environment["command"] = context.obj
             # A report takes seconds to draw, so the runs that it would show are saved instead.
-            _keep_unfinished(
-                stopped.result, csv, out or (report and report.with_suffix(".jaxnet")), checkpoint
-            )
+            if report and not out and not is_stream(report):
+                out = report.with_suffix(".jaxnet")
+            _keep_unfinished(stopped.result, csv, out, checkpoint)
             raise Exit(130) from None
         result.environment["command"] = context.obj
-        try:
-            print(result, flush=True)
-        finally:
-            _write(result, csv, out, report)
+        try_each(
+            lambda: _save(result, csv, out),
+            lambda: print(result, flush=True),
+            lambda: print(f"\n{jn.findings(result)}", flush=True),
+            report and (lambda: jn.report(result, report)),
+        )
 
 
-def _write(result: "SweepResult", csv: Path | None, out: Path | None, report: Path | None) -> None:
-    from jaxnet.storage.spreadsheet import write_csv
+def _save(result: "SweepResult", csv: Path | None, out: Path | None) -> None:
+    with ctrl_c_deferred():
+        from jaxnet.storage.spreadsheet import write_csv
 
-    if out:
-        jn.save(out, result)
-    if csv:
-        write_csv(csv, result.runs)
-    if report:
-        jn.report(result, report)
+        try_each(
+            out and (lambda: jn.save(out, result)), csv and (lambda: write_csv(csv, result.runs))
+        )
 
 
 def _keep_unfinished(
     result: "SweepResult", csv: Path | None, out: Path | None, checkpoint: Path | None
 ) -> None:
-    """Under other names, so that a part never replaces an earlier whole."""
+    csv, out = (path and _partial(path) for path in (csv, out))
     said = [f"Stopped after {len(result):,} of {result.plan.size:,} runs."]
     if len(result):
-        csv, out = (path and path.with_stem(f"{path.stem}.partial") for path in (csv, out))
-        _write(result, csv, out, report=None)
-        print(result)
+        try_each(lambda: _save(result, csv, out), lambda: print(result, flush=True))
         said += [f"They are in {path}." for path in (csv, out) if path]
     resume = (
         "Repeat the command to go on." if checkpoint else "--checkpoint lets a sweep go on later."
     )
     print(*said, resume, file=sys.stderr)
+
+
+def _partial(path: Path) -> Path:
+    """Another name, so that a part never replaces an earlier whole."""
+    return path if is_stream(path) else path.with_stem(f"{path.stem}.partial")

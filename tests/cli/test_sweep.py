@@ -1,24 +1,15 @@
 import dataclasses
 import importlib
+import os
 import re
 import sys
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
 from helpers import run_python
 
 import jaxnet as jn
-from jaxnet.cli.main import main
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        return main(line.split()), *capsys.readouterr()
-
-    return run
 
 
 def test_a_grid_with_its_files_and_a_replay(run, tmp_path):
@@ -29,6 +20,7 @@ def test_a_grid_with_its_files_and_a_replay(run, tmp_path):
     assert (status, errors) == (0, "")
     assert "40 runs: 2 settings x 20 seeds" in output
     runs, saved = pd.read_csv("runs.csv"), jn.load("r.jaxnet")
+    assert output.endswith(f"\n\n{jn.findings(saved)}\n")
     assert runs["hidden"].unique().tolist() == ["(2,)", "(4, 4)"]
     assert runs["solved"].tolist() == saved.runs["solved"].tolist()
     assert "jaxnet sweep xor --hidden 2" in (tmp_path / "r.html").read_text()
@@ -36,7 +28,7 @@ def test_a_grid_with_its_files_and_a_replay(run, tmp_path):
 
     status, output, _ = run("replay r.jaxnet --seed 17")
     assert status == 0
-    assert "Row 37: hidden=(4, 4), seed=17" in output
+    assert "Row 37: hidden=4,4, seed=17" in output
     assert f"{saved.runs['loss'][37]:.4g}" in output
     assert "they go from 0 to 19" in run("replay r.jaxnet --seed 99")[2]
 
@@ -61,6 +53,8 @@ def test_every_recipe_field_is_a_flag_and_help_needs_no_jax():
         ("sweep xor --activation rleu", "relu"),
         ("sweep xor --momentum 0.9", "would ignore"),
         ("sweep xor --device tpu", "no TPU"),
+        ("sweep xor --backend llvm", "auto, kernel, xla"),
+        ("sweep xor --backend kernel --dtype float64", "a kernel can't have float64"),
         ("sweep sine --loss bce", "mse for numbers"),
         ("sweep xor --csv nowhere/runs.csv", "no folder nowhere"),
         ("sweep xor --csv same --out same", "overwrite"),
@@ -105,6 +99,17 @@ def test_ctrl_c_keeps_the_finished_runs_beside_the_earlier_files(run, tmp_path, 
     assert sorted(path.name for path in tmp_path.iterdir()) == kept
     assert all(word in errors for word in (*kept, "--checkpoint"))
     assert jn.load("a.partial.jaxnet").runs.equals(result.runs)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="POSIX pipes")
+def test_ctrl_c_sends_the_finished_runs_to_a_pipe_under_its_own_name(run, tmp_path, monkeypatch):
+    result = jn.sweep(jn.Recipe(epochs=2), jn.datasets.xor(), 10)
+    monkeypatch.setattr(jn, "sweep", Mock(side_effect=jn.SweepInterrupted(result)))
+    os.mkfifo("pipe")
+    with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        assert run("sweep xor --csv pipe")[0] == 130
+        assert len(reader.readlines()) == 11
+    assert [path.name for path in tmp_path.iterdir()] == ["pipe"]
 
 
 @pytest.mark.slow
