@@ -34,6 +34,9 @@ class Findings(NamedTuple):
         pinned_outputs: The share of a sigmoid output's bad errors that are pinned at 0 or 1.
         pull: The gradient's norm on the unsolved rows alone, over their loss. It is small where
             those rows pull against each other, as they do in a local minimum.
+        largest_weight: In size, of all the weights and biases.
+        overshoot: One step of SGD, over the step that would reach the least loss in its direction.
+            At 2, a run hops from one side of a valley to the other.
     """
 
     symmetric: Float[Array, "*runs"]
@@ -42,12 +45,17 @@ class Findings(NamedTuple):
     saturated_share: Float[Array, "*runs"]
     pinned_outputs: Float[Array, "*runs"]
     pull: Float[Array, "*runs"]
+    largest_weight: Float[Array, "*runs"]
+    overshoot: Float[Array, "*runs"]
 
 
 def inspect(
-    result: SweepResult, rows: Int[np.ndarray, " runs"], examples: Pool
+    result: SweepResult,
+    rows: Int[np.ndarray, " runs"],
+    examples: Pool,
+    rates: Float[np.ndarray, " runs"],
 ) -> Float[np.ndarray, "runs findings"]:
-    """The `Findings` of runs that have the same architecture and examples."""
+    """The `Findings` of runs that have the same architecture and examples, and SGD's `rates`."""
     architecture, dtype = result.architecture(rows[0]), result.recipe(rows[0]).dtype
     per_run = len(examples.x) * sum(architecture.sizes) + architecture.parameters
     # One size of batch, padded, means one compilation.
@@ -56,21 +64,28 @@ def inspect(
     tolerance = result.plan.tolerance
     if tolerance is None:
         tolerance = 0 if result.runs["solved"].isna().iloc[rows[0]] else CLASS_TOLERANCE
-    arrays = (jnp.asarray(array, dtype) for array in (examples.x, examples.y, weights[:, None]))
+    tables = examples.x, examples.y, weights[:, None] / weights.sum()
+    arrays = (jnp.asarray(table[weights > 0], dtype) for table in tables)
     shared = Batch(*arrays), tolerance, result.recipe(rows[0]).loss
-    parts = [
-        _inspect_all(result.net(np.resize(rows[first : first + batch], batch)), *shared)
-        for first in range(0, len(rows), batch)
-    ]
+    places = np.arange(len(rows))
+    batches = (np.resize(places[first : first + batch], batch) for first in places[::batch])
+    parts = [_inspect_all(result.net(rows[at]), rates[at].astype(dtype), *shared) for at in batches]
     return np.concatenate([np.stack(part, axis=1) for part in parts])[: len(rows)]
 
 
 @functools.partial(jax.jit, static_argnames="loss")
-def _inspect_all(nets: MLP, batch: Batch, tolerance: float, loss: str | Loss) -> Findings:
-    return jax.vmap(lambda net: _inspect(net, batch, tolerance, get_loss(loss, net.output)))(nets)
+def _inspect_all(
+    nets: MLP, rates: Float[Array, " runs"], batch: Batch, tolerance: float, loss: str | Loss
+) -> Findings:
+    inspect_one = functools.partial(
+        _inspect, batch=batch, tolerance=tolerance, loss=get_loss(loss, nets.output)
+    )
+    return jax.vmap(inspect_one)(nets, rates)
 
 
-def _inspect(net: MLP, batch: Batch, tolerance: float, loss: Loss) -> Findings:
+def _inspect(
+    net: MLP, rate: Float[Array, ""], batch: Batch, tolerance: float, loss: Loss
+) -> Findings:
     x, y, weights = batch
     sums, activations = propagate(net, x)
     symmetric, dead, live, saturated = ([jnp.array(none)] for none in (False, 0.0, jnp.inf, 0.0))
@@ -98,4 +113,13 @@ def _inspect(net: MLP, batch: Batch, tolerance: float, loss: Loss) -> Findings:
         saturated_share=jnp.array(saturated).max(),
         pinned_outputs=pinned.sum() / jnp.maximum(wrong.sum(), 1),
         pull=jnp.linalg.norm(flatten(gradient)) / abs(value),
+        largest_weight=abs(flatten(net)).max(),
+        overshoot=_overshoot(net, rate, batch, loss),
     )
+
+
+def _overshoot(net: MLP, rate: Float[Array, ""], batch: Batch, loss: Loss) -> Float[Array, ""]:
+    _, gradient = backward(net, batch, loss)
+    stepped = jax.tree.map(lambda weights, slope: weights - rate * slope, net, gradient)
+    before, after = flatten(gradient), flatten(backward(stepped, batch, loss)[1])
+    return 1 - jnp.sum(before * after) / jnp.sum(before * before)

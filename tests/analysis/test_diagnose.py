@@ -8,7 +8,7 @@ pytestmark = pytest.mark.slow
 
 
 def diagnosis(data=XOR, seeds=200, **fields):
-    return jn.diagnose(jn.sweep(CLASSIC.replace(**fields), data, seeds))
+    return jn.diagnose(jn.sweep(CLASSIC.replace(**fields), data, seeds), trials=False)
 
 
 @pytest.mark.parametrize(
@@ -75,6 +75,6 @@ def test_more_epochs_are_not_advised_while_the_held_out_loss_rises():
     train, test = jn.Dataset(x, x[:, 0] + random.normal(size=200)).split(0.7)
     recipe = jn.Recipe(hidden=(32,), loss="mse")
     result = jn.sweep(recipe, train, 20, {"learning_rate": [0.05, 1e-5]}, test=test)
-    causes = jn.diagnose(result)["cause"]
+    causes = jn.diagnose(result, trials=False)["cause"]
     assert (causes[:20] == "overfitting").mean() >= 0.9
     assert "overfitting" not in set(causes[20:])

@@ -1,0 +1,121 @@
+"""The numbers that a diagnosis rests on: from a run's curves, its network and its data."""
+
+from typing import TypeAlias
+
+import jax
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from jaxnet.analysis.guessing import examples_of, guessing_loss, linear_share
+from jaxnet.analysis.inspection import Findings, inspect
+from jaxnet.analysis.scales import scales_of
+from jaxnet.sweeps.result import SweepResult
+from jaxnet.training.batches import cut
+
+Rows: TypeAlias = Int[np.ndarray, " runs"]
+PerRun: TypeAlias = Float[np.ndarray, " runs"]
+
+NUMBERS = (
+    *("guessing_loss", "linear_share", "late_solvers", "recent_drop", "held_out_rise"),
+    *Findings._fields,
+    *("rebound", "best_held_out_epoch", "input_scale", "target_scale"),
+    *("total_decay", "decay_limit", "clip_factor"),
+)
+_FEWEST_PEERS = 10
+
+
+def measure(result: SweepResult, rows: Rows) -> pd.DataFrame:
+    """The `NUMBERS` of some runs, in their order."""
+    numbers = np.full((len(rows), len(NUMBERS)), np.nan)
+    settings, places = np.unique(result.settings[rows], return_inverse=True)
+    # Settings that differ only in float fields are examined together, as a grid may have thousands.
+    kinds = pd.factorize(pd.Series([jax.tree.structure(result.plan.settings[s]) for s in settings]))
+    keys = [kinds[0][places], result.lines[rows] % result.plan.shape[1], folds_of(result, rows)]
+    for alike in pd.Series(rows).groupby(keys).indices.values():
+        found = _examine(result, rows[alike])
+        numbers[alike] = np.column_stack(np.broadcast_arrays(*(found[name] for name in NUMBERS)))
+    numbers[:, NUMBERS.index("late_solvers")] = _late_solvers(result, rows)
+    return pd.DataFrame(numbers, columns=NUMBERS)
+
+
+def folds_of(result: SweepResult, rows: Rows) -> Rows:
+    return result.runs["fold"].to_numpy()[rows] if result.plan.folds else np.zeros_like(rows)
+
+
+def _examine(result: SweepResult, rows: Rows) -> dict[str, PerRun | float]:
+    """For runs on the same training rows, whose settings differ at most in float fields."""
+    recipe, examples = result.recipe(rows[0]), examples_of(result, rows[0])
+    recipes = [result.plan.settings[setting] for setting in result.settings[rows]]
+    rate, momentum, decay, clip = np.array(
+        [(r.learning_rate, r.momentum, r.weight_decay, r.clip_norm or np.inf) for r in recipes]
+    ).T
+    steps = recipe.epochs * cut(len(examples.x), recipe.batch_size)[1]
+    is_linear = all(f.name == "linear" for f in result.architecture(rows[0]).activations[:-1])
+    scales = scales_of(result, rows[0])
+    with np.errstate(all="ignore"):
+        clip_factor = np.minimum(clip / result.runs["grad_norm"].to_numpy()[rows], 1)
+        # Adam divides out the gradient's size, and so is blind to clipping.
+        is_sgd = recipe.optimizer == "sgd"
+        # Momentum widens the range of stable rates by this much.
+        step = rate * clip_factor / (1 + momentum)
+        step = np.where(is_sgd and recipe.schedule == "constant", step, np.nan)
+        return {
+            "guessing_loss": guessing_loss(examples, recipe.loss),
+            "linear_share": linear_share(examples) if is_linear else np.nan,
+            "late_solvers": np.nan,
+            "input_scale": scales.input_scale,
+            "target_scale": scales.target_scale,
+            "total_decay": rate * decay * steps,
+            "decay_limit": 1 / decay,
+            "clip_factor": clip_factor if is_sgd else np.nan,
+            **_trend(result, rows),
+            **_held_out_trend(result, rows),
+            **dict(zip(Findings._fields, inspect(result, rows, examples, step).T, strict=True)),
+        }
+
+
+def _late_solvers(result: SweepResult, rows: Rows) -> PerRun:
+    """Of the setting's runs that were unsolved a quarter of the way in, the share solved since."""
+    epochs = np.array([setting.epochs for setting in result.plan.settings])[result.settings]
+    solved_at = result.runs["solved_at"].to_numpy()
+    waiting = ~(solved_at <= epochs / 4) & result.runs["solved"].notna().to_numpy()
+    peers, solvers = (
+        np.bincount(result.lines, counted)[result.lines[rows]]
+        for counted in (waiting, waiting & np.isfinite(solved_at))
+    )
+    return np.where(peers >= _FEWEST_PEERS, solvers / np.maximum(peers, 1), np.nan)
+
+
+def _trend(result: SweepResult, rows: Rows) -> dict[str, PerRun | float]:
+    """By what share the loss fell since about halfway, and the most that it rose meanwhile."""
+    epochs = result.recipe(rows[0]).epochs
+    curves = result.curves["loss"][rows]
+    recorded = ~np.isnan(curves).all(axis=0)
+    earlier = np.flatnonzero((result.epochs < epochs) & recorded)
+    if not len(earlier):
+        return {"recent_drop": np.nan, "rebound": np.nan}
+    halfway = earlier[abs(result.epochs[earlier] - epochs / 2).argmin()]
+    recent = curves[:, halfway:][:, recorded[halfway:]]
+    # With keep_best, the table's loss is from an earlier epoch than the curve's last.
+    if not recorded[result.epochs == epochs].any():
+        recent = np.column_stack([recent, result.runs["loss"].to_numpy()[rows]])
+    least = np.minimum.accumulate(recent, axis=1)
+    return {
+        "recent_drop": (recent[:, 0] - recent[:, -1]) / np.maximum(abs(recent[:, 0]), 1e-30),
+        "rebound": ((recent - least) / np.maximum(abs(least), 1e-30)).max(axis=1),
+    }
+
+
+def _held_out_trend(result: SweepResult, rows: Rows) -> dict[str, PerRun | float]:
+    """By what share the held-out loss rose from its least; NaN unless the loss fell meanwhile."""
+    recorded = ~np.isnan(result.curves["loss"][rows]).all(axis=0)
+    if not (result.plan.holds_out and recorded.any()):
+        return {"held_out_rise": np.nan, "best_held_out_epoch": np.nan}
+    loss, held_out = (result.curves[name][rows][:, recorded] for name in ("loss", "test_loss"))
+    best = np.arange(len(rows)), held_out.argmin(axis=1)
+    rise = held_out[:, -1] / np.maximum(held_out[best], 1e-30) - 1
+    return {
+        "held_out_rise": np.where(loss[:, -1] < loss[best], rise, np.nan),
+        "best_held_out_epoch": result.epochs[recorded][best[1]],
+    }
