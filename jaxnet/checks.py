@@ -21,6 +21,12 @@ def check_name(kind: str, name: object, valid: Collection[str]) -> None:
         raise ValueError(f"unknown {kind} {name!r}; choose from {', '.join(valid)}")
 
 
+def type_name(value: object) -> str:
+    """With its package if that is another's, as many have an MLP or a Dataset of their own."""
+    module, name = type(value).__module__, type(value).__qualname__
+    return name if module.split(".")[0] in ("builtins", "jaxnet") else f"{module}.{name}"
+
+
 def whole_number(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be a whole number, not {value!r}")

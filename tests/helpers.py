@@ -1,5 +1,6 @@
 """Shared test data, and networks and losses written with JAX and optax alone."""
 
+import dataclasses
 import os
 import subprocess
 import sys
@@ -73,6 +74,12 @@ def assert_equals_solo_runs(result, rows, tolerance=1e-4):
         key = jax.random.key(int(result.runs["seed"][row]))
         solo = jn.train(result.recipe(row), result.data(row), key, result.plan.start)
         assert_close(result.net(row), solo.net, tolerance)
+
+
+def interrupted(result, finished):
+    """The result as it would be if only these runs had finished."""
+    outcomes = dataclasses.replace(result._outcomes, done=np.asarray(finished))
+    return jn.SweepResult(result.plan, outcomes, result.environment)
 
 
 def real_cards():

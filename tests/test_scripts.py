@@ -24,7 +24,7 @@ def test_train_xor():
     assert "Without a hidden layer: loss 0.693147" in output
     assert "on the kernel back end" in output
     assert "200 of 200 seeds solved" in output
-    narrow, wide = map(float, re.findall(r",\) +([\d.]+)% \(", output))
+    narrow, wide = map(float, re.findall(r"\d +([\d.]+)% \(", output))
     assert 42 < narrow < 53
     assert wide > 99
 
@@ -33,8 +33,8 @@ def test_train_xor():
     ("recipe", "expected"),
     [
         ("perceptron", r"xor +0\.0%"),
-        ("sigmoid", r"\(4,\) +100\.0%"),
-        ("textbook", r"\(8,\) +100\.0%"),
+        ("sigmoid", r" 4 +100\.0%"),
+        ("textbook", r" 8 +100\.0%"),
     ],
 )
 def test_train_xor_with_the_other_recipes(recipe, expected):

@@ -7,31 +7,34 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
+from jaxtyping import Int
 
-from jaxnet.analysis.boundaries import plot_boundaries
-from jaxnet.analysis.diagnose import REMEDIES, diagnose
-from jaxnet.analysis.page import Block, Code, Picture, Section, write_page
-from jaxnet.analysis.plots import plot_curves, plot_heatmap, plot_solved
+from jaxnet.analysis.diagnose import diagnose
+from jaxnet.analysis.findings import findings
+from jaxnet.analysis.page import Block, Code, Section, write_page
+from jaxnet.analysis.pairing import DIRECTIONS, default_metric
+from jaxnet.analysis.pictures.figures import pictures
 from jaxnet.storage.archive import digest
 from jaxnet.storage.atomic import PathLike, check_writable
 from jaxnet.sweeps.codec import MissingFunctionError, encode_plan
 from jaxnet.sweeps.folds import make_folds
-from jaxnet.sweeps.grid import is_code
-from jaxnet.sweeps.plan import Plan
+from jaxnet.sweeps.grid import as_written, is_code
+from jaxnet.sweeps.plan import SET_BY_START, Plan
 from jaxnet.sweeps.result import SweepResult
+from jaxnet.sweeps.summary import metric_values
 
-_MOST_LINES = 200
+_MOST_LINES, _MOST_RUNS_DIAGNOSED, _LONGEST_CALL = 24, 1000, 4000
 
 
 def report(result: SweepResult, path: PathLike, title: str = "A sweep by jaxnet") -> None:
-    """Write one self-contained HTML page: the table, pictures, causes, and how to repeat it."""
+    """Write one self-contained HTML page: findings, table, pictures, causes, and the call."""
     check_writable(path)
     if not len(result):
         raise ValueError("this result has no finished runs to report")
     sections = [
-        Section("Results", [f"{result.headline}.", *_shortened(result.overview())]),
-        Section("Pictures", _unless_missing(_pictures, result)),
+        Section("Findings", findings(result).paragraphs),
+        Section("Results", list(_table(result))),
+        Section("Pictures", _unless_missing(pictures, result)),
         Section("How the runs ended", _unless_missing(_causes, result)),
         Section("To repeat it", list(_provenance(result))),
     ]
@@ -49,44 +52,43 @@ def _unless_missing(blocks: Callable[[SweepResult], Iterator[Block]], result: Sw
     return made
 
 
-def _shortened(table: pd.DataFrame) -> list[Block]:
-    more = len(table) - _MOST_LINES
-    return [table.head(_MOST_LINES), *([f"{more:,} more lines are left out."] if more > 0 else [])]
+def _ranked_lines(result: SweepResult) -> Int[np.ndarray, " lines"]:
+    """All the lines of the summary in their own order, or if there are many, the best first."""
+    metric = default_metric(result)
+    means = pd.Series(DIRECTIONS[metric] * metric_values(result.runs, metric)).groupby(result.lines)
+    if means.ngroups <= _MOST_LINES:
+        return np.unique(result.lines)
+    return means.mean().sort_values(ascending=False, kind="stable").index.to_numpy()
 
 
-def _pictures(result: SweepResult) -> Iterator[Block]:
-    def draw(caption: str, plot: Callable[..., Any], *arguments: Any, **options: Any) -> Picture:
-        figure = Figure((7.5, 3.6), layout="constrained")
-        plot(result, *arguments, ax=figure.subplots(), **options)
-        return Picture(figure, caption)
-
-    for name, curve in result.curves.items():
-        if curve.ndim == 2 and curve.size and name != "accuracy":
-            yield draw(f"{name}: the median, and the middle 80% of runs.", plot_curves, name)
-    if result.keys and result.runs["solved"].notna().any():
-        yield draw("The solved rate, with 95% intervals over seeds.", plot_solved)
-    if len(result.keys) > 1:
-        fixed: dict[str, Any] = {key: result.runs.at[0, key] for key in result.keys[2:]}
-        caption = "".join(f", at {key}={value}" for key, value in fixed.items())
-        yield draw(f"Two fields together{caption}.", plot_heatmap, *result.keys[:2], where=fixed)
-    if result.plan.keep_nets and all(data.x.shape[1] == 2 for data in result.plan.datasets):
-        figure = Figure((7.5, 2.3 + 0.15 * len(result.keys)), layout="constrained")
-        plot_boundaries(result, axes=list(figure.subplots(1, 4)))
-        yield Picture(figure, "What some of the networks learnt, over the training rows.")
+def _table(result: SweepResult) -> Iterator[Block]:
+    lines = _ranked_lines(result)
+    cut = f" These are the best {_MOST_LINES} of {len(lines):,} lines." * (len(lines) > _MOST_LINES)
+    yield f"{result.headline}.{cut}"
+    yield result.overview().iloc[np.unique(result.lines).searchsorted(lines[:_MOST_LINES])]
 
 
 def _causes(result: SweepResult) -> Iterator[Block]:
     if not result.plan.keep_nets:
         yield "A diagnosis needs the networks, and this sweep didn't keep them."
         return
-    causes = diagnose(result)["cause"]
-    counts = pd.crosstab(result.lines, causes.astype(object).fillna("levelled off"))
-    _, first = np.unique(result.lines, return_index=True)
-    labels = result.runs[result.keys].iloc[first].map(str).reset_index(drop=True)
-    yield from _shortened(labels.join(counts.reset_index(drop=True)))
-    remedies = [(cause, REMEDIES[cause]) for cause in counts.columns if REMEDIES.get(cause)]
-    if remedies:
-        yield pd.DataFrame(remedies, columns=["cause", "remedy"])
+    lines = _ranked_lines(result)
+    if len(lines) > _MOST_LINES:
+        yield f"These are {_MOST_LINES} of the {len(lines):,} lines, from the best to the worst."
+        lines = lines[np.linspace(0, len(lines) - 1, _MOST_LINES).astype(int)]
+    by_line = [np.flatnonzero(result.lines == line) for line in lines]
+    if (step := -(-max(map(len, by_line)) // _MOST_RUNS_DIAGNOSED)) > 1:
+        yield f"One run in {step:,} was examined."
+    entries = []
+    for rows in by_line:
+        diagnosis = diagnose(result, rows[::step].tolist()).fillna({"cause": "levelled off"})
+        setting = {key: as_written(diagnosis[key].iloc[0]) for key in result.keys}
+        for cause, count in diagnosis["cause"].value_counts().items():
+            remedy = diagnosis["remedy"][diagnosis["cause"] == cause].mode()[0]
+            ending = {"ending": str(cause).replace("_", " "), "runs": f"{count:,}"}
+            entries.append(setting | ending | {"remedy": remedy})
+            setting = dict.fromkeys(setting, "")
+    yield pd.DataFrame(entries)
 
 
 def _provenance(result: SweepResult) -> Iterator[Block]:
@@ -96,12 +98,15 @@ def _provenance(result: SweepResult) -> Iterator[Block]:
     yield Code(_call(plan))
     data = plan.datasets[0]
     facts["data"] = f"{len(plan.datasets):,} x {data!r}" if plan.names else repr(data)
+    if plan.start:
+        activations = ", ".join(layer.activation.name for layer in plan.start.layers)
+        facts["start"] = f"{'-'.join(map(str, plan.start.sizes))}: {activations}"
     facts["data's SHA-256"] = digest("", encode_plan(plan)["data"][1])
     yield pd.DataFrame(facts.items(), columns=["made with", ""])
 
 
 def _call(plan: Plan) -> str:
-    """The sweep as Python. Arrays and users' own functions appear by name."""
+    """The sweep as Python. Arrays, users' own functions and very long lists appear by name."""
 
     def source(value: Any) -> str:
         return str(plan.label(value)) if is_code(value) else repr(value)
@@ -131,7 +136,12 @@ def _call(plan: Plan) -> str:
         "record_at": None if plan.record_at is None else str(list(plan.record_at)),
         "tolerance": None if plan.tolerance is None else str(plan.tolerance),
     }
-    fields = [f"{name}={source(value)}" for name, value in vars(plan.settings[0]).items()]
+    options = {name: name if len(str(v)) > _LONGEST_CALL else v for name, v in options.items()}
+    # A starting network overrides the fields that describe one.
+    others = SET_BY_START if plan.start else ()
+    fields = [
+        f"{name}={source(v)}" for name, v in vars(plan.settings[0]).items() if name not in others
+    ]
     given = [f"{name}={value}" for name, value in options.items() if value]
     return f"{wrap('recipe = jn.Recipe', fields)}\n{wrap('jn.sweep', ['recipe', 'data', *given])}"
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol
 import jax
 import numpy as np
 
-from jaxnet.compiler.program import Signature, program_of, trace
+from jaxnet.compiler.program import Signature, on_host, program_of, trace
 from jaxnet.compiler.targets.cards import OnCards
 from jaxnet.compiler.targets.cpu import CpuKernel
 from jaxnet.compiler.targets.llvm import Processor
@@ -59,7 +59,7 @@ class KernelBackend:
         return runs + -runs % self.processor.lanes
 
     def place(self, tree: Any, per_run: bool) -> Any:
-        return jax.tree.map(lambda array: np.asarray(array, order="C"), tree)
+        return jax.tree.map(lambda array: np.asarray(on_host(array), order="C"), tree)
 
     def build(self, function: Callable[..., Any], signature: Signature) -> Executable:
         program = program_of(trace(function, signature), signature, in_lanes=True)

@@ -103,7 +103,7 @@ def _build(stages: Stages, backend: Backend, inputs: Signature, announce: Announ
     begin = build(stages.begin)
     state, _, best = progress = begin.results
     advance = build(stages.advance, (progress, True), (Route.of(0, [(0, Action.NOTHING)]), False))
-    finish = build(stages.finish, (state.net, True), (best and best.net, True))
+    finish = build(stages.finish, (state, True), (best and best.net, True))
     return Programs(begin, advance, finish)
 
 
@@ -120,4 +120,4 @@ def _try_out(programs: Programs, group: Group, backend: Backend) -> None:
         (4, Action.MEASURE_AND_KEEP_BEST),
     ]
     (state, _, best), _ = programs.advance(*inputs, programs.begin(*inputs), Route.of(0, stops))
-    programs.finish(*inputs, state.net, best and best.net)
+    programs.finish(*inputs, state, best and best.net)

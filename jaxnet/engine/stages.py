@@ -1,5 +1,7 @@
 """One run of a sweep, in three functions: begin, advance and finish. A back end makes it many."""
 
+import functools
+import operator
 from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
@@ -62,7 +64,7 @@ class Progress(NamedTuple):
 
 
 class Ending(NamedTuple):
-    """The network to report, and whether the last one was finite."""
+    """The network to report, and whether nothing had overflowed by the end."""
 
     parameters: Float[Array, " parameters"]
     grad_norm: Float[Array, ""]
@@ -105,7 +107,12 @@ class Stages(NamedTuple):
     chunk: int = 1
 
     def begin(self, shared: Shared, own: Own) -> Progress:
-        net, salt = first_network(own.recipe, shared.train, jax.random.key(own.seed), shared.start)
+        def draw(own: Own, shared: Shared) -> Any:
+            return first_network(own.recipe, shared.train, jax.random.key(own.seed), shared.start)
+
+        # Under `vmap`, the rbg generators would give all runs numbers from the first one's key.
+        in_turn = "rbg" in str(jax.config.values["jax_default_prng_impl"])
+        net, salt = (jax.custom_batching.sequential_vmap(draw) if in_turn else draw)(own, shared)
         best = Best(net, jnp.zeros((), net.dtype), jnp.full((), -1, jnp.int32))
         return Progress(first_state(own.recipe, net), salt, best if self.keep_best else None)
 
@@ -138,10 +145,17 @@ class Stages(NamedTuple):
         _, state, best, history = jax.lax.fori_loop(np.int32(0), route.length, go_to, carry)
         return Progress(state, progress.salt, best), history
 
-    def finish(self, shared: Shared, own: Own, last: MLP, kept: MLP | None) -> Ending:
-        rows = Rows(shared.train, own.subset).whole(self.chunk)
-        norm = gradient_norm(kept or last, rows, get_loss(self.loss, last.output))
-        return Ending(flatten(kept or last), norm, jnp.isfinite(flatten(last)).all())
+    def finish(self, shared: Shared, own: Own, last: State, kept: MLP | None) -> Ending:
+        net, rows = kept or last.net, Rows(shared.train, own.subset).whole(self.chunk)
+        norm = gradient_norm(net, rows, get_loss(self.loss, net.output))
+        # Adam's squares, or the norm that clipping takes, can overflow and stop a run dead.
+        start = first_state(own.recipe, jax.tree.map(jnp.zeros_like, last.net))
+        finite = [
+            (jnp.isfinite(now) | ~jnp.isfinite(then)).all()
+            for now, then in zip(*map(jax.tree.leaves, (last, start)), strict=True)
+            if jnp.issubdtype(now.dtype, jnp.floating)
+        ]
+        return Ending(flatten(net), norm, functools.reduce(operator.and_, finite, norm < jnp.inf))
 
     def _measure(self, shared: Shared, own: Own, net: MLP) -> Measurements:
         loss, values = get_loss(self.loss, net.output), {}

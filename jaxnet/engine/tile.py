@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxnet.compiler.program import is_key, on_host
 from jaxnet.engine.backends import Backend
 from jaxnet.engine.groups import Group, Places
 from jaxnet.engine.programs import Programs
@@ -45,17 +46,25 @@ class Snapshot(NamedTuple):
         return self.history["loss"].shape[1] if self.history else 0
 
     def to_arrays(self) -> Arrays:
-        leaves = jax.device_get(jax.tree.leaves(self.progress))
+        # As bytes, since an optimizer may hold keys or 16-bit floats.
+        leaves = [on_host(leaf).ravel().view(np.uint8) for leaf in jax.tree.leaves(self.progress)]
         progress = nest("progress", {str(index): leaf for index, leaf in enumerate(leaves)})
         return {"step": np.array(self.step), **progress, **nest("history", self.history)}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, ready: ReadyGroup) -> "Snapshot":
         saved = unnest("progress", arrays)
-        leaves = [saved[str(index)] for index in range(len(saved))]
-        progress = jax.tree.unflatten(jax.tree.structure(ready.programs.begin.results), leaves)
-        placed = ready.backend.place(progress, per_run=True)
+        kinds, structure = jax.tree.flatten(ready.programs.begin.results)
+        runs = len(arrays["history/loss"])
+        leaves = [_from_bytes(saved[str(index)], kind, runs) for index, kind in enumerate(kinds)]
+        placed = ready.backend.place(jax.tree.unflatten(structure, leaves), per_run=True)
         return cls(int(arrays["step"]), placed, unnest("history", arrays))
+
+
+def _from_bytes(data: np.ndarray, kind: jax.ShapeDtypeStruct, runs: int) -> Any:
+    stored = jax.eval_shape(jax.random.key_data, kind) if is_key(kind) else kind
+    array = data.view(stored.dtype).reshape(runs, *stored.shape)
+    return jax.random.wrap_key_data(array, dtype=kind.dtype) if is_key(kind) else array
 
 
 class Tile:
@@ -110,7 +119,7 @@ class Tile:
         """Once `train` has ended: each run's columns and curves, and its network."""
         assert self.snapshot is not None
         group, (state, _, best) = self.group, self.snapshot.progress
-        ending = self.ready.programs.finish(*self._inputs, state.net, best and best.net)
+        ending = self.ready.programs.finish(*self._inputs, state, best and best.net)
         kept, grad_norm, finite = map(np.asarray, ending)
         kept_step = np.asarray(best.step) if best else np.full(self.width, self.steps[-1])
         history, kept_stop = dict(self.snapshot.history), self.steps.searchsorted(kept_step)

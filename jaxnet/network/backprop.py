@@ -39,7 +39,7 @@ def backward(net: MLP, batch: Batch, loss: Loss) -> tuple[Float[Array, ""], MLP]
             pull_back = jax.vmap(net.layers[index - 1].activation.pull_back)
             delta = pull_back(sums[index - 1], matmul(delta, layer.weights.T))
 
-    return mean_loss(sums[-1], batch, loss), MLP(gradients[::-1])
+    return mean_loss(sums[-1], batch, loss), MLP(gradients[::-1], net.threshold)
 
 
 @functools.partial(jax.jit, static_argnames="loss")

@@ -38,6 +38,7 @@ def prepare_batch(net: MLP, x: Any, y: Any, loss: str | Loss, weights: Any = Non
     check_precision("y", targets, net.dtype)
     weights = np.ones(len(x)) if weights is None else as_weights(weights, len(x))
     shares = (weights / weights.sum())[:, None]
+    x, targets = without_weightless(weights, x, targets)
     return Batch(x, jnp.asarray(targets.astype(net.dtype)), jnp.asarray(shares.astype(net.dtype)))
 
 
@@ -66,6 +67,15 @@ def as_weights(weights: Any, rows: int) -> Numbers:
         if not array.any():
             raise ValueError("weights are all zero, which leaves no rows to learn from")
     return array
+
+
+def without_weightless(weights: Numbers | None, *tables: Any) -> tuple[Any, ...]:
+    """Rows of weight 0 become copies of one that counts: 0 times an overflow would be NaN."""
+    if weights is None or (isinstance(weights, np.ndarray) and weights.all()):
+        return tables
+    numbers = np if isinstance(weights, np.ndarray) else jnp
+    rows = numbers.where(weights > 0, np.arange(len(weights)), weights.argmax())
+    return tuple((table if numbers is np else jnp.asarray(table))[rows] for table in tables)
 
 
 def takes_class_indices(y: Numbers, loss: Loss) -> bool:

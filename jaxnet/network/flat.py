@@ -18,10 +18,11 @@ class Architecture(NamedTuple):
 
     sizes: tuple[int, ...]
     activations: tuple[Activation, ...]
+    threshold: float
 
     @classmethod
     def of(cls, net: MLP) -> "Architecture":
-        return cls(net.sizes, tuple(layer.activation for layer in net.layers))
+        return cls(net.sizes, tuple(layer.activation for layer in net.layers), net.threshold)
 
     @property
     def parameters(self) -> int:
@@ -34,7 +35,7 @@ class Architecture(NamedTuple):
             weights = flat[..., start:middle].reshape(*flat.shape[:-1], *shape)
             start = middle + shape[1]
             layers.append(Layer(weights, flat[..., middle:start], activation))
-        return MLP(layers)
+        return MLP(layers, self.threshold)
 
 
 def count_parameters(sizes: Sequence[int]) -> int:

@@ -64,16 +64,16 @@ def forward(net: MLP, x: Any) -> Float[Array, "*rows outputs"]:
     return trace(net, x).activations[-1]
 
 
-def predict(net: MLP, x: Any, threshold: float = 0.5) -> Int[Array, "..."]:
+def predict(net: MLP, x: Any, threshold: float | None = None) -> Int[Array, "..."]:
     """A class for each row: a softmax's likeliest, or 1 where the output reaches `threshold`.
 
-    Several outputs that aren't a softmax give a 0 or 1 each. The hinge loss divides the classes
-    at `threshold=0`.
+    Several outputs that aren't a softmax give a 0 or 1 each. The threshold is by default the
+    network's own: 0 if it was trained on the hinge loss, and otherwise 0.5.
     """
     outputs = forward(net, x)
     if net.output is SOFTMAX:
         return jnp.argmax(outputs, axis=-1)
-    classes = (outputs >= threshold).astype(int)
+    classes = (outputs >= (net.threshold if threshold is None else threshold)).astype(int)
     return classes[..., 0] if net.sizes[-1] == 1 else classes
 
 

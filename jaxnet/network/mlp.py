@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxnet.checks import type_name
 from jaxnet.network.activations import SOFTMAX, Activation, get_activation, get_hidden_activation
 from jaxnet.network.pytree import pytree
 
@@ -31,12 +32,16 @@ class Layer:
 @pytree("layers")
 @dataclass(frozen=True, init=False)
 class MLP:
-    """A network of any depth. Its gradient is an `MLP` too."""
+    """A network of any depth. Its gradient is an `MLP` too.
+
+    An output of `threshold` or more stands for class 1. Training sets it to its loss's.
+    """
 
     layers: tuple[Layer, ...]
+    threshold: float
 
-    def __init__(self, layers: Sequence[Layer]) -> None:
-        vars(self).update(layers=tuple(layers))
+    def __init__(self, layers: Sequence[Layer], threshold: float = 0.5) -> None:
+        vars(self).update(layers=tuple(layers), threshold=float(threshold))
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -61,7 +66,7 @@ def _floats(values: Any) -> Any:
 def check_network(net: MLP) -> None:
     """Refuse anything but one network whose layers fit together."""
     if not isinstance(net, MLP) or not net.layers:
-        raise TypeError(f"expected an MLP with at least one layer, not {type(net).__name__}")
+        raise TypeError(f"expected a jaxnet.MLP with at least one layer, not {type_name(net)}")
     inputs = None
     for index, layer in enumerate(net.layers):
         shape = layer.weights.shape

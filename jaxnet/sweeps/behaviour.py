@@ -21,7 +21,7 @@ from jaxnet.network.losses import Loss
 from jaxnet.network.mlp import MLP
 from jaxnet.storage.archive import digest
 from jaxnet.sweeps.grid import is_code
-from jaxnet.training.learner import optimizer_of
+from jaxnet.training.learner import optimizer_of, update_with
 from jaxnet.training.recipe import Recipe
 
 
@@ -65,7 +65,9 @@ def _call_each(recipe: Recipe, net: MLP, key: PRNGKeyArray) -> list[Any]:
         results.append(recipe.schedule(z[0]))
     if callable(recipe.optimizer):
         optimizer = optimizer_of(recipe.replace(learning_rate=1.0), z[0])
-        results.append(optimizer.update(jax.tree.map(jnp.negative, net), optimizer.init(net), net))
+        results.append(
+            update_with(optimizer, jax.tree.map(jnp.negative, net), optimizer.init(net), net)
+        )
     return results
 
 

@@ -11,6 +11,7 @@ from jaxnet.network.mlp import MLP
 from jaxnet.storage.atomic import PathLike
 from jaxnet.sweeps.grid import Grid, expand
 from jaxnet.sweeps.plan import (
+    SET_BY_START,
     Data,
     Plan,
     as_datasets,
@@ -25,8 +26,6 @@ from jaxnet.sweeps.running import run_plan
 from jaxnet.training.optimizers import check_range
 from jaxnet.training.preparation import check_recipe
 from jaxnet.training.recipe import Recipe
-
-_SET_BY_START = ("hidden", "activation", "output", "initializer", "init_scale")
 
 
 def sweep(
@@ -107,7 +106,7 @@ def _check_options(plan: Plan) -> None:
         raise ValueError("keep_best needs held-out rows to choose by: give test or folds")
     if plan.keep_best and not plan.recorded_epochs(min(s.epochs for s in plan.settings)):
         raise ValueError("keep_best chooses among recorded epochs, and record_at leaves a run none")
-    if plan.start is not None and (fixed := [f for f in plan.fields if f in _SET_BY_START]):
+    if plan.start is not None and (fixed := [f for f in plan.fields if f in SET_BY_START]):
         raise ValueError(f"start fixes the network, so a grid over {fixed[0]} would change nothing")
     if plan.tolerance is not None:
         check_range(tolerance=plan.tolerance)

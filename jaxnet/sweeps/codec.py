@@ -19,6 +19,8 @@ from jaxnet.training.recipe import FIELDS, Recipe
 Functions: TypeAlias = Mapping[str, Any] | Iterable[Any]
 Encoded: TypeAlias = tuple[Any, Arrays]
 
+_USUAL_THRESHOLD = 0.5
+
 
 class MissingFunctionError(ValueError):
     """Something needed a user's function that wasn't given to `load`."""
@@ -66,7 +68,8 @@ class Decoder:
             [
                 Layer(arrays[f"{index}/weights"], arrays[f"{index}/bias"], self.value(activation))
                 for index, activation in enumerate(activations)
-            ]
+            ],
+            float(arrays.get("threshold", _USUAL_THRESHOLD)),
         )
 
     def plan(self, saved: dict[str, Any], arrays: Arrays) -> Plan:
@@ -124,6 +127,8 @@ def encode_network(net: MLP, names: Mapping[Any, str]) -> Encoded:
         for index, layer in enumerate(net.layers)
         for part in ("weights", "bias")
     }
+    if net.threshold != _USUAL_THRESHOLD:
+        arrays["threshold"] = np.array(net.threshold)
     return [encode_value(layer.activation, names) for layer in net.layers], arrays
 
 

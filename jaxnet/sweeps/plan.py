@@ -15,6 +15,8 @@ from jaxtyping import Array, Int, UInt32
 from jaxnet.checks import whole_number
 from jaxnet.engine.groups import Seeds, seeds_at
 from jaxnet.engine.stages import Metric
+from jaxnet.network.activations import get_activation
+from jaxnet.network.losses import get_loss
 from jaxnet.network.mlp import MLP
 from jaxnet.sweeps.folds import Fold, as_folds, make_folds
 from jaxnet.sweeps.grid import is_code, name_functions, name_of
@@ -26,6 +28,7 @@ Data: TypeAlias = Dataset | Mapping[Any, Dataset]
 # A stuck network sits at 0.5 plus rounding, so a class counts as learnt only well clear of that.
 CLASS_TOLERANCE = 0.4
 _MOST_RECORDS = 24
+SET_BY_START = ("hidden", "activation", "output", "initializer", "init_scale")
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +75,21 @@ class Plan:
     def label(self, value: Any) -> Any:
         """How a field's value stands in a table."""
         return self.function_names.get(value) or name_of(value) if is_code(value) else value
+
+    def as_trained(self, setting: Recipe) -> Recipe:
+        """With the layers of `start`, which override the setting's own."""
+        if self.start is None:
+            return setting
+        *hidden, output = (
+            layer.activation.name if layer.activation.is_built_in else layer.activation
+            for layer in self.start.layers
+        )
+        implied = get_activation(get_loss(setting.loss, setting.output).output)
+        return setting.replace(
+            hidden=self.start.sizes[1:-1],
+            activation=hidden[0] if hidden else setting.activation,
+            output=setting.output if implied == self.start.output else output,
+        )
 
     def seeds_of(self, runs: Int[np.ndarray, " runs"]) -> UInt32[np.ndarray, " runs"]:
         return seeds_at(self.seeds, runs)

@@ -1,13 +1,14 @@
 """What a sweep returns."""
 
 import functools
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from jaxnet.checks import check_name
 from jaxnet.engine.outcomes import Outcomes
@@ -15,8 +16,9 @@ from jaxnet.network.flat import Architecture
 from jaxnet.network.mlp import MLP
 from jaxnet.storage.archive import Archive, nest, unnest
 from jaxnet.sweeps.codec import Decoder, Functions, encode_plan
-from jaxnet.sweeps.grid import column_of
+from jaxnet.sweeps.grid import as_written, column_of
 from jaxnet.sweeps.plan import Plan
+from jaxnet.sweeps.repeats import repeats
 from jaxnet.sweeps.summary import summarize
 from jaxnet.training.dataset import Dataset
 from jaxnet.training.preparation import architecture_of
@@ -33,7 +35,7 @@ class SweepResult:
     """The runs of a sweep.
 
     Attributes:
-        runs: A pandas DataFrame with a row per run.
+        runs: A pandas DataFrame with a row per run. You may add columns to it.
         curves: Names to arrays of shape (runs, recorded epochs), in the order of `runs`.
         epochs: The recorded epochs. Epoch e is after e passes over the data; 0 is the start.
         environment: The versions, devices and back ends that made the result.
@@ -48,10 +50,39 @@ class SweepResult:
         columns = {name: values[finished] for name, values in outcomes.columns.items()}
         self.curves = unnest("curve", columns)
         measured = {name: columns[name] for name in _COLUMNS if name in columns}
-        solved = measured.pop("solved")
-        self.runs = pd.DataFrame(self._labels() | measured)
-        known: Any = pd.array(solved, "boolean") if np.isnan(solved).any() else solved.astype(bool)
-        self.runs.insert(list(self.runs).index("solved_at"), "solved", known)
+        solved = measured["solved"]
+        measured["solved"] = pd.array(solved, "boolean") if np.isnan(solved).any() else solved > 0
+        self._keep(pd.DataFrame(self._labels() | measured))
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        """Row i is the run that `curves`, `net` and the rest call i, so the rows never move."""
+        if self._table.index is not self._index:
+            moved = self._table
+            self._keep(self._unmoved)
+            try:
+                self.runs = moved
+            except ValueError as error:
+                warnings.warn(f"{error}. They have been put back", stacklevel=2)
+        # Columns may have been added since. Under copy-on-write this copies no numbers.
+        if self._table.columns is not self._columns:
+            self._keep(self._table)
+        return self._table
+
+    @runs.setter
+    def runs(self, table: pd.DataFrame) -> None:
+        labels, own = self.label_columns, self._unmoved
+        if not (isinstance(table, pd.DataFrame) and table.filter(labels).equals(own[labels])):
+            raise ValueError(
+                "a result's runs must keep their rows and their order, which its curves and "
+                "networks share: sort a copy, as in best = result.runs.sort_values('loss')"
+            )
+        self._keep(table)
+
+    def _keep(self, table: pd.DataFrame) -> None:
+        # Whatever sorts or drops rows in place gives the table another index.
+        self._table, self._index, self._columns = table, table.index, table.columns
+        self._unmoved = table.copy(deep=False)
 
     @property
     def keys(self) -> list[str]:
@@ -74,12 +105,18 @@ class SweepResult:
         """For each run, its setting's place in `plan.settings`."""
         return np.asarray(self.lines // self.plan.shape[1])
 
+    @functools.cached_property
+    def is_repeat(self) -> Bool[np.ndarray, " runs"]:
+        """For each run, whether every seed gives the same one: they are then a single trial."""
+        return repeats(self.plan, self._numbers, self.runs["loss"].to_numpy())
+
     def summary(self) -> pd.DataFrame:
         """A row per setting and dataset: the solved rate, and each metric's median and quartiles.
 
-        The 95% interval and the quartiles are over seeds, each averaged over its folds.
+        The 95% interval and the quartiles are over seeds, each averaged over its folds. Where
+        the seeds can't differ, they count as one of the `trials`.
         """
-        return summarize(self.runs, self.keys, self.lines)
+        return summarize(self.runs, self.keys, self.lines, self.is_repeat, self.plan.shape[2])
 
     def where(self, **values: Any) -> Int[np.ndarray, " rows"]:
         """The rows whose recipe fields, `data`, `fold`, `seed` or `solved` have these values."""
@@ -96,7 +133,7 @@ class SweepResult:
                 chosen &= self.runs[name].isin([value]).to_numpy(bool)
         return np.flatnonzero(chosen)
 
-    def net(self, rows: int | Sequence[int] | np.ndarray | pd.Index) -> MLP:
+    def net(self, rows: int | Sequence[int] | np.ndarray | pd.Index | pd.DataFrame) -> MLP:
         """The network of a row, or a stack of those of several rows, for `jax.vmap`."""
         if not self.plan.keep_nets:
             raise ValueError("this sweep had keep_nets=False; sweep the seeds that you want again")
@@ -110,12 +147,12 @@ class SweepResult:
             )
         ((architecture, dtype),) = kinds
         flat = self._outcomes.parameters_of(self._numbers[picked]).astype(dtype, copy=False)
-        net = architecture.unflatten(flat.reshape(len(picked), -1) if np.ndim(rows) else flat)
+        net = architecture.unflatten(flat if _is_one_row(rows) else flat.reshape(len(picked), -1))
         return on_device(net)
 
     def recipe(self, row: int) -> Recipe:
         """The setting of a row."""
-        return self.plan.settings[self._place(row)[0]]
+        return self.plan.as_trained(self.plan.settings[self._place(row)[0]])
 
     def architecture(self, row: int) -> Architecture:
         """The layer sizes and activations of a row's network."""
@@ -160,7 +197,9 @@ class SweepResult:
     def overview(self) -> pd.DataFrame:
         """The heart of `summary()` as text, narrow enough for a terminal."""
         summary = self.summary()
-        table = summary[self.keys].map(str)
+        table = summary[self.keys].map(as_written)
+        if (summary["trials"] < summary["runs"] // self.plan.shape[2]).any():
+            table["distinct trials"] = summary["trials"].map(str)
         if summary["solved_rate"].notna().any():
             rates = summary[["solved_rate", "solved_low", "solved_high"]].to_numpy()
             table["solved (95% interval)"] = [
@@ -210,10 +249,18 @@ class SweepResult:
     def _settings_with(self, field: str, value: Any) -> np.ndarray:
         if field == "hidden":
             value = Recipe(hidden=value).hidden
-        wanted = self.plan.label(value)
-        return np.array([self.plan.label(getattr(s, field)) == wanted for s in self.plan.settings])
+        plan, wanted = self.plan, self.plan.label(value)
+        if field == "activation" and plan.start is not None:
+            used = {plan.label(layer.activation) for layer in plan.start.layers[:-1]}
+            return np.full(len(plan.settings), used == {wanted})
+        settings = map(plan.as_trained, plan.settings)
+        return np.array([plan.label(getattr(setting, field)) == wanted for setting in settings])
 
     def _rows(self, rows: Any) -> Int[np.ndarray, " rows"]:
+        if isinstance(rows, pd.Series) and rows.dtype.kind == "b" and len(rows) == len(self):
+            rows = rows.index[rows.to_numpy(bool, na_value=False)]
+        elif isinstance(rows, pd.DataFrame) or _is_line(rows):
+            rows = self._find(pd.DataFrame([rows]) if _is_line(rows) else rows)
         picked = np.atleast_1d(rows)
         if picked.dtype == bool and len(picked) == len(self):
             picked = np.flatnonzero(picked)
@@ -225,6 +272,23 @@ class SweepResult:
             raise IndexError(f"the rows of this result go from 0 to {len(self) - 1}")
         return picked
 
+    def _find(self, part: pd.DataFrame) -> Int[np.ndarray, " rows"]:
+        """By their labels, as a part of `runs` may have been numbered again."""
+        labels = self.label_columns
+        if missing := [name for name in labels if name not in part]:
+            raise ValueError(f"to find these rows of runs, keep their column {missing[0]!r}")
+
+        def keys(table: pd.DataFrame) -> list[tuple[Any, ...]]:
+            cells = table[labels].astype(object)
+            return list(cells.where(cells.notna(), None).itertuples(index=False, name=None))
+
+        row_of = {key: row for row, key in enumerate(keys(self.runs))}
+        if unknown := [key for key in keys(part) if key not in row_of]:
+            raise ValueError(
+                f"this result has no run with {dict(zip(labels, unknown[0], strict=True))}"
+            )
+        return np.array([row_of[key] for key in keys(part)], int)
+
     def _locate(self, rows: Any) -> tuple[Int[np.ndarray, " rows"], ...]:
         return np.unravel_index(self._numbers[rows], self.plan.shape)
 
@@ -232,6 +296,15 @@ class SweepResult:
         """A row's setting, dataset and fold."""
         setting, data, fold, _ = (int(index.item()) for index in self._locate(self._rows(row)))
         return setting, data, fold
+
+
+def _is_line(rows: Any) -> bool:
+    """Whether this is one row of a table, such as `runs.iloc[0]`."""
+    return isinstance(rows, pd.Series) and "seed" in rows.index
+
+
+def _is_one_row(rows: Any) -> bool:
+    return _is_line(rows) or not np.ndim(rows)
 
 
 def on_device(net: MLP) -> MLP:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 Values = Float[np.ndarray, "*shape"]
 
@@ -13,13 +13,13 @@ _METRICS = ("loss", "accuracy", "test_loss", "test_accuracy", "grad_norm", "solv
 _QUANTILES = {"median": 0.5, "q25": 0.25, "q75": 0.75}
 
 
-def wilson(rate: Values, trials: Values) -> tuple[Values, Values]:
-    """The 95% Wilson interval. Unlike SciPy's, this takes a rate that was averaged over folds.
+def wilson(rate: Values, trials: Values, z: float = Z_95) -> tuple[Values, Values]:
+    """Wilson's interval, by default 95%. Unlike SciPy's, it takes a rate averaged over folds.
 
     >>> [round(float(limit), 3) for limit in wilson(0.0, 50)]
     [0.0, 0.071]
     """
-    spread = Z_95**2 / trials
+    spread = z**2 / trials
     middle = (rate + spread / 2) / (1 + spread)
     half = np.sqrt(rate * (1 - rate) * spread + spread**2 / 4) / (1 + spread)
     return np.where(rate == 0, 0, middle - half), np.where(rate == 1, 1, middle + half)
@@ -33,22 +33,32 @@ def metric_values(runs: pd.DataFrame, metric: str) -> Float[np.ndarray, " runs"]
     return values
 
 
-def summarize(runs: pd.DataFrame, keys: list[str], lines: Int[np.ndarray, " runs"]) -> pd.DataFrame:
+def summarize(
+    runs: pd.DataFrame,
+    keys: list[str],
+    lines: Int[np.ndarray, " runs"],
+    is_repeat: Bool[np.ndarray, " runs"],
+    folds: int,
+) -> pd.DataFrame:
     """`lines` says which line of the summary each run belongs to."""
     _, first, counts = np.unique(lines, return_index=True, return_counts=True)
     table = runs[keys].iloc[first].reset_index(drop=True).assign(runs=counts)
     names = ["solved", "diverged", *(metric for metric in _METRICS if metric in runs)]
     values = pd.DataFrame({name: metric_values(runs, name) for name in names})
-    table["diverged"] = values.pop("diverged").groupby(lines).sum().to_numpy(int)
-    if "fold" in runs:
-        # Folds share their rows, so a seed's folds together make one trial.
-        by_line = values.groupby([lines, runs["seed"].to_numpy()]).mean().groupby(level=0)
+    diverged = values.pop("diverged").groupby(lines).sum().to_numpy(int)
+    if folds > 1:
+        # Folds share their rows, so a seed's folds together make one trial, once all are finished.
+        by_seed = values.groupby([lines, runs["seed"].to_numpy()])
+        is_whole = by_seed.size() == folds
+        by_line = by_seed.mean().where(is_whole, axis=0).groupby(level=0)
+        trials = is_whole.groupby(level=0).sum().to_numpy()
     else:
-        by_line = values.groupby(lines)
+        by_line, trials = values.groupby(lines), counts
+    trials = np.where(is_repeat[first], np.minimum(trials, 1), trials)
     rate = by_line["solved"].mean().to_numpy()
-    low, high = wilson(rate, by_line.size().to_numpy(float))
+    low, high = wilson(rate, np.maximum(trials, 1.0))
     table = table.assign(solved_rate=rate, solved_low=low, solved_high=high)
-    table["diverged"] = table.pop("diverged")
+    table = table.assign(diverged=diverged, trials=trials)
     spread = {suffix: _quantile(by_line, share) for suffix, share in _QUANTILES.items()}
     for metric in names[2:]:
         for suffix, quantiles in spread.items():

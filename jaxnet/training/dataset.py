@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from jaxnet.checks import Numbers, as_numbers, check_precision, whole_number
+from jaxnet.checks import Numbers, as_numbers, check_precision, type_name, whole_number
 from jaxnet.network.examples import as_weights, check_rows
 from jaxnet.network.pytree import pytree
 
@@ -69,7 +69,7 @@ class Dataset:
 
 def check_dataset(data: object, name: str = "data") -> None:
     if not isinstance(data, Dataset):
-        raise TypeError(f"{name} must be a jaxnet.Dataset(x, y), not {type(data).__name__}")
+        raise TypeError(f"{name} must be a jaxnet.Dataset(x, y), not {type_name(data)}")
     check_rows(data.x.shape, data.y.shape)
 
 

@@ -13,7 +13,8 @@ from jaxnet.network.losses import get_loss
 from jaxnet.network.mlp import MLP
 from jaxnet.training.batches import Chunks, Count, Rows, cut
 from jaxnet.training.optimizers import adam, sgd
-from jaxnet.training.recipe import SCHEDULES, Recipe
+from jaxnet.training.recipe import Recipe
+from jaxnet.training.schedules import SCHEDULES
 from jaxnet.training.shuffle import shuffled
 
 # The shuffle is worked out for about this many rows at a time: enough to vectorize.
@@ -88,11 +89,12 @@ class Learner(NamedTuple):
         schedule = recipe.schedule if callable(recipe.schedule) else SCHEDULES[recipe.schedule]
         progress = jnp.asarray(step, net.dtype) / jnp.asarray(self.all_steps, net.dtype)
         optimizer = optimizer_of(recipe, jnp.asarray(schedule(progress), net.dtype))
-        moments = state.optimizer
-        if not callable(recipe.optimizer):
+        if callable(recipe.optimizer):
+            updates, moments = _foreign_update(optimizer, gradients, state)
+        else:
             # The same number, but one that all runs share, so Adam's powers of it are taken once.
-            moments = moments._replace(steps=jnp.asarray(step, jnp.int32))
-        updates, moments = optimizer.update(gradients, moments, net)
+            counted = state.optimizer._replace(steps=jnp.asarray(step, jnp.int32))
+            updates, moments = optimizer.update(gradients, counted, net)
         return State(optax.apply_updates(net, updates), moments), value
 
 
@@ -113,3 +115,38 @@ def optimizer_of(recipe: Recipe, factor: float | Float[Array, ""]) -> optax.Grad
     if recipe.optimizer == "sgd":
         return sgd(rate, recipe.momentum)
     return adam(rate, weight_decay=recipe.weight_decay)
+
+
+def _foreign_update(
+    optimizer: optax.GradientTransformation, gradients: MLP, state: State
+) -> tuple[MLP, PyTree]:
+    def keeps_rate(node: Any) -> bool:
+        return hasattr(node, "hyperparams")
+
+    def with_this_rate(old: Any, new: Any) -> Any:
+        return old._replace(hyperparams=new.hyperparams) if keeps_rate(old) else old
+
+    moments = state.optimizer
+    # `optax.inject_hyperparams` keeps the rate in its state, where a schedule wouldn't reach it.
+    if any(map(keeps_rate, jax.tree.leaves(moments, keeps_rate))):
+        fresh = optimizer.init(state.net)
+        moments = jax.tree.map(with_this_rate, moments, fresh, is_leaf=keeps_rate)
+    updates, moments = update_with(optimizer, gradients, moments, state.net)
+    # A loop's state must keep its types.
+    return updates, jax.tree.map(
+        lambda new, old: jnp.asarray(new, old.dtype), moments, state.optimizer
+    )
+
+
+def update_with(
+    optimizer: optax.GradientTransformation, gradients: MLP, moments: PyTree, net: MLP
+) -> Any:
+    try:
+        return optimizer.update(gradients, moments, net)
+    except TypeError as error:
+        if "required keyword-only" not in str(error):
+            raise
+        raise TypeError(
+            "this optimizer needs more than gradients and weights, as one with a line search "
+            f"(such as optax.lbfgs) does, and training gives it only those: {error}"
+        ) from None

@@ -3,12 +3,11 @@
 import dataclasses
 import numbers
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import numpy as np
 import optax
-from jaxtyping import Array, Float
 
 from jaxnet.checks import check_name, is_traced, whole_number
 from jaxnet.network.activations import Activation, get_hidden_activation
@@ -16,17 +15,8 @@ from jaxnet.network.initializers import Initializer, check_initializer
 from jaxnet.network.losses import Loss, get_loss
 from jaxnet.network.pytree import pytree
 from jaxnet.training.optimizers import check_range
+from jaxnet.training.schedules import SCHEDULES, Schedule
 
-Schedule: TypeAlias = Callable[[Float[Array, ""]], Any]
-
-_WARMUP_COSINE = optax.warmup_cosine_decay_schedule(0.0, 1.0, warmup_steps=5, decay_steps=100)
-# From progress in [0, 1] to a factor on the learning rate.
-SCHEDULES: dict[str, Schedule] = {
-    "constant": lambda progress: 1.0,
-    "linear": optax.linear_schedule(1.0, 0.0, 1),
-    "cosine": optax.cosine_decay_schedule(1.0, 1),
-    "warmup_cosine": lambda progress: _WARMUP_COSINE(100 * progress),
-}
 FLOAT_FIELDS = ("init_scale", "learning_rate", "momentum", "weight_decay", "clip_norm")
 
 

@@ -2,7 +2,7 @@ import copy
 
 import numpy as np
 import pytest
-from helpers import CLASSIC, XOR, blobs
+from helpers import CLASSIC, KEY, XOR, blobs, interrupted
 
 import jaxnet as jn
 
@@ -31,7 +31,7 @@ def test_the_difference_is_a_minus_b(result, metric):
     expected = np.mean(column(result, metric, **GOOD) - column(result, metric, **SLOW))
     assert found.low < found.difference == pytest.approx(expected)
     assert (mirrored.low, mirrored.high) == pytest.approx((-found.high, -found.low))
-    assert "learning_rate=0.05, init_scale=1.0 is better than" in str(found)
+    assert "learning_rate=0.05, init_scale=1 is better than" in str(found)
     assert "is worse than" in str(mirrored)
 
 
@@ -89,6 +89,40 @@ def test_repeating_folds_adds_no_confidence():
         assert (many.low, many.high, many.seeds) == pytest.approx((few.low, few.high, 10), 1e-3)
     with pytest.raises(ValueError, match="folds are not independent"):
         jn.compare(jn.sweep(recipe, data, 1, grid, folds=folds * 10), GOOD, SLOW)
+
+
+def test_an_interrupted_sweep_is_compared_on_what_both_sides_finished():
+    data = {"easy": jn.datasets.or_(), "hard": XOR}
+    whole = jn.sweep(jn.Recipe(hidden=(), epochs=200), data, 10, {"learning_rate": [0.05, 0.051]})
+    part = interrupted(whole, np.arange(40) < 30)
+    found = jn.compare(part, {"learning_rate": 0.051}, GOOD)
+    assert (found.mean_a, found.mean_b, found.significant) == (1, 1, False)
+    assert "interrupted" in str(found)
+    assert "interrupted" not in str(jn.compare(whole, {"learning_rate": 0.051}, GOOD))
+    assert jn.compare(part, GOOD | {"data": "easy"}, GOOD | {"data": "hard"}).difference == 1
+
+
+def test_runs_that_cannot_differ_are_not_evidence():
+    grid = [{"learning_rate": [0.05, 0.0501]}, {"learning_rate": [0.1], "batch_size": [2]}]
+    start = jn.init(KEY, (2, 2, 1), "tanh", "sigmoid")
+    result = jn.sweep(jn.Recipe(epochs=20), XOR, 20, grid, start=start)
+    with pytest.raises(ValueError, match="one trial"):
+        jn.compare(result, GOOD, {"learning_rate": 0.0501}, "loss")
+    assert "Every seed of a gives" in str(jn.compare(result, GOOD, {"batch_size": 2}, "loss"))
+
+
+@pytest.mark.parametrize("seeds", [10, 24])
+def test_the_interval_covers_when_a_side_chooses_on_few_seeds(seeds):
+    grid = {"hidden": [2, 3], "learning_rate": [0.01, 0.02, 0.05, 0.1, 0.2, 0.3]}
+    many = jn.sweep(jn.Recipe(epochs=500), XOR, 100 * seeds, grid, record_at=[], keep_nets=False)
+    b, misses = {"hidden": 3, "learning_rate": 0.02}, 0
+    for batch in range(100):
+        found = jn.compare(interrupted(many, many.runs["seed"] // seeds == batch), {}, b, "loss")
+        mean_a, mean_b = (many.runs["loss"][many.where(**side)].mean() for side in (found.a, b))
+        misses += not found.low <= mean_a - mean_b <= found.high
+    assert misses <= 7
+    with pytest.raises(ValueError, match="at least 10 seeds"):
+        jn.compare(interrupted(many, many.runs["seed"] < 6), {}, b, "loss")
 
 
 @pytest.mark.parametrize(

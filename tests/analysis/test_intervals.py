@@ -51,9 +51,20 @@ def test_the_rate_interval_covers(seeds):
     ids=["normal", "skewed", "some stuck"],
 )
 def test_the_mean_interval_covers(draw, mean):
-    random, covered = np.random.default_rng(0), 0
-    for _ in range(1000):
-        a = draw(random)
-        low, high = mean_interval(a, random.normal(0, 0.01, len(a)))
-        covered += low <= mean <= high
-    assert 930 <= covered <= 985
+    random = np.random.default_rng(0)
+    a = np.array([draw(random) for _ in range(2000)])
+    b = random.normal(0, 0.01, a.shape)
+    low, high = mean_interval(a, b, span=np.ptp(np.hstack([a, b]), axis=1))
+    assert np.mean((low <= mean) & (mean <= high)) >= 0.95
+
+
+def test_with_many_seeds_the_mean_interval_is_the_usual_one():
+    a, b = np.random.default_rng(0).normal(size=(2, 2000))
+    usual = stats.ttest_rel(a, b).confidence_interval()
+    assert mean_interval(a, b, span=10) == pytest.approx(usual, abs=0.003)
+
+
+def test_for_two_values_it_is_at_least_clopper_and_pearsons():
+    a = 1.0 * (np.arange(200) < 3)
+    exact = stats.binomtest(3, 200).proportion_ci()
+    assert mean_interval(a, 0 * a, span=1)[1] == pytest.approx(exact.high)

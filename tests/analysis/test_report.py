@@ -1,7 +1,8 @@
+import html
 import re
 
 import pytest
-from helpers import CLASSIC, XOR
+from helpers import CLASSIC, KEY, XOR
 
 import jaxnet as jn
 
@@ -19,15 +20,31 @@ def result():
 def test_the_page_is_self_contained_and_names_stay_text(result, tmp_path):
     jn.report(result, tmp_path / "page.html", title=NASTY)
     page = (tmp_path / "page.html").read_text()
-    for html in (page, result._repr_html_()):
-        assert "<script" not in html
-        assert "&lt;script&gt;" in html
+    for text in (page, result._repr_html_()):
+        assert "<script" not in text
+        assert "&lt;script&gt;" in text
     assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 4
     for expected in (
         "stuck",
-        "still_learning",
+        "still learning",
         "seeds=20",
         "epochs=2000",
         result.environment["jax"],
     ):
         assert expected in page
+
+
+def test_the_page_opens_with_the_findings(result, tmp_path):
+    jn.report(result, tmp_path / "page.html")
+    page = html.unescape((tmp_path / "page.html").read_text())
+    assert page.index(jn.findings(result).paragraphs[0]) < page.index("<table>")
+
+
+def test_the_page_tells_of_the_starting_network(tmp_path):
+    start = jn.init(KEY, (2, 2, 1), "tanh", "sigmoid")
+    result = jn.sweep(jn.Recipe(hidden=(64,), activation="relu", epochs=3), XOR, 2, start=start)
+    jn.report(result, tmp_path / "page.html")
+    page = html.unescape((tmp_path / "page.html").read_text())
+    assert "2-2-1: tanh, sigmoid" in page
+    assert "(64,)" not in page
+    assert "'relu'" not in page

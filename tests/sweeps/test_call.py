@@ -1,5 +1,3 @@
-import importlib
-
 import chex
 import jax
 import numpy as np
@@ -209,6 +207,6 @@ def test_ctrl_c_leaves_the_finished_runs_in_reach(monkeypatch):
     ],
 )
 def test_bad_input_is_refused_before_any_program_is_built(options, message, monkeypatch):
-    monkeypatch.delattr(importlib.import_module("jaxnet.sweeps.call"), "Queue")
+    monkeypatch.delattr("jaxnet.sweeps.running.Queue")
     with pytest.raises((ValueError, TypeError), match=message):
         jn.sweep(SHORT, **{"data": XOR, **options})

@@ -1,16 +1,19 @@
+import jax
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import blobs
+from helpers import XOR, blobs, random_net
 from scipy import stats
 
 import jaxnet as jn
 from jaxnet.sweeps.summary import summarize
 
+START = random_net((2, 2, 1), "tanh", "sigmoid")
 
-def line(solved, **columns):
+
+def line(solved, folds=1, **columns):
     runs = pd.DataFrame({"solved": solved, "diverged": False, **columns})
-    return summarize(runs, [], np.zeros(len(runs), int)).iloc[0]
+    return summarize(runs, [], np.zeros(len(runs), int), np.zeros(len(runs), bool), folds).iloc[0]
 
 
 @pytest.mark.parametrize("solved", [0, 1, 23, 50])
@@ -21,10 +24,40 @@ def test_the_interval_is_wilsons(solved):
 
 
 def test_folds_are_not_trials():
-    summary = line([False] * 500, seed=np.arange(500) % 50, fold=np.arange(500) // 50)
+    summary = line([False] * 500, 10, seed=np.arange(500) % 50, fold=np.arange(500) // 50)
     assert summary[["runs", "solved_low", "solved_high"]].tolist() == pytest.approx(
         [500, 0, 0.071], abs=5e-4
     )
+
+
+def test_a_seed_that_lacks_some_folds_is_left_out():
+    summary = line([True, False, True], 2, seed=[0, 0, 1], fold=[0, 1, 0], loss=[1, 3, 9])
+    assert summary[["trials", "solved_rate", "loss_median"]].tolist() == [1, 0.5, 2]
+
+
+@pytest.mark.parametrize(
+    ("fields", "start", "trials"),
+    [
+        ({}, None, 20),
+        ({}, START, 1),
+        ({"batch_size": 4}, START, 1),
+        ({"batch_size": 2}, START, 20),
+        ({"batch_size": 2, "shuffle": False}, START, 1),
+        ({"batch_size": 2, "epochs": 0}, START, 1),
+        ({"initializer": "zeros"}, None, 1),
+        ({"init_scale": 0}, None, 1),
+        ({"initializer": jax.nn.initializers.ones}, None, 1),
+        ({"initializer": jax.nn.initializers.uniform(1)}, None, 20),
+    ],
+)
+def test_runs_that_cannot_differ_are_one_trial(fields, start, trials):
+    result = jn.sweep(jn.Recipe(**{"hidden": (2,), "epochs": 3} | fields), XOR, 20, start=start)
+    expected = stats.binomtest(0, trials).proportion_ci(method="wilson").high
+    summary = result.summary().iloc[0]
+    assert summary[["runs", "trials", "solved_high"]].tolist() == pytest.approx(
+        [20, trials, expected]
+    )
+    assert ("distinct trials" in repr(result)) == (trials == 1)
 
 
 def test_failures_count_in_the_quartiles():

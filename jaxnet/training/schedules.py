@@ -1,0 +1,56 @@
+"""Schedules of the learning rate, and telling one that counts steps from one of progress."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+import optax
+from jaxtyping import Array, Float
+
+from jaxnet.checks import is_traced
+
+Schedule: TypeAlias = Callable[[Float[Array, ""]], Any]
+
+_WARMUP_COSINE = optax.warmup_cosine_decay_schedule(0.0, 1.0, warmup_steps=5, decay_steps=100)
+# From progress in [0, 1] to a factor on the learning rate.
+SCHEDULES: dict[str, Schedule] = {
+    "constant": lambda progress: 1.0,
+    "linear": optax.linear_schedule(1.0, 0.0, 1),
+    "cosine": optax.cosine_decay_schedule(1.0, 1),
+    "warmup_cosine": lambda progress: _WARMUP_COSINE(100 * progress),
+}
+
+_WITHIN, _BEYOND = np.linspace(0, 1, 33), 2.0 ** np.arange(1, 25)
+_SHORT_STEPS, _LARGEST_FACTOR = 64, 100
+
+
+def check_schedule(schedule: Schedule) -> None:
+    """Refuse one that expects a count of steps, as most of optax's do.
+
+    Such a schedule has hardly begun at 1, and then goes on through sensible factors. One of
+    progress has run its course at 1, and beyond that stays put, repeats itself or runs wild.
+    """
+    with jax.ensure_compile_time_eval():
+        factors = _factors(schedule)
+    if is_traced(factors):
+        return
+    factors = np.asarray(factors, float)
+    if not ((factors >= 0) & (factors <= _LARGEST_FACTOR)).all():
+        return
+    within, beyond = factors[: len(_WITHIN)], factors[len(_WITHIN) :]
+    # One that ends after a few steps is further along at the first.
+    is_short = np.ptp(beyond[_BEYOND >= _SHORT_STEPS]) == 0
+    if np.ptp(within) < (0.25 if is_short else 0.06) * np.ptp(factors):
+        raise ValueError(
+            "a schedule gets progress from 0 to 1, and this one counts steps: give it a length of "
+            "1, as in optax.cosine_decay_schedule(1.0, decay_steps=1), or write "
+            "lambda progress: schedule(progress * steps). If it is meant to change so little, "
+            "end it at 1 with jnp.minimum(progress, 1)"
+        )
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _factors(schedule: Schedule) -> Float[Array, " points"]:
+    return jax.vmap(schedule)(np.concatenate([_WITHIN, _BEYOND]))
