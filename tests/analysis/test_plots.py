@@ -12,7 +12,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 import jaxnet as jn
-from jaxnet.analysis.pictures.drawing import BLUE, CRIMSON, ORANGE
+from jaxnet.analysis.pictures.drawing import BLUE, CRIMSON, GREEN, ORANGE
 from jaxnet.analysis.pictures.figures import pictures
 from jaxnet.analysis.pictures.rulers import Ruler
 
@@ -68,7 +68,7 @@ def test_each_setting_has_a_panel_of_real_runs_in_their_true_shares(result):
     first = jn.plot_curves(result)
     assert first is first.figure.axes[0]
     assert len(first.figure.axes) == 4
-    assert "hidden=2," in first.get_title()
+    assert "hidden=2" in first.get_title().splitlines()
     rows = result.where(learning_rate=0.05, data=NASTY)
     solved = result.runs["solved"].to_numpy()[rows]
     assert 60 < solved.sum() < 140
@@ -119,8 +119,8 @@ def test_of_many_settings_the_best_and_the_luckiest_are_shown(dense):
         for panel in panels
     }
     assert len(panels) == 6
-    assert legends["best"][0] == "4 solved"
-    assert legends["most luck"][0] == "2 solved"
+    assert legends["best of 1,640"][0] == "4 solved"
+    assert legends["luck matters most"][0] == "2 solved"
     assert legends["worst"] == ["4 diverged"]
     assert panels[0].get_ylim()[1] < 100
 
@@ -128,7 +128,7 @@ def test_of_many_settings_the_best_and_the_luckiest_are_shown(dense):
 @slow
 def test_number_targets_are_coloured_by_whether_they_beat_guessing(search):
     panels = jn.plot_curves(search).figure.axes
-    assert colours_of_runs(panels[0]) == {BLUE: 5}
+    assert colours_of_runs(panels[0]) == {GREEN: 5}
     assert texts(panels[0].get_legend().texts)[0] == "5 beat guessing"
     slowest = search.runs.loc[search.runs["learning_rate"].idxmin(), "learning_rate"]
     rows = search.where(learning_rate=slowest)
@@ -181,7 +181,7 @@ def test_a_search_has_every_setting_against_each_field(search):
     assert sorted(points) == sorted(summary["learning_rate"])
     assert len(marks["x"].get_xdata()) == np.sum(summary["diverged"] >= 3) > 0
     assert marks["x"].get_color() == CRIMSON
-    best = search.runs.groupby("learning_rate")["loss"].mean().idxmin()
+    best = search.runs.groupby("learning_rate")["loss"].median().idxmin()
     assert marks["*"].get_xdata().tolist() == [best]
     low, high = rate.get_ylim()
     assert low < summary["loss_median"].min() < marks["x"].get_ydata().max() < high < 100

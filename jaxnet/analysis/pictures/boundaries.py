@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
@@ -49,7 +50,7 @@ def plot_boundary(result: SweepResult, row: int, *, ax: Axes | None = None) -> A
         scale = {"cmap": "coolwarm", "vmin": y.min(), "vmax": y.max()}
         middle = (y.min() + y.max()) / 2
         if surface.min() < middle - 1e-3 and surface.max() > middle + 1e-3:
-            ax.contour(across, up, surface, [middle], colors="0.2", linewidths=1)
+            ax.contour(across, up, surface, [middle], colors="0.2", linewidths=1, linestyles="-")
     extent = (across[0], across[-1], up[0], up[-1])
     ax.imshow(surface, extent=extent, origin="lower", aspect="auto", alpha=0.6, **scale)
     size = 70 if len(x) < 20 else 12
@@ -57,7 +58,8 @@ def plot_boundary(result: SweepResult, row: int, *, ax: Axes | None = None) -> A
 
     (ending,) = rows_by_ending(result, np.array([row]))
     title = f"seed {result.runs['seed'].iloc[row]}: {ending.name}"
-    ax.set_title(f"{title}\n{setting_name(result, row, width=24)}".strip(), fontsize="medium")
+    setting = setting_name(result, row, [key for key in result.label_columns if key != "seed"])
+    ax.set_title(f"{title}\n{setting}".strip(), fontsize="medium")
     ax.set(xticks=[], yticks=[])
     return ax
 
@@ -87,13 +89,11 @@ def _contrast(result: SweepResult, where: Where, count: int) -> list[int]:
     finite = rows[~result.runs["diverged"].to_numpy(bool)[rows]]
     rows = finite if len(finite) else rows
     solved = result.runs["solved"].to_numpy(bool, na_value=False)
-    is_split = 0 < solved[rows].sum() < len(rows)
-    luck = standings(result, rows, "solved" if is_split else "loss")["luck"]
-    if luck.max() > 1e-9:
-        rows = rows[result.lines[rows] == luck.idxmax()]
-    if not is_split:
+    if solved[rows].all() or not solved[rows].any():
         by_loss = rows[np.argsort(result.runs["loss"].to_numpy()[rows], kind="stable")]
         return [*by_loss[evenly(len(rows), count)].tolist()]
+    luck = standings(result, rows, "solved")["luck"].sort_values(ascending=False, kind="stable")
+    rows = rows[np.argsort(luck.index.get_indexer(pd.Index(result.lines[rows])), kind="stable")]
     good, bad = rows[solved[rows]], rows[~solved[rows]]
     good = good[: max(count // 2, count - len(bad))]
     return [*good.tolist(), *bad[: count - len(good)].tolist()]

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 from jaxnet.analysis.pictures.drawing import (
     flat_axes,
@@ -40,6 +40,7 @@ SAMPLE_SIZE = 40
 _MOST_PANELS = 12
 _TELLING_PANELS = 6
 _MOST_COLOURS = 10
+_TELLING_COLOURS = 4
 _MOST_ELEMENTS = 8
 _GUESSING_STYLE: dict[str, Any] = {"color": "0.25", "linestyle": ":", "linewidth": 1.2}
 
@@ -91,7 +92,8 @@ def plot_curves(
     drawn, rows = _curve(result, curve, index), matching_rows(result, where)
     count = len(np.unique(result.lines[rows]))
     if ax is not None and count > 1:
-        settings, panels = telling_settings(result, rows, _MOST_COLOURS), [ax]
+        most = count if count <= _MOST_COLOURS else _TELLING_COLOURS
+        settings, panels = telling_settings(result, rows, most), [ax]
         _draw_medians(ax, drawn, settings)
     else:
         given = [ax] if ax is not None else None if axes is None else flat_axes(axes)
@@ -102,7 +104,7 @@ def plot_curves(
         panels = take_axes(given, len(settings), "settings")
         for panel, (own, reason) in zip(panels, settings, strict=True):
             _draw_runs(panel, drawn, own, names_guessing=panel is panels[0])
-            name = setting_name(result, own[0], width=32 if len(panels) > 1 else 64)
+            name = setting_name(result, own[0], width=26 if len(panels) > 1 else 64)
             panel.set_title(f"{reason}\n{name}".strip(), fontsize="medium")
     _scale(panels, drawn, [own for own, _ in settings])
     return panels[0]
@@ -159,11 +161,11 @@ def _draw_medians(ax: Axes, curve: _Curve, settings: list[tuple[Rows, str]]) -> 
             if ending is DIVERGED:
                 _cross_out(ax, epochs, median[None], colour)
         seen |= dict.fromkeys(endings)
-        name = setting_name(curve.result, rows[0], width=64) + (f" ({reason})" if reason else "")
+        name = f"{reason}\n{setting_name(curve.result, rows[0], width=80)}".strip()
         entries.append((Line2D([], [], color=colour, linewidth=2.5), name))
     entries += [(Line2D([], [], color="0.25", linestyle=e.dashes), e.name) for e in seen]
     entries += _draw_guessing(ax, curve, np.concatenate([rows for rows, _ in settings]))
-    legend_below(ax, entries, "Medians by ending; the more runs, the thicker the line")
+    legend_below(ax, entries, "Medians" + " by ending; thicker for more runs" * (len(seen) > 1))
 
 
 def _cross_out(
@@ -172,12 +174,12 @@ def _cross_out(
     values: Float[np.ndarray, "rows epochs elements"],
     colour: str,
 ) -> None:
-    """A cross on the top edge, at the record by which each run had diverged."""
+    """A cross at the top, at the record by which each run had diverged."""
     if len(epochs):
         lost = np.isnan(values).all(axis=2)
         when = np.unique(epochs[np.where(lost.any(axis=1), lost.argmax(axis=1), -1)])
         edge = ax.get_xaxis_transform()
-        ax.plot(when, np.ones(len(when)), "x", color=colour, transform=edge, clip_on=False)
+        ax.plot(when, np.full(len(when), 0.96), "x", color=colour, transform=edge)
 
 
 def _draw_guessing(ax: Axes, curve: _Curve, rows: Rows) -> list[tuple[Any, str]]:
@@ -190,19 +192,18 @@ def _draw_guessing(ax: Axes, curve: _Curve, rows: Rows) -> list[tuple[Any, str]]
 
 def _scale(panels: list[Axes], curve: _Curve, settings: list[Rows]) -> None:
     """One range for all panels, which runs that blew up leave through the top."""
-    rows, result = np.concatenate(settings), curve.result
-    ceiling = loss_ceiling(result, rows)
-    lines = [(ax, line) for ax in panels for line in ax.lines if line.get_clip_on()]
-    values = np.concatenate([[], *(np.asarray(line.get_ydata(), float) for _, line in lines)])
-    values = values[np.isfinite(values)]
-    is_share = curve.name in ("accuracy", "test_accuracy")
-    is_log = curve.is_loss and (values >= 0).all() and (values > 0).any()
+    lines = [line for ax in panels for line in ax.lines if line.get_marker() != "x"]
+    values = np.concatenate([[], *(np.asarray(line.get_ydata(), float) for line in lines)])
+    is_log = curve.is_loss and not (values < 0).any() and (values > 0).any()
+    limits = _loss_limits(curve, settings, values[values > 0]) if is_log else None
     for ax in panels:
-        if is_log:
-            positive = values[values > 0]
-            high = _highest_sound_loss(curve, settings, ceiling, positive)
-            ax.set(yscale="log", ylim=(max(positive.min(), 1e-9 * high) / 1.5, high * 1.5))
-        elif is_share:
+        if limits:
+            ax.set(yscale="log", ylim=limits)
+            ax.yaxis.set_minor_formatter(NullFormatter())
+            if limits[1] < 100 * limits[0]:
+                ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+                ax.yaxis.set_major_formatter("{x:g}")
+        elif curve.name in ("accuracy", "test_accuracy"):
             ax.set_ylim(-0.03, 1.03)
             ax.yaxis.set_major_formatter(PercentFormatter(1))
         # Panels that share an axis show its numbers once, and so its name too.
@@ -213,11 +214,13 @@ def _scale(panels: list[Axes], curve: _Curve, settings: list[Rows]) -> None:
         tidy(ax)
 
 
-def _highest_sound_loss(
-    curve: _Curve, settings: list[Rows], ceiling: float, drawn: Float[np.ndarray, " values"]
-) -> float:
-    """Where runs start is always in view, however high it is."""
+def _loss_limits(
+    curve: _Curve, settings: list[Rows], drawn: Float[np.ndarray, " values"]
+) -> tuple[float, float]:
+    """Where most runs start is in view, however high it is."""
+    ceiling = loss_ceiling(curve.result, np.concatenate(settings))
     starts = np.concatenate([curve.of(rows)[1][:, :1].ravel() for rows in settings])
     starts = starts[np.isfinite(starts)]
     start = float(np.median(starts)) if starts.size and curve.result.epochs[0] == 0 else 0
-    return float(min(drawn.max(), max(ceiling, 3 * start, 10 * drawn.min())))
+    high = min(drawn.max(), max(ceiling, 3 * start, 10 * drawn.min()))
+    return max(drawn.min(), 1e-9 * high) / 1.6, high * 1.6

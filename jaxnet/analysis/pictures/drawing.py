@@ -1,6 +1,5 @@
 """Figures, text and legends, which all the pictures share."""
 
-import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,9 +12,7 @@ from jaxnet.sweeps.grid import as_written
 from jaxnet.sweeps.result import SweepResult
 
 # Told apart with any common kind of colour blindness.
-BLUE, ORANGE, CRIMSON, GREY = "#0072b2", "#e69f00", "#b2182b", "0.45"
-
-_LONGEST_NAME = 60
+BLUE, GREEN, ORANGE, CRIMSON, GREY = "#0072b2", "#009e73", "#e69f00", "#b2182b", "0.45"
 
 
 def new_figure(size: tuple[float, float]) -> Figure:
@@ -63,23 +60,26 @@ def flat_axes(axes: Iterable[Axes]) -> list[Axes]:
     return list(np.ravel(np.array(axes, object)))
 
 
-def literal(value: object) -> str:
+def literal(value: object, longest: int = 60) -> str:
     """A value as people write it, in text that matplotlib won't take for mathematics."""
     text = as_written(value)
-    if len(text) > _LONGEST_NAME:
-        text = f"{text[: _LONGEST_NAME // 2]}…{text[-_LONGEST_NAME // 3 :]}"
+    if len(text) > longest:
+        text = f"{text[: longest // 2]}…{text[-(longest // 2 - 1) :]}"
     return text.replace("$", r"\$")
 
 
 def setting_name(
-    result: SweepResult, row: int, keys: Sequence[str] | None = None, width: int = 32
+    result: SweepResult, row: int, keys: Sequence[str] | None = None, width: int = 26
 ) -> str:
     """A run's values of `keys`, by default all of the grid's, in lines of about `width`."""
-    parts = [
-        f"{key}={literal(result.runs[key].iloc[row])}"
-        for key in (result.keys if keys is None else keys)
-    ]
-    return textwrap.fill(", ".join(parts), width, break_long_words=False, break_on_hyphens=False)
+    lines: list[str] = []
+    for key in result.keys if keys is None else keys:
+        part = f"{key}={literal(result.runs[key].iloc[row], max(12, width - len(key)))}"
+        if lines and len(lines[-1]) + len(part) + 2 <= width:
+            lines[-1] += f", {part}"
+        else:
+            lines.append(part)
+    return "\n".join(lines)
 
 
 def legend_below(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = None) -> None:
@@ -87,21 +87,25 @@ def legend_below(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None
     if not entries:
         return
     handles, labels = zip(*entries, strict=True)
+    text: dict[str, Any] = {"title": title, "title_fontsize": "small", "fontsize": "small"}
+    if ax.figure.get_layout_engine() is None:
+        # Nothing would make room for it below, so it would fall off the figure.
+        ax.legend(handles, labels, loc="best", **text)
+        return
     longest = max(len(line) for label in labels for line in label.split("\n"))
+    letters = int(16 * ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi)
     tilted = any(label.get_rotation() for label in ax.get_xticklabels())
     inches_down = ScaledTranslation(0, -0.95 if tilted else -0.5, ax.figure.dpi_scale_trans)
     ax.legend(
         handles,
         labels,
-        title=title,
-        title_fontsize="small",
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
         bbox_transform=ax.transAxes + inches_down,
-        ncols=max(1, min(len(labels), 64 // (longest + 6))),
+        ncols=max(1, min(len(labels), letters // (longest + 6))),
         frameon=False,
-        fontsize="small",
         borderaxespad=0,
+        **text,
     )
 
 

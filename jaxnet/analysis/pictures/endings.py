@@ -1,14 +1,14 @@
 """How each run ended, in the few kinds that a picture can tell apart."""
 
 import contextlib
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
 from jaxnet.analysis.guessing import examples_of, guessing_loss
-from jaxnet.analysis.pictures.drawing import BLUE, CRIMSON, GREY, ORANGE
+from jaxnet.analysis.pictures.drawing import BLUE, CRIMSON, GREEN, GREY, ORANGE
 from jaxnet.analysis.pictures.selection import Rows
 from jaxnet.sweeps.codec import MissingFunctionError
 from jaxnet.sweeps.result import SweepResult
@@ -20,12 +20,12 @@ _BLOWN_UP = 10
 class Ending(NamedTuple):
     name: str
     colour: str
-    dashes: str
+    dashes: Literal["-", "--", "-."]
 
 
 SOLVED = Ending("solved", BLUE, "-")
 FAILED = Ending("failed", ORANGE, "--")
-BEAT_GUESSING = Ending("beat guessing", BLUE, "-")
+BEAT_GUESSING = Ending("beat guessing", GREEN, "-")
 GUESSED = Ending("didn't beat guessing", ORANGE, "--")
 FINISHED = Ending("finished", GREY, "-")
 DIVERGED = Ending("diverged", CRIMSON, "-.")
@@ -34,7 +34,8 @@ DIVERGED = Ending("diverged", CRIMSON, "-.")
 def rows_by_ending(result: SweepResult, rows: Rows) -> dict[Ending, Rows]:
     """Where no run of the sweep is solved, as on noisy data, guessing is the yardstick."""
     solved = result.runs["solved"]
-    judged = solved.iloc[rows].notna().to_numpy() & bool(solved.any())
+    is_fair_test = bool(solved.any()) or result.plan.tolerance is not None
+    judged = solved.iloc[rows].notna().to_numpy() & is_fair_test
     loss, guessing = result.runs["loss"].to_numpy()[rows], guessing_levels(result, rows)
     tests = {
         SOLVED: solved.iloc[rows].to_numpy(bool, na_value=False),

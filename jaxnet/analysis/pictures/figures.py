@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxnet.analysis.compare import default_metric
 from jaxnet.analysis.page import Picture
+from jaxnet.analysis.pairing import default_metric
 from jaxnet.analysis.pictures.boundaries import plot_boundaries
 from jaxnet.analysis.pictures.curves import SAMPLE_SIZE, plot_curves
 from jaxnet.analysis.pictures.drawing import add_panels, setting_name
@@ -56,13 +56,13 @@ def _comparisons(result: SweepResult, table: pd.DataFrame) -> Iterator[Picture]:
         plot_search(result, metric, axes=panels)
         yield Picture(figure, f"{what} against each field. A dot is a setting.")
 
-    if len(rulers) > 1 and (is_grid or is_scattered(*rulers[:2])):
+    if len(rulers) > 1 and (is_grid or len(rulers) == 2):
         best = standings(result, np.arange(len(result))).index[0]
-        fixed = {ruler.name: table.at[best, ruler.name] for ruler in rulers[2:] if is_grid}
-        at = "".join(f", {name}={as_written(value)}" for name, value in fixed.items())
+        fixed = {ruler.name: table.at[best, ruler.name] for ruler in rulers[2:]}
+        at = ", ".join(f"{name}={as_written(value)}" for name, value in fixed.items())
         figure, (ax,) = _panels(1, min(4.8, 2.2 + 0.4 * len(rulers[1].levels)))
         plot_heatmap(result, rulers[0].name, rulers[1].name, metric, where=fixed, ax=ax)
-        note = f", at the best setting's {at[2:]}" if fixed else ""
+        note = f", at the best setting's {at}" if fixed else ""
         yield Picture(figure, f"{what} over two fields{note}. Brighter is better.")
 
 

@@ -47,8 +47,9 @@ def plot_solved(
     lines, title = np.unique(line_of), None
     if len(lines) > _MOST_LINES:
         means = np.bincount(line_of, scores.values) / np.bincount(line_of)
-        title = f"{_TELLING_LINES} of {len(lines):,} lines, from the best to the worst"
-        lines = np.argsort(-means, kind="stable")[evenly(len(lines), _TELLING_LINES)]
+        unlike = np.unique(-means, return_index=True)[1]
+        lines = unlike[evenly(len(unlike), _TELLING_LINES)]
+        title = f"{len(lines)} of {len(means):,} lines, from the best to the worst"
     entries: list[tuple[Any, str]] = []
     for index, line in enumerate(lines):
         part = table.assign(x=ruler.coordinates)[line_of == line].sort_values("x")
@@ -56,7 +57,8 @@ def plot_solved(
         handle: Any
         if len(x) > _MOST_BARS:
             (handle,) = ax.plot(x, rate)
-            ax.fill_between(x, low, high, color=handle.get_color(), alpha=0.25 / len(lines), lw=0)
+            # Outlines, as bands would run together.
+            ax.plot(x, np.c_[low, high], ":", color=handle.get_color(), linewidth=0.8)
         else:
             apart = 0 if ruler.is_scale else 0.04 * (index - (len(lines) - 1) / 2)
             reach = np.abs([rate - low, high - rate])

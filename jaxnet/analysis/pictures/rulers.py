@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from jaxnet.analysis.pictures.drawing import literal
 
 _MOST_NAMED_NUMBERS = 8
-_MOST_NAMES = 12
+_LONGEST_NAME = 16
 
 
 class Ruler:
@@ -50,7 +50,7 @@ class Ruler:
 
     def mark(self, axis: Axis, room: int, *, cells: bool = False) -> None:
         """Scale and label an axis `room` characters long. With `cells`, level i is drawn at i."""
-        ticks, labels = self._ticks(most=max(3, room // 8))
+        ticks, labels = self._ticks(room)
         if cells:
             cell_of = np.arange(len(self.levels))
             ticks = np.interp(self.even(ticks), self.even(self.positions), cell_of)
@@ -65,11 +65,12 @@ class Ruler:
         axis.set_minor_locator(NullLocator())
         axis.set_label_text(self.name)
 
-    def _ticks(self, most: int) -> tuple[Float[np.ndarray, " ticks"], list[str]]:
+    def _ticks(self, room: int) -> tuple[Float[np.ndarray, " ticks"], list[str]]:
         if not self.is_scale:
-            named = np.arange(0, len(self.levels), -(-len(self.levels) // _MOST_NAMES))
+            named = np.arange(0, len(self.levels), -(-len(self.levels) // (room // 3)))
             return self.positions[named], _short_names([self.levels[i] for i in named])
         low, high = self.positions[[self._apart, -1]]
+        most = max(3, room // 8)
         whole = not any(isinstance(level, float) for level in self.levels)
         locators = [
             *(LogLocator(subs=subs, numticks=99) for subs in [(1,), (1, 3), (1, 2, 5)]),
@@ -124,6 +125,7 @@ def _order(value: Any) -> tuple[Any, ...]:
 
 
 def _short_names(values: list[Any]) -> list[str]:
-    """With three digits, unless that would give two values one name."""
-    rounded = [float(f"{v:.3g}") if isinstance(v, float) else v for v in values]
-    return [literal(value) for value in (rounded if len(set(rounded)) == len(values) else values)]
+    """With three digits and few letters, unless that would give two values one name."""
+    rounded = [float(f"{value:.3g}") if isinstance(value, float) else value for value in values]
+    short = [literal(value, _LONGEST_NAME) for value in rounded]
+    return short if len(set(short)) == len(values) else [literal(value) for value in values]

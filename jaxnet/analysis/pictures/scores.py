@@ -8,12 +8,10 @@ from jaxtyping import Float
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import Formatter, PercentFormatter
 
-from jaxnet.analysis.compare import DIRECTIONS, default_metric
+from jaxnet.analysis.pairing import DIRECTIONS, RATES, default_metric
 from jaxnet.analysis.pictures.endings import loss_ceiling
 from jaxnet.checks import check_name
 from jaxnet.sweeps.result import SweepResult
-
-RATES = ("solved", "diverged")
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,8 @@ class Scores:
                 return LogNorm(low, high)
         low, high = np.quantile(self.typical, [trim, 1 - trim], method="nearest")
         room = 0 if high > low else 0.05 * abs(high) or 0.05
-        return Normalize(low - room, min(high + room, 1 if self.is_share else np.inf))
+        possible = (0, 1) if self.is_share else (-np.inf, np.inf)
+        return Normalize(*np.clip([low - room, high + room], *possible))
 
 
 def scores_of(result: SweepResult, table: pd.DataFrame, metric: str | None) -> Scores:

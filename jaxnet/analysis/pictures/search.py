@@ -8,9 +8,10 @@ from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 
+from jaxnet.analysis.pairing import RATES
 from jaxnet.analysis.pictures.drawing import BLUE, CRIMSON, ORANGE, new_panels, take_axes, tidy
 from jaxnet.analysis.pictures.rulers import Ruler
-from jaxnet.analysis.pictures.scores import RATES, Scores, scores_of
+from jaxnet.analysis.pictures.scores import Scores, scores_of
 from jaxnet.analysis.pictures.selection import Where, settings_table, standings, varying_keys
 from jaxnet.sweeps.result import SweepResult
 
@@ -36,7 +37,10 @@ def plot_search(
         raise ValueError("this sweep has no grid to draw a metric against")
     scores = scores_of(result, table, metric)
     rows = np.flatnonzero(np.isin(result.lines, table.index))
-    best = int(table.index.get_indexer(standings(result, rows, scores.metric).index[:1])[0])
+    # The best dot. The standings only settle ties.
+    ranked = table.index.get_indexer(standings(result, rows, scores.metric).index)
+    merit = scores.values[ranked] * (1 if scores.more_is_better else -1)
+    best = int(ranked[np.where(np.isnan(merit), -np.inf, merit).argmax()])
     given = new_panels(len(keys), sharey=True) if axes is None else axes
     panels = take_axes(given, len(keys), "fields")
     for ax, key in zip(panels, keys, strict=True):
@@ -58,10 +62,12 @@ def plot_search(
 def draw_dots(ax: Axes, ruler: Ruler, scores: Scores, best: int | None, room: int) -> None:
     """Values that are off the scale, as those of diverged settings are, stand at its edge."""
     norm = scores.norm()
-    norm.clip = True
-    heights = np.asarray(norm(np.clip(scores.values, norm.vmin, norm.vmax)))
-    beyond = scores.values > norm.vmax
-    y, x = np.asarray(norm.inverse(np.where(beyond, 1.06, heights))), ruler.coordinates
+    edge = float(norm.inverse(np.array(1.06)))
+
+    def in_view(values: Float[np.ndarray, " n"]) -> Float[np.ndarray, " n"]:
+        return np.where(values > norm.vmax, edge, np.clip(values, norm.vmin, None))
+
+    x, y, beyond = ruler.coordinates, in_view(scores.values), scores.values > norm.vmax
     if not ruler.is_scale and len(x) > len(ruler.levels):
         x = x + 0.5 * (np.arange(len(x)) * _GOLDEN_RATIO % 1 - 0.5)
 
@@ -76,7 +82,8 @@ def draw_dots(ax: Axes, ruler: Ruler, scores: Scores, best: int | None, room: in
     ]:
         if which.any():
             ax.plot(x[which], y[which], marker, ms=max(size, 4), c=colour, label=label)
-    _draw_trend(ax, ruler, y, is_rate=scores.metric in RATES)
+    if (trend := _trend(ruler, scores)).size:
+        ax.plot(trend[0], in_view(trend[1]), c="k", label="trend")
     if best is not None and not lost[best]:
         ax.plot(x[best], y[best], "*", ms=13, c="gold", mec="k", mew=0.7, label="best", zorder=4)
 
@@ -90,21 +97,17 @@ def draw_dots(ax: Axes, ruler: Ruler, scores: Scores, best: int | None, room: in
     tidy(ax)
 
 
-def _draw_trend(
-    ax: Axes, ruler: Ruler, y: Float[np.ndarray, " settings"], *, is_rate: bool
-) -> None:
+def _trend(ruler: Ruler, scores: Scores) -> Float[np.ndarray, "2 points"]:
     """The mean of rates, or the median of the rest, among settings with like values."""
-    x, levels = ruler.coordinates, len(ruler.levels)
+    x, y, levels = ruler.coordinates, scores.values, len(ruler.levels)
     bins = min(levels, _MOST_BINS, len(x) // _LEAST_IN_A_BIN) if ruler.is_scale else levels
     if bins < 2 or len(x) < 2 * bins:
-        return
-    bin_of = np.where(np.isfinite(y), ruler.places * bins // levels, -1)
+        return np.empty((2, 0))
+    bin_of = np.where(np.isnan(y), -1, ruler.places * bins // levels)
     members = [bin_of == each for each in np.unique(bin_of[bin_of >= 0])]
     middles = [np.median(x[member]) for member in members]
-    heights = [(np.mean if is_rate else np.median)(y[member]) for member in members]
+    heights = [(np.mean if scores.metric in RATES else np.median)(y[member]) for member in members]
     if ruler.is_scale:
-        ax.plot(middles, heights, c="k", label="mean" if is_rate else "median")
-    else:
-        # Names have no order, so each gets a bar of its own.
-        ends = np.add.outer(middles, [-0.35, 0.35, np.nan]).ravel()
-        ax.plot(ends, np.repeat(heights, 3), c="k", label="mean" if is_rate else "median")
+        return np.array([middles, heights])
+    # Names have no order, so each gets a bar of its own.
+    return np.array([np.add.outer(middles, [-0.35, 0.35, np.nan]).ravel(), np.repeat(heights, 3)])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from jaxnet.analysis.compare import DIRECTIONS, default_metric
+from jaxnet.analysis.pairing import DIRECTIONS, default_metric
 from jaxnet.checks import check_name
 from jaxnet.sweeps.grid import column_of
 from jaxnet.sweeps.result import SweepResult
@@ -57,9 +57,10 @@ def standings(result: SweepResult, rows: Rows, metric: str | None = None) -> pd.
     runs["rank"] = runs["score"].rank(pct=True)
     seeds = runs.groupby([result.lines[rows], result.runs["seed"].to_numpy()[rows]]).mean()
     lines = seeds.fillna(-np.inf).groupby(level=0)
-    table = (
-        lines[["score"]].mean().assign(fit=lines["fit"].median(), luck=lines["rank"].std(ddof=0))
-    )
+    table = lines.agg(score=("score", "mean"), fit=("fit", "median"))
+    table["luck"] = lines["rank"].std(ddof=0).round(9)
+    # Of those that tie for the lead, the findings call the first the best, and so must a picture.
+    table.at[table["score"].idxmax(), "fit"] = np.inf
     return table.sort_values(["score", "fit"], ascending=False, kind="stable")
 
 
@@ -70,19 +71,19 @@ def telling_settings(result: SweepResult, rows: Rows, most: int) -> list[tuple[R
     if len(reasons) > most:
         table = standings(result, rows)
         ranked = table.index.tolist()
-        lucky = table["luck"][table["luck"] > 1e-9].nlargest(2).index.tolist()
+        lucky = table["luck"][table["luck"] > 0].nlargest(2).index.tolist()
         wanted = chain(
-            [(ranked[0], "best")],
-            [(line, "most luck") for line in lucky[:1]],
+            [(ranked[0], f"best of {len(ranked):,}")],
+            [(line, "luck matters most") for line in lucky[:1]],
             [(ranked[-1], "worst"), (ranked[len(ranked) // 2], "middling")],
-            [(line, "much luck") for line in lucky[1:]],
+            [(line, "luck matters") for line in lucky[1:]],
             ((line, "") for line in ranked),
         )
         chosen: dict[int, str] = {}
         while len(chosen) < most:
             chosen.setdefault(*next(wanted))
         reasons = {
-            line: f"#{place:,} of {len(ranked):,}: {chosen[line]}".removesuffix(": ")
+            line: f"#{place:,}: {chosen[line]}".removesuffix(": ")
             for place, line in enumerate(ranked, 1)
             if line in chosen
         }
@@ -102,4 +103,4 @@ def fair_sample(rows: Rows, order_by: Float[np.ndarray, " rows"], share: float) 
     """That share of `rows`, and at least one, from the middles of equal slices of their order."""
     count = int(np.clip(round(share * len(rows)), 1, len(rows)))
     middles = ((np.arange(count) + 0.5) * len(rows) / count).astype(int)
-    return rows[np.argsort(order_by, kind="stable")[middles]]
+    return np.asarray(rows[np.argsort(order_by, kind="stable")[middles]])
