@@ -20,7 +20,12 @@ def assert_same_but_for_luck(printed, documented):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/tutorial.md", "docs/sweeps.md", "docs/analysis.md", "docs/compiler.md"]
+    "page",
+    [
+        "README.md",
+        *(f"docs/{name}.md" for name in ("tutorial", "sweeps", "compiler")),
+        *(f"docs/{name}.md" for name in ("analysis", "diagnosis", "pictures")),
+    ],
 )
 def test_the_code_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

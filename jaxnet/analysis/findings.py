@@ -16,6 +16,7 @@ from jaxnet.analysis.pairing import (
     DIRECTIONS,
     RATES,
     Side,
+    best_first,
     default_metric,
     fewest_seeds,
     format_of,
@@ -62,7 +63,9 @@ def findings(result: SweepResult, metric: str | None = None) -> Findings:
     metric = metric or default_metric(result)
     best, rivals, more_seeds, ranking = _rank(result, metric)
     cause, remedy, failures = _usual_failure(result)
-    paragraphs = [" ".join(sentences) for sentences in (ranking, failures) if sentences]
+    paragraphs = [
+        " ".join(sentences).replace(" \n", "\n") for sentences in (ranking, failures) if sentences
+    ]
     return Findings(metric, best, rivals, more_seeds, cause, remedy, paragraphs)
 
 
@@ -75,16 +78,15 @@ def _rank(result: SweepResult, metric: str) -> tuple[Any, list[Any], int | None,
     (table,), span, notes = pair(result, metric, [Side(rows)])
     if table.empty:
         return None, [], None, ["The settings finished no runs in common, so none can be ranked."]
-    table = table[
-        (DIRECTIONS[metric] * table.mean()).sort_values(ascending=False, kind="stable").index
-    ]
+    table = table[best_first(result, DIRECTIONS[metric] * table.mean(), result.settings)]
     means, (seeds, count) = table.mean().to_numpy(), table.shape
     if count < len(result.plan.settings):
         notes.append(f"{len(result.plan.settings) - count:,} unfinished settings are left out.")
     names = [name_setting(result, setting, {}) for setting in table.columns]
     labels = [f"{describe(n)} ({m:{format_of(metric)}})" for n, m in zip(names, means, strict=True)]
     repeats = pd.Series(result.is_repeat).groupby(result.settings).all()[table.columns].to_numpy()
-    score = f"{metric} {means[0]:{format_of(metric)}}"
+    mean = f"{means[0]:{format_of(metric)}}"
+    score = f"{mean} {metric}" if metric in RATES else f"a mean {metric} of {mean}"
     score += " in a run that every seed repeats" if repeats[0] else f" over {_count(seeds, 'seed')}"
     if count == 1:
         return names[0], [], None, [f"There is one setting to judge, with {score}.", *notes]
@@ -106,14 +108,23 @@ def _rank(result: SweepResult, metric: str) -> tuple[Any, list[Any], int | None,
     listed = "; ".join(labels[k] for k in rivals[:_MOST_NAMED])
     rest = len(rivals) - _MOST_NAMED
     said.append(
-        ("Allowing for its being the best of many, it" if count > 2 else "It")
+        (f"Allowing for having picked the best of {count:,}, it" if count > 2 else "It")
         + f" can't be told from {listed}"
         + (f"; and {rest:,} more." if rest > 0 else ".")
     )
     if beaten := count - 1 - len(rivals):
-        said.append(f"It is better than the other {beaten:,}." if beaten > 1 else "One is worse.")
-    gaps = abs(means[0] - means[1:])[rivals - 1]
-    more, words = _seeds_to_settle(gaps, gaps - leads[rivals - 1], seeds, tail)
+        said.append(f"It is better than the other {f'{beaten:,}' if beaten > 1 else 'one'}.")
+    behind = [k for k in rivals if not math.isclose(means[k], means[0])]
+    more = _seeds_to_settle(values[[0, behind[0]]], metric, span, tail) if behind else None
+    if not behind:
+        words = "They tie, so more seeds may never part them: try another metric."
+    elif more is None:
+        words = "The nearest gap is so small that a million more seeds wouldn't settle it."
+    else:
+        words = (
+            f"If the nearest gap is as large as it looks, about {_count(more, 'more seed')} of "
+            "each setting would settle it."
+        )
     return names[0], [names[k] for k in rivals], more, [*said, words, *notes]
 
 
@@ -133,24 +144,19 @@ def _least_leads(
 
 
 def _seeds_to_settle(
-    gaps: Float[np.ndarray, " rivals"],
-    margins: Float[np.ndarray, " rivals"],
-    seeds: int,
-    tail: float,
-) -> tuple[int | None, str]:
-    """Enough for four chances in five. A margin shrinks with the square root of the seeds."""
-    if not gaps.any():
-        return None, "They tie, so more seeds may never part them: try another metric."
-    nearest = np.flatnonzero(gaps)[0]
+    values: Float[np.ndarray, "2 seeds"], metric: str, span: float, tail: float
+) -> int | None:
+    """How many more give four chances in five, if they are like these. None if over a million."""
+    seeds, gap = values.shape[1], np.ptp(values.mean(1))
     widening = 1 - special.ndtri(0.8) / special.ndtri(tail)
-    more = seeds * max((widening * margins[nearest] / gaps[nearest]) ** 2 - 1, 1 / seeds)
-    if more > _MOST_SEEDS:
-        return None, "The nearest gap is so small that a million more seeds wouldn't settle it."
-    rounded = math.ceil(float(f"{more:.2g}"))
-    return rounded, (
-        f"If the nearest gap is as large as it looks, about {_count(rounded, 'more seed')} of each "
-        "setting would settle it."
-    )
+    while values.shape[1] <= _MOST_SEEDS:
+        values = np.tile(values, 2)
+        share = widening * (gap - _least_leads(values, metric, span, tail)[0]) / gap
+        if share < 1:
+            # Between two doublings, a margin shrinks with the square root of the seeds.
+            needed = values.shape[1] * max(share**2, 0.5)
+            return max(math.ceil(float(f"{needed - seeds:.2g}")), 1)
+    return None
 
 
 def _usual_failure(result: SweepResult) -> tuple[str | None, str | None, list[str]]:
@@ -166,19 +172,26 @@ def _usual_failure(result: SweepResult) -> tuple[str | None, str | None, list[st
         diagnosis = diagnose(result, _sample(result, failed).tolist())
     except MissingFunctionError as error:
         return None, None, [*said, f"{error}."]
-    explained = diagnosis.dropna(subset="cause")
-    if explained.empty:
+    if (example := typical_failure(diagnosis)) is None:
         return None, None, said
-    cause = explained["cause"].mode()[0]
-    alike = explained[explained["cause"] == cause]
-    example = alike[alike["remedy"] == alike["remedy"].mode()[0]].iloc[0]
+    cause, count = example["cause"], np.sum(diagnosis["cause"] == example["cause"])
     setting = describe({key: example[key] for key in result.keys})
     said.append(
-        f"The usual cause of failure is {cause.replace('_', ' ')}, in {len(alike):,} of the "
+        f"The usual cause of failure is {cause.replace('_', ' ')}, in {count:,} of the "
         f"{len(diagnosis):,} examined. In one of them: {example['evidence']}"
     )
-    said.append(f"The remedy{f' for {setting}' * bool(result.keys)}: {example['remedy']}")
+    said.append(f"\nTo mend it{f' where {setting}' * bool(result.keys)}:\n  {example['remedy']}")
     return cause, example["remedy"], said
+
+
+def typical_failure(diagnosis: pd.DataFrame) -> "pd.Series[Any] | None":
+    """A run with the commonest cause of failure, and the commonest remedy for that."""
+    alike = diagnosis[diagnosis["cause"].notna() & (diagnosis["cause"] != "solved")]
+    if alike.empty:
+        return None
+    for column in ("cause", "remedy"):
+        alike = alike[alike[column] == alike[column].mode()[0]]
+    return alike.iloc[0]
 
 
 def _sample(result: SweepResult, rows: Int[np.ndarray, " rows"]) -> Int[np.ndarray, " some"]:

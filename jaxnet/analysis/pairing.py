@@ -53,6 +53,15 @@ def default_metric(result: SweepResult, rows: Any = np.s_[:]) -> str:
     return next(name for name in known if name != "solved" or runs["solved"].iloc[rows].any())
 
 
+def best_first(
+    result: SweepResult, scores: "pd.Series[float]", owners: Int[np.ndarray, " runs"]
+) -> Int[np.ndarray, " ranks"]:
+    """The labels of `scores`, from the highest. A tie goes to the lower median loss of its runs."""
+    loss = result.runs["test_loss" if result.plan.holds_out else "loss"]
+    medians = loss.groupby(owners).median()[scores.index]
+    return np.asarray(scores.index[np.lexsort([medians, -scores])])
+
+
 def format_of(metric: str) -> str:
     return ".1%" if metric in RATES or "accuracy" in metric else ".3g"
 

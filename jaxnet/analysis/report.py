@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
+from jaxnet.analysis.compare import describe
 from jaxnet.analysis.diagnose import diagnose
-from jaxnet.analysis.findings import findings
+from jaxnet.analysis.findings import findings, typical_failure
 from jaxnet.analysis.page import Block, Code, Section, write_page
-from jaxnet.analysis.pairing import DIRECTIONS, default_metric
+from jaxnet.analysis.pairing import DIRECTIONS, best_first, default_metric
 from jaxnet.analysis.pictures.figures import pictures
 from jaxnet.storage.archive import digest
 from jaxnet.storage.atomic import PathLike, check_writable
@@ -58,7 +59,7 @@ def _ranked_lines(result: SweepResult) -> Int[np.ndarray, " lines"]:
     means = pd.Series(DIRECTIONS[metric] * metric_values(result.runs, metric)).groupby(result.lines)
     if means.ngroups <= _MOST_LINES:
         return np.unique(result.lines)
-    return means.mean().sort_values(ascending=False, kind="stable").index.to_numpy()
+    return best_first(result, means.mean(), result.lines)
 
 
 def _table(result: SweepResult) -> Iterator[Block]:
@@ -79,16 +80,18 @@ def _causes(result: SweepResult) -> Iterator[Block]:
     by_line = [np.flatnonzero(result.lines == line) for line in lines]
     if (step := -(-max(map(len, by_line)) // _MOST_RUNS_DIAGNOSED)) > 1:
         yield f"One run in {step:,} was examined."
-    entries = []
+    entries, remedies = [], []
     for rows in by_line:
-        diagnosis = diagnose(result, rows[::step].tolist()).fillna({"cause": "levelled off"})
+        diagnosis = diagnose(result, rows[::step].tolist())
         setting = {key: as_written(diagnosis[key].iloc[0]) for key in result.keys}
-        for cause, count in diagnosis["cause"].value_counts().items():
-            remedy = diagnosis["remedy"][diagnosis["cause"] == cause].mode()[0]
-            ending = {"ending": str(cause).replace("_", " "), "runs": f"{count:,}"}
-            entries.append(setting | ending | {"remedy": remedy})
-            setting = dict.fromkeys(setting, "")
+        counts = diagnosis["cause"].fillna("levelled off").str.replace("_", " ").value_counts()
+        entries.append(setting | {"runs": ", ".join(f"{n:,} {c}" for c, n in counts.items())})
+        if (typical := typical_failure(diagnosis)) is not None:
+            where = f" where {describe(setting)}" * bool(setting)
+            cause = typical["cause"].replace("_", " ")
+            remedies.append(f"The usual cause{where} is {cause}. To mend it:\n{typical['remedy']}")
     yield pd.DataFrame(entries)
+    yield from remedies
 
 
 def _provenance(result: SweepResult) -> Iterator[Block]:

@@ -49,7 +49,7 @@ class SweepResult:
         finished = slice(None) if len(self._numbers) == plan.size else self._numbers
         columns = {name: values[finished] for name, values in outcomes.columns.items()}
         self.curves = unnest("curve", columns)
-        measured = {name: columns[name] for name in _COLUMNS if name in columns}
+        measured: dict[str, Any] = {name: columns[name] for name in _COLUMNS if name in columns}
         solved = measured["solved"]
         measured["solved"] = pd.array(solved, "boolean") if np.isnan(solved).any() else solved > 0
         self._keep(pd.DataFrame(self._labels() | measured))

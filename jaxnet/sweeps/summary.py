@@ -46,6 +46,7 @@ def summarize(
     names = ["solved", "diverged", *(metric for metric in _METRICS if metric in runs)]
     values = pd.DataFrame({name: metric_values(runs, name) for name in names})
     diverged = values.pop("diverged").groupby(lines).sum().to_numpy(int)
+    trials: Any
     if folds > 1:
         # Folds share their rows, so a seed's folds together make one trial, once all are finished.
         by_seed = values.groupby([lines, runs["seed"].to_numpy()])

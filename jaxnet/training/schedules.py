@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array, Float
@@ -53,4 +54,4 @@ def check_schedule(schedule: Schedule) -> None:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _factors(schedule: Schedule) -> Float[Array, " points"]:
-    return jax.vmap(schedule)(np.concatenate([_WITHIN, _BEYOND]))
+    return jnp.asarray(jax.vmap(schedule)(jnp.asarray(np.concatenate([_WITHIN, _BEYOND]))))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from jaxnet.analysis.pairing import DIRECTIONS, default_metric
+from jaxnet.analysis.pairing import DIRECTIONS, best_first, default_metric
 from jaxnet.checks import check_name
 from jaxnet.sweeps.grid import column_of
 from jaxnet.sweeps.result import SweepResult
@@ -47,21 +47,16 @@ def varying_keys(result: SweepResult, table: pd.DataFrame) -> list[str]:
 def standings(result: SweepResult, rows: Rows, metric: str | None = None) -> pd.DataFrame:
     """The lines of `rows`, best first by the metric's mean, and how much `luck` matters in each."""
     metric = metric or default_metric(result, rows)
-    runs = pd.DataFrame(
-        {
-            "score": DIRECTIONS[metric] * metric_values(result.runs, metric)[rows],
-            "fit": -metric_values(result.runs, "loss")[rows],
-        }
-    ).fillna(-np.inf)
+    scores = DIRECTIONS[metric] * metric_values(result.runs, metric)[rows]
+    runs = pd.DataFrame({"score": scores}).fillna(-np.inf)
     # The spread of ranks suits every metric, and an infinite loss doesn't swamp it.
     runs["rank"] = runs["score"].rank(pct=True)
     seeds = runs.groupby([result.lines[rows], result.runs["seed"].to_numpy()[rows]]).mean()
     lines = seeds.fillna(-np.inf).groupby(level=0)
-    table = lines.agg(score=("score", "mean"), fit=("fit", "median"))
-    table["luck"] = lines["rank"].std(ddof=0).round(9)
-    # Of those that tie for the lead, the findings call the first the best, and so must a picture.
-    table.at[table["score"].idxmax(), "fit"] = np.inf
-    return table.sort_values(["score", "fit"], ascending=False, kind="stable")
+    table = pd.DataFrame(
+        {"score": lines["score"].mean(), "luck": lines["rank"].std(ddof=0).round(9)}
+    )
+    return table.loc[best_first(result, table["score"], result.lines)]
 
 
 def telling_settings(result: SweepResult, rows: Rows, most: int) -> list[tuple[Rows, str]]:
