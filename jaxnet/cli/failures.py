@@ -34,15 +34,26 @@ def explain(error: Exception) -> int:
 def _as_mistake(error: Exception) -> str | None:
     if _is_refusal(error):
         return str(error)
-    if (
+    if shortage := _shortage_behind(error):
+        detail = str(shortage).strip().partition("\n")[0]
+        return f"out of memory{detail and f' ({detail})'}: ask for less, or allow jaxnet more"
+    if type(error) is ImportError and not _origin_in_jaxnet(error):
+        return f"a library can't load, for lack of memory or a broken installation: {error}"
+    # These come from the user's files, terminal and installation, whoever notices.
+    return str(error) if isinstance(error, OSError | UnicodeError | ModuleNotFoundError) else None
+
+
+def _shortage_behind(error: BaseException | None) -> BaseException | None:
+    """The first lack of memory among its causes. An import that meets one raises something else."""
+    if error is None:
+        return None
+    is_shortage = (
         isinstance(error, MemoryError)
         or getattr(error, "errno", None) == errno.ENOMEM
         or _NO_MEMORY.search(str(error))
-    ):
-        detail = str(error).partition("\n")[0]
-        return f"out of memory{detail and f' ({detail})'}: ask for less, or allow jaxnet more"
-    # These come from the user's files, terminal and installation, whoever notices.
-    return str(error) if isinstance(error, OSError | UnicodeError | ModuleNotFoundError) else None
+    )
+    earlier = _shortage_behind(error.__cause__ or error.__context__)
+    return earlier or (error if is_shortage else None)
 
 
 def _is_refusal(error: BaseException) -> bool:

@@ -91,10 +91,10 @@ def fit(
         written.insert(0, f"Wrote the report to {path}.")
 
     try_each(
-        out and (lambda: save(out)),
+        lambda: save(out) if out else None,
         lambda: _show(scores()),
         lambda: _show(columns()),
-        report and (lambda: write_report(report)),
+        lambda: write_report(report) if report else None,
         lambda: print(*written, sep="\n", flush=True),
     )
 

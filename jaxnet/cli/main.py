@@ -9,6 +9,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
+from jaxnet.cli.address_space import reserve_little_if_limited
 from jaxnet.cli.compare import compare
 from jaxnet.cli.failures import MISTAKE, explain
 from jaxnet.cli.fit import fit
@@ -62,6 +63,7 @@ def main(arguments: list[str] | None = None) -> int:
 
 def run() -> int:
     """The `jaxnet` program."""
+    reserve_little_if_limited()
     status = main()
     try:
         sys.stdout.flush()

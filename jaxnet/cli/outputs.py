@@ -30,10 +30,10 @@ def claim_outputs(
                 context.with_resource(redirect_stdout(sys.stderr))
 
 
-def try_each(*steps: Callable[[], object] | None) -> None:
-    """Take every step that isn't None, even if some fail, and then raise what went wrong."""
+def try_each(*steps: Callable[[], object]) -> None:
+    """Take every step, even if some fail, and then raise what went wrong."""
     failures: list[Exception] = []
-    for step in filter(None, steps):
+    for step in steps:
         try:
             step()
         except ExceptionGroup as group:

@@ -115,7 +115,7 @@ def sweep(
             lambda: _save(result, csv, out),
             lambda: print(result, flush=True),
             lambda: print(f"\n{jn.findings(result)}", flush=True),
-            report and (lambda: jn.report(result, report)),
+            lambda: jn.report(result, report) if report else None,
         )
 
 
@@ -124,7 +124,8 @@ def _save(result: "SweepResult", csv: Path | None, out: Path | None) -> None:
         from jaxnet.storage.spreadsheet import write_csv
 
         try_each(
-            out and (lambda: jn.save(out, result)), csv and (lambda: write_csv(csv, result.runs))
+            lambda: jn.save(out, result) if out else None,
+            lambda: write_csv(csv, result.runs) if csv else None,
         )
 
 

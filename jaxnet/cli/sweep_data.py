@@ -14,6 +14,7 @@ DATA_HELP = (
     "A table's file (with --target), or xor, xnor, and, or, nand, nor, parity, spirals, circles, "
     "modular_addition or sine. A size may follow: parity:4, spirals:400, modular_addition:13."
 )
+_MOST_DIGITS = 15
 _LOSS_FOR = {"modular_addition": "cross_entropy", "sine": "mse"}
 
 
@@ -25,7 +26,7 @@ def built_in(data: str, has_table_flags: bool) -> tuple["jn.Dataset", str]:
         raise ValueError("a table needs --target COLUMN, the column to predict")
     if name not in known:
         raise ValueError(f"{data!r} is not a file or a dataset; choose from {', '.join(known)}")
-    if size and (name in jn.datasets.GATES or not size.isdecimal()):
+    if size and (name in jn.datasets.GATES or not size.isdecimal() or len(size) > _MOST_DIGITS):
         raise ValueError(f"{name} can't have the size {size!r}")
     return known[name](*([int(size)] if size else [])), _LOSS_FOR.get(name, "bce")
 

@@ -63,7 +63,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 @contextmanager
 def _renaming(target: Path) -> Iterator[Path]:
-    scratch = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.tmp")
+    # The target's name may be as long as a name can be.
+    scratch = target.with_name(f".{target.name[:60]}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         scratch.touch()
         mode = (target if target.exists() else scratch).stat().st_mode

@@ -1,11 +1,13 @@
 """Making room for a sweep's results, or refusing at once if there is none."""
 
+import functools
 import math
 from collections.abc import Iterator
 
 import numpy as np
 import psutil
 
+from jaxnet.compiler.targets.cores import count_cores
 from jaxnet.engine.groups import Group
 from jaxnet.engine.outcomes import Outcomes, Schema
 from jaxnet.engine.stages import SCORES
@@ -15,6 +17,8 @@ from jaxnet.sweeps.plan import Plan
 
 # The table of runs, with the copies made while building and summarizing it.
 _TABLE_BYTES_PER_RUN = 200
+# The stacks of JAX's threads and ours, and the compilers' work.
+_STARTING_BYTES, _STARTING_BYTES_PER_CORE = 320 * 2**20, 32 * 2**20
 
 
 def available_memory() -> int:
@@ -30,6 +34,17 @@ def _left_by_ulimit() -> Iterator[int]:
             limit, _ = process.rlimit(kind)
             if limit != psutil.RLIM_INFINITY:
                 yield max(0, limit - size)
+
+
+@functools.cache
+def check_room_to_start() -> None:
+    """Before the first sweep. XLA and LLVM abort the process if `ulimit` stops them starting."""
+    for left in _left_by_ulimit():
+        if left < (need := _STARTING_BYTES + count_cores() * _STARTING_BYTES_PER_CORE):
+            raise ValueError(
+                f"a sweep needs about {_in_words(need)} of memory to start, and under this "
+                f"process's ulimit {_in_words(left)} is available"
+            )
 
 
 def check_memory(plan: Plan, groups: list[Group], curves: int) -> None:

@@ -13,7 +13,7 @@ from jaxnet.storage.atomic import PathLike
 from jaxnet.storage.interrupts import one_ctrl_c
 from jaxnet.sweeps.fingerprint import fingerprint
 from jaxnet.sweeps.grouping import build_groups
-from jaxnet.sweeps.memory import allocate, check_memory
+from jaxnet.sweeps.memory import allocate, check_memory, check_room_to_start
 from jaxnet.sweeps.plan import Plan
 from jaxnet.sweeps.result import SweepResult
 
@@ -34,6 +34,7 @@ def run_plan(
 ) -> SweepResult:
     meetings = hosts.Meetings()
     with one_ctrl_c(), meetings.attending():
+        check_room_to_start()
         return _run(plan, backend, survey(devices), meetings, folder, progress)
 
 

@@ -51,7 +51,7 @@ def test_no_sides_give_the_findings(run, saved):
         ("3 2", "FIELD=VALUE"),
         ("hidden=two hidden=none", "hidden takes widths"),
         ("learning_rate=fast learning_rate=0.1", "learning_rate takes a number"),
-        ("hiden=2 hidden=none", "hidden"),
+        ("self=2 hidden=none", "choose from hidden"),
         ("hidden=5 hidden=none", "hidden=5"),
         ("hidden=2,hidden=3 hidden=none", "twice"),
         ("hidden=2,2 hidden=none --metric luck", "luck"),

@@ -13,6 +13,7 @@ import safetensors.numpy
 from helpers import start_python
 
 import jaxnet as jn
+from jaxnet.sweeps import memory
 
 QUICK = "sweep xor --epochs 2 --seeds 10"
 TABLE = "x,y\n" + "".join(f"{row * 7 % 41},{row * 7 % 41 > 20}\n" for row in range(40))
@@ -48,14 +49,16 @@ def test_a_flag_of_one_value_is_refused_twice(run, line, flag):
 @pytest.mark.parametrize(
     ("place", "broken", "line"),
     [
+        ("jaxnet.tabular.reading.table.read_delimited", lambda *_: (), "fit table.csv --target y"),
         ("jaxnet.cli.sweep.built_in", lambda: None, QUICK),
         ("jaxnet.cli.sweep.built_in", lambda *_: (), QUICK),
         ("jaxnet.sweep", lambda *_, **__: np.stack([]), QUICK),
         ("jaxnet.sweep", lambda *_, **__: {}["key"], QUICK),
     ],
-    ids=["our call", "our unpacking", "a library's refusal", "another kind"],
+    ids=["passed on", "our call", "our unpacking", "a library's refusal", "another kind"],
 )
 def test_a_bug_is_told_apart_from_a_mistake(run, monkeypatch, place, broken, line):
+    Path("table.csv").write_text(TABLE)
     monkeypatch.setattr(place, broken)
     status, _, errors = run(line)
     assert status == 70
@@ -81,19 +84,22 @@ def test_running_out_of_memory_is_one_line(run, monkeypatch, error):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces these")
 @pytest.mark.parametrize(("kind", "use"), [("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data")])
-def test_ulimit_is_respected(run, monkeypatch, kind, use):
-    limit = getattr(psutil.Process().memory_info(), use) + 2**20
+@pytest.mark.parametrize(("left", "message"), [(2**20, "to start"), (2**29, "runs need about")])
+def test_ulimit_is_respected(run, monkeypatch, kind, use, left, message):
+    monkeypatch.setattr(memory, "count_cores", lambda: 1)
+    memory.check_room_to_start.cache_clear()
+    limit = getattr(psutil.Process().memory_info(), use) + left
     limits = {getattr(psutil, kind): (limit, limit)}
     none = (psutil.RLIM_INFINITY,) * 2
     monkeypatch.setattr(psutil.Process, "rlimit", lambda _, asked: limits.get(asked, none))
-    status, _, errors = run("sweep xor --epochs 2 --seeds 500000")
-    assert (status, "MiB is available" in errors) == (2, True)
+    status, _, errors = run("sweep xor --epochs 2 --seeds 3000000")
+    assert (status, "MiB is available" in errors, message in errors) == (2, True, True)
 
 
 def test_a_full_disk_for_one_output_leaves_the_others(run, monkeypatch):
     full = OSError(errno.ENOSPC, "No space left on device")
     monkeypatch.setattr(safetensors.numpy, "save_file", raising(full))
-    monkeypatch.setattr(jn, "findings", raising(full), raising=False)
+    monkeypatch.setattr(jn, "findings", raising(full))
     monkeypatch.setattr(jn, "report", lambda _, path: path.touch())
     status, output, errors = run(f"{QUICK} --out result --csv runs.csv --report page.html")
     assert (status, errors.count("\n")) == (2, 1)

@@ -10,8 +10,10 @@ import pytest
 from helpers import run_python
 
 import jaxnet as jn
+from jaxnet.cli.recipe_flags import optax_optimizers
 
 
+@pytest.mark.slow
 def test_a_grid_with_its_files_and_a_replay(run, tmp_path):
     status, output, errors = run(
         "sweep xor --hidden 2 --hidden 4,4 --epochs 300 --seeds 20 --optimizer lion "
@@ -19,7 +21,7 @@ def test_a_grid_with_its_files_and_a_replay(run, tmp_path):
     )
     assert (status, errors) == (0, "")
     assert "40 runs: 2 settings x 20 seeds" in output
-    runs, saved = pd.read_csv("runs.csv"), jn.load("r.jaxnet")
+    runs, saved = pd.read_csv("runs.csv"), jn.load("r.jaxnet", optax_optimizers())
     assert output.endswith(f"\n\n{jn.findings(saved)}\n")
     assert runs["hidden"].unique().tolist() == ["(2,)", "(4, 4)"]
     assert runs["solved"].tolist() == saved.runs["solved"].tolist()
@@ -47,6 +49,7 @@ def test_every_recipe_field_is_a_flag_and_help_needs_no_jax():
     [
         ("sweep xro", "choose from xor"),
         ("sweep xor:3", "size"),
+        (f"sweep spirals:{10**30}", "size"),
         ("sweep xor --hiden 2", "--hidden"),
         ("sweep xor --hidden two", "16,16"),
         ("sweep xor --epochs many", "--epochs"),
