@@ -59,6 +59,8 @@ def _advise_all(
     changes: list[dict[str, Any]] = [{} for _ in rows]
     helped = np.full(len(rows), np.nan)
     best_epochs = facts["best_held_out_epoch"].to_numpy()
+    # Without a tolerance, a good fit that nothing improves is no failure.
+    may_be_done = (facts["solved"].isna() & (facts["loss"] < facts["guessing_loss"] / 2)).to_numpy()
     known_scales: dict[Any, Scales] = {}
 
     failures = pd.Series(rows).groupby([result.lines[rows], causes]).indices if len(rows) else {}
@@ -84,6 +86,9 @@ def _advise_all(
         # A row that was asked for twice is still one run.
         runs = np.unique(rows[alike])
         advice = advise(cause, patient, runs, scales, has_tolerance, trials)
+        if advice.cause == "unknown" and advice.helped == 0 and may_be_done[alike].all():
+            causes[alike], remedies[alike] = None, _NO_TOLERANCE
+            continue
         causes[alike], remedies[alike], helped[alike] = advice.cause, advice.remedy, advice.helped
         for place in alike:
             changes[place] = dict(advice.changes)

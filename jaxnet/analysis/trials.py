@@ -98,6 +98,9 @@ class Trials:
         solved = after["solved"].to_numpy(bool, na_value=False) & (not held_out)
         guessing = guessing_loss(examples_of(result, rows[0]), recipe.loss)
         helped = solved | (new < 0.9 * old if held_out else new < np.fmin(old, guessing) / 2)
+        if np.isnan(guessing) and not held_out and after["solved"].notna().all():
+            # With no yardstick, a fall may mean nothing: the perceptron's shrinks with the weights.
+            helped = solved
         # Any change that reshuffles luck solves as many as the setting does already.
         peers = result.runs["solved"][result.lines == result.lines[rows[0]]]
         by_luck = 0 if held_out else peers.to_numpy(bool, na_value=False).mean()

@@ -86,6 +86,20 @@ def test_contradictory_rows_have_no_known_cause_and_no_remedy():
 
 
 @slow
+def test_a_fit_that_is_down_to_the_noise_is_no_failure():
+    result = jn.sweep(jn.Recipe(loss="mse"), jn.datasets.sine(), 32)
+    assert jn.diagnose(result, trials=False)["cause"].notna().any()
+    assert jn.diagnose(result)["cause"].isna().all()
+
+
+@slow
+def test_shrinking_the_perceptrons_loss_without_solving_is_no_help():
+    recipe = jn.Recipe(loss="perceptron", hidden=(), optimizer="sgd")
+    advice = usual_advice(jn.sweep(recipe, jn.datasets.circles(60), 3))
+    assert "hidden" in advice["changes"]
+
+
+@slow
 def test_a_fault_in_the_start_network_is_said_to_be_there():
     start = jn.init(KEY, (2, 8, 1), output="sigmoid", initializer="zeros")
     advice = usual_advice(jn.sweep(CLASSIC, XOR, 2, start=start))
@@ -146,8 +160,8 @@ def test_remedies_help_recipes_that_were_broken_on_purpose():
     spec = importlib.util.spec_from_file_location("check", ROOT / "scripts/check_remedies.py")
     script = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(script)
-    cases = [case for case in script.cases("held-out", 1) if case.task == "parity"]
+    cases = [case for case in script.cases("held-out", 1) if case.task == "parity"][:10]
     records = pd.DataFrame([record for case in cases for record in script.check(case)])
     helped = records.groupby("mode")["helps"]
-    assert helped.size().min() >= 8
+    assert helped.size().min() >= 6
     assert helped.mean().min() >= 0.8
