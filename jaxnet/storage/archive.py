@@ -69,7 +69,7 @@ def digest(text: str, arrays: Arrays) -> str:
     checksum = hashlib.sha256(text.encode())
     for name, array in sorted(arrays.items()):
         checksum.update(f"{name} {array.dtype.name} {list(array.shape)}".encode())
-        checksum.update(np.ascontiguousarray(array).data)
+        checksum.update(np.ravel(array).view(np.uint8).data)
     return checksum.hexdigest()
 
 

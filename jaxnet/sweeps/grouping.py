@@ -77,7 +77,9 @@ def build_groups(plan: Plan) -> list[Group]:
 
 
 def _stack(like: Recipe, recipes: list[Recipe]) -> Recipe:
-    columns = np.array([jax.tree.leaves(recipe) for recipe in recipes], like.dtype).T
+    # A value too large for the precision is infinite, and its runs diverge.
+    with np.errstate(over="ignore"):
+        columns = np.array([jax.tree.leaves(recipe) for recipe in recipes], like.dtype).T
     stacked: Recipe = jax.tree.unflatten(jax.tree.structure(like), columns)
     return stacked
 
