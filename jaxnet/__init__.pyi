@@ -1,7 +1,7 @@
 from . import datasets as datasets
 from .analysis.compare import Comparison as Comparison
 from .analysis.compare import compare as compare
-from .analysis.diagnose import diagnose as diagnose
+from .analysis.diagnosis.diagnose import diagnose as diagnose
 from .analysis.findings import Findings as Findings
 from .analysis.findings import findings as findings
 from .analysis.pictures.boundaries import plot_boundaries as plot_boundaries

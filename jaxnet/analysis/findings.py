@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from scipy import special
 
 from jaxnet.analysis.compare import describe, name_setting
-from jaxnet.analysis.diagnose import diagnose
+from jaxnet.analysis.diagnosis.diagnose import diagnose
 from jaxnet.analysis.intervals import mean_interval, rate_interval
 from jaxnet.analysis.pairing import (
     DIRECTIONS,

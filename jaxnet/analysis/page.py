@@ -17,11 +17,11 @@ class Picture(NamedTuple):
     caption: str
 
 
-class Code(NamedTuple):
+class Listing(NamedTuple):
     text: str
 
 
-Block: TypeAlias = str | Code | Picture | pd.DataFrame
+Block: TypeAlias = str | Listing | Picture | pd.DataFrame
 
 
 class Section(NamedTuple):
@@ -46,4 +46,4 @@ def _describe(block: Block) -> dict[str, Any]:
         return {"png": base64.b64encode(png.getvalue()).decode(), "caption": block.caption}
     if isinstance(block, pd.DataFrame):
         return {"columns": list(block), "rows": block.astype(object).to_numpy().tolist()}
-    return {"code": block.text} if isinstance(block, Code) else {"text": block}
+    return {"code": block.text} if isinstance(block, Listing) else {"text": block}

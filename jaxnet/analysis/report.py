@@ -10,9 +10,9 @@ import pandas as pd
 from jaxtyping import Int
 
 from jaxnet.analysis.compare import describe
-from jaxnet.analysis.diagnose import diagnose
+from jaxnet.analysis.diagnosis.diagnose import diagnose
 from jaxnet.analysis.findings import findings, typical_failure
-from jaxnet.analysis.page import Block, Code, Section, write_page
+from jaxnet.analysis.page import Block, Listing, Section, write_page
 from jaxnet.analysis.pairing import DIRECTIONS, best_first, default_metric
 from jaxnet.analysis.pictures.figures import pictures
 from jaxnet.storage.archive import digest
@@ -81,8 +81,9 @@ def _causes(result: SweepResult) -> Iterator[Block]:
     if (step := -(-max(map(len, by_line)) // _MOST_RUNS_DIAGNOSED)) > 1:
         yield f"One run in {step:,} was examined."
     entries, remedies = [], []
+    examined = diagnose(result, np.concatenate([rows[::step] for rows in by_line]).tolist())
     for rows in by_line:
-        diagnosis = diagnose(result, rows[::step].tolist())
+        diagnosis = examined.loc[rows[::step]]
         setting = {key: as_written(diagnosis[key].iloc[0]) for key in result.keys}
         counts = diagnosis["cause"].fillna("levelled off").str.replace("_", " ").value_counts()
         entries.append(setting | {"runs": ", ".join(f"{n:,} {c}" for c, n in counts.items())})
@@ -97,8 +98,8 @@ def _causes(result: SweepResult) -> Iterator[Block]:
 def _provenance(result: SweepResult) -> Iterator[Block]:
     plan, facts = result.plan, dict(result.environment)
     if command := facts.pop("command", None):
-        yield Code(command)
-    yield Code(_call(plan))
+        yield Listing(command)
+    yield Listing(_call(plan))
     data = plan.datasets[0]
     facts["data"] = f"{len(plan.datasets):,} x {data!r}" if plan.names else repr(data)
     if plan.start:

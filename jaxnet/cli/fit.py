@@ -17,7 +17,7 @@ from jaxnet.cli.table_flags import (
     read_options,
     with_table_flags,
 )
-from jaxnet.storage.interrupts import ctrl_c_deferred
+from jaxnet.system.interrupts import ctrl_c_deferred
 
 if TYPE_CHECKING:
     from jaxnet.tabular.account import Blocks

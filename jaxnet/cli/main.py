@@ -10,14 +10,14 @@ import typer
 from typer.core import TyperCommand
 
 from jaxnet.cli.address_space import reserve_little_if_limited
-from jaxnet.cli.compare import compare
+from jaxnet.cli.comparing import compare
 from jaxnet.cli.failures import MISTAKE, explain
 from jaxnet.cli.fit import fit
 from jaxnet.cli.outputs import try_each
 from jaxnet.cli.predict import predict
 from jaxnet.cli.replay import replay
 from jaxnet.cli.sweep import sweep
-from jaxnet.storage.interrupts import one_ctrl_c
+from jaxnet.system.interrupts import one_ctrl_c
 
 _INTERRUPTED = 130
 

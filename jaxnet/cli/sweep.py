@@ -13,7 +13,7 @@ from jaxnet.cli.recipe_flags import OPTAX_OPTIMIZERS, parse
 from jaxnet.cli.sweep_data import DATA_HELP, built_in, from_table
 from jaxnet.cli.table_flags import Group, Ignore, Keep, TableFlags, Task, with_table_flags
 from jaxnet.storage.atomic import is_stream
-from jaxnet.storage.interrupts import ctrl_c_deferred
+from jaxnet.system.interrupts import ctrl_c_deferred
 
 if TYPE_CHECKING:
     from jaxnet import SweepResult

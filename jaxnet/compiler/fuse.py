@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from jaxnet.compiler.program import TRACED, Signature, is_key, on_host, program_of, trace
 from jaxnet.compiler.targets import cards, cpu
-from jaxnet.compiler.targets.cores import count_cores
 from jaxnet.compiler.targets.sharding import default_devices, sharding_of
+from jaxnet.system.cores import count_cores
 
 
 def fuse(function: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:

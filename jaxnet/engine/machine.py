@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeAlias
 import jax
 
 from jaxnet.checks import check_name, whole_number
-from jaxnet.compiler.targets.cores import count_cores
 from jaxnet.compiler.targets.sharding import default_devices
 from jaxnet.engine.backends import Backend
+from jaxnet.system.cores import count_cores
 
 Devices: TypeAlias = str | int | Sequence[Any] | None
 

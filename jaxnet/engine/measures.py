@@ -16,7 +16,7 @@ from jaxnet.training.batches import Chunks
 Targets: TypeAlias = Literal["numbers", "labels", "one_hot"]
 
 
-class Scores(NamedTuple):
+class Measured(NamedTuple):
     loss: Float[Array, ""]
     accuracy: Float[Array, ""]
     worst_error: Float[Array, ""]
@@ -29,7 +29,7 @@ class _Tally(NamedTuple):
     worst_error: Float[Array, ""]
 
 
-def score(net: MLP, rows: Chunks, loss: Loss, targets: Targets) -> Scores:
+def score(net: MLP, rows: Chunks, loss: Loss, targets: Targets) -> Measured:
     def tally(batch: Batch) -> _Tally:
         sums, activations = propagate(net, batch.x)
         outputs, shares = activations[-1], batch.shares.squeeze(1)
@@ -50,7 +50,7 @@ def score(net: MLP, rows: Chunks, loss: Loss, targets: Targets) -> Scores:
 
     total = rows.reduce(tally, combine)
     # Unlike a plain sum of shares, this ratio is exactly 1 when nothing is wrong.
-    return Scores(total.loss, total.right / (total.right + total.wrong), total.worst_error)
+    return Measured(total.loss, total.right / (total.right + total.wrong), total.worst_error)
 
 
 def gradient_norm(net: MLP, rows: Chunks, loss: Loss) -> Float[Array, ""]:

@@ -63,7 +63,7 @@ class Progress(NamedTuple):
     best: Best | None
 
 
-class Ending(NamedTuple):
+class Finish(NamedTuple):
     """The network to report, and whether nothing had overflowed by the end."""
 
     parameters: Float[Array, " parameters"]
@@ -145,7 +145,7 @@ class Stages(NamedTuple):
         _, state, best, history = jax.lax.fori_loop(np.int32(0), route.length, go_to, carry)
         return Progress(state, progress.salt, best), history
 
-    def finish(self, shared: Shared, own: Own, last: State, kept: MLP | None) -> Ending:
+    def finish(self, shared: Shared, own: Own, last: State, kept: MLP | None) -> Finish:
         net, rows = kept or last.net, Rows(shared.train, own.subset).whole(self.chunk)
         norm = gradient_norm(net, rows, get_loss(self.loss, net.output))
         # Adam's squares, or the norm that clipping takes, can overflow and stop a run dead.
@@ -155,7 +155,7 @@ class Stages(NamedTuple):
             for now, then in zip(*map(jax.tree.leaves, (last, start)), strict=True)
             if jnp.issubdtype(now.dtype, jnp.floating)
         ]
-        return Ending(flatten(net), norm, functools.reduce(operator.and_, finite, norm < jnp.inf))
+        return Finish(flatten(net), norm, functools.reduce(operator.and_, finite, norm < jnp.inf))
 
     def _measure(self, shared: Shared, own: Own, net: MLP) -> Measurements:
         loss, values = get_loss(self.loss, net.output), {}

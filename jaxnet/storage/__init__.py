@@ -1,1 +1,1 @@
-"""Files: a versioned container, writes that are whole or absent, and the system's limits."""
+"""Arrays and metadata in a versioned file, written atomically."""

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 import psutil
 
-from jaxnet.compiler.targets.cores import count_cores
 from jaxnet.engine.groups import Group
 from jaxnet.engine.outcomes import Outcomes, Schema
 from jaxnet.engine.stages import SCORES
 from jaxnet.engine.tiling import Workload
-from jaxnet.storage import cgroups
 from jaxnet.sweeps.plan import Plan
+from jaxnet.system import cgroups
+from jaxnet.system.cores import count_cores
 
 # The table of runs, with the copies made while building and summarizing it.
 _TABLE_BYTES_PER_RUN = 200

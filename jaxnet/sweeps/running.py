@@ -10,12 +10,12 @@ from jaxnet.engine.outcomes import Outcomes
 from jaxnet.engine.queue import Queue
 from jaxnet.engine.runner import Runner
 from jaxnet.storage.atomic import PathLike
-from jaxnet.storage.interrupts import one_ctrl_c
 from jaxnet.sweeps.fingerprint import fingerprint
 from jaxnet.sweeps.grouping import build_groups
 from jaxnet.sweeps.memory import allocate, check_memory, check_room_to_start
 from jaxnet.sweeps.plan import Plan
 from jaxnet.sweeps.result import SweepResult
+from jaxnet.system.interrupts import one_ctrl_c
 
 
 class SweepInterrupted(KeyboardInterrupt):

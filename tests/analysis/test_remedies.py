@@ -11,8 +11,8 @@ import pytest
 from helpers import CLASSIC, KEY, ROOT, XOR
 
 import jaxnet as jn
-from jaxnet.analysis import trials
-from jaxnet.analysis.remedies import Patient, other_remedies, remedies_for
+from jaxnet.analysis.diagnosis import trials
+from jaxnet.analysis.diagnosis.remedies import Patient, other_remedies, remedies_for
 from jaxnet.sweeps.plan import SET_BY_START
 
 slow = pytest.mark.slow

@@ -11,8 +11,8 @@ from helpers import XOR
 import jaxnet as jn
 from jaxnet.engine import checkpoint, runner, tile, tiling
 from jaxnet.engine.machine import Machine
-from jaxnet.storage import interrupts
 from jaxnet.sweeps import running
+from jaxnet.system import interrupts
 
 RECIPE = jn.Recipe(epochs=2)
 

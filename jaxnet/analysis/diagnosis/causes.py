@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxnet.analysis.scales import is_unusual
-from jaxnet.analysis.symptoms import NUMBERS
+from jaxnet.analysis.diagnosis.scales import is_unusual
+from jaxnet.analysis.diagnosis.symptoms import NUMBERS
 
 # These say what would happen, so a trial can prove them wrong. The others say what is there.
 FORECASTS = ("too_much_decay", "clipped", "unstable", "still_learning", "stuck")

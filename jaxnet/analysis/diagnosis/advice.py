@@ -3,8 +3,8 @@
 import itertools
 from typing import NamedTuple
 
-from jaxnet.analysis.causes import FORECASTS
-from jaxnet.analysis.remedies import (
+from jaxnet.analysis.diagnosis.causes import FORECASTS
+from jaxnet.analysis.diagnosis.remedies import (
     RESCALE,
     Changes,
     Patient,
@@ -13,9 +13,9 @@ from jaxnet.analysis.remedies import (
     other_remedies,
     remedies_for,
 )
-from jaxnet.analysis.scales import Scales
-from jaxnet.analysis.symptoms import Rows
-from jaxnet.analysis.trials import Trial, Trials
+from jaxnet.analysis.diagnosis.scales import Scales
+from jaxnet.analysis.diagnosis.symptoms import Rows
+from jaxnet.analysis.diagnosis.trials import Trial, Trials
 
 _NOTHING_HELPED = "No change that was tried helped."
 _NOT_ENOUGH = "In a trial, that was not enough."

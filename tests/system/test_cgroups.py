@@ -2,8 +2,8 @@ import pytest
 from helpers import XOR
 
 import jaxnet as jn
-from jaxnet.compiler.targets.cores import count_cores
-from jaxnet.storage import cgroups
+from jaxnet.system import cgroups
+from jaxnet.system.cores import count_cores
 
 MIB = 2**20
 

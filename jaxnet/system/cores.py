@@ -3,7 +3,7 @@
 import functools
 import math
 
-from jaxnet.storage import cgroups
+from jaxnet.system import cgroups
 
 
 @functools.cache

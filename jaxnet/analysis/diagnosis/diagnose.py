@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxnet.analysis.advice import advise
-from jaxnet.analysis.causes import causes_of, evidence_of
-from jaxnet.analysis.remedies import Patient
-from jaxnet.analysis.scales import Scales, scales_of
-from jaxnet.analysis.symptoms import NUMBERS, Rows, measure
-from jaxnet.analysis.trials import Trials
+from jaxnet.analysis.diagnosis.advice import advise
+from jaxnet.analysis.diagnosis.causes import causes_of, evidence_of
+from jaxnet.analysis.diagnosis.remedies import Patient
+from jaxnet.analysis.diagnosis.scales import Scales, scales_of
+from jaxnet.analysis.diagnosis.symptoms import NUMBERS, Rows, measure
+from jaxnet.analysis.diagnosis.trials import Trials
 from jaxnet.sweeps.result import SweepResult
 from jaxnet.training.batches import cut
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxnet.analysis.diagnosis.inspection import Inspection, inspect
+from jaxnet.analysis.diagnosis.scales import scales_of
 from jaxnet.analysis.guessing import examples_of, guessing_loss, linear_share
-from jaxnet.analysis.inspection import Findings, inspect
-from jaxnet.analysis.scales import scales_of
 from jaxnet.sweeps.result import SweepResult
 from jaxnet.training.batches import cut
 
@@ -18,7 +18,7 @@ PerRun: TypeAlias = Float[np.ndarray, " runs"]
 
 NUMBERS = (
     *("guessing_loss", "linear_share", "late_solvers", "recent_drop", "held_out_rise"),
-    *Findings._fields,
+    *Inspection._fields,
     *("rebound", "best_held_out_epoch", "input_scale", "target_scale"),
     *("total_decay", "decay_limit", "clip_factor"),
 )
@@ -71,7 +71,7 @@ def _examine(result: SweepResult, rows: Rows) -> dict[str, PerRun | float]:
             "clip_factor": clip_factor if is_sgd else np.nan,
             **_trend(result, rows),
             **_held_out_trend(result, rows),
-            **dict(zip(Findings._fields, inspect(result, rows, examples, step).T, strict=True)),
+            **dict(zip(Inspection._fields, inspect(result, rows, examples, step).T, strict=True)),
         }
 
 

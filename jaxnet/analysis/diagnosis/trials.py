@@ -6,10 +6,10 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from jaxnet.analysis.diagnosis.remedies import Remedy
+from jaxnet.analysis.diagnosis.scales import Scales
+from jaxnet.analysis.diagnosis.symptoms import Rows, folds_of
 from jaxnet.analysis.guessing import examples_of, guessing_loss
-from jaxnet.analysis.remedies import Remedy
-from jaxnet.analysis.scales import Scales
-from jaxnet.analysis.symptoms import Rows, folds_of
 from jaxnet.sweeps.call import SweepInterrupted, sweep
 from jaxnet.sweeps.codec import MissingFunctionError
 from jaxnet.sweeps.result import SweepResult

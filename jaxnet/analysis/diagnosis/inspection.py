@@ -23,7 +23,7 @@ _FLAT = 1e-4
 _NUMBERS_AT_ONCE = 2**23
 
 
-class Findings(NamedTuple):
+class Inspection(NamedTuple):
     """Those about units are of the hidden layer where they are worst.
 
     Attributes:
@@ -55,7 +55,7 @@ def inspect(
     examples: Pool,
     rates: Float[np.ndarray, " runs"],
 ) -> Float[np.ndarray, "runs findings"]:
-    """The `Findings` of runs that have the same architecture and examples, and SGD's `rates`."""
+    """The `Inspection` of runs that have the same architecture and examples, and SGD's `rates`."""
     architecture, dtype = result.architecture(rows[0]), result.recipe(rows[0]).dtype
     per_run = len(examples.x) * sum(architecture.sizes) + architecture.parameters
     # One size of batch, padded, means one compilation.
@@ -76,7 +76,7 @@ def inspect(
 @functools.partial(jax.jit, static_argnames="loss")
 def _inspect_all(
     nets: MLP, rates: Float[Array, " runs"], batch: Batch, tolerance: float, loss: str | Loss
-) -> Findings:
+) -> Inspection:
     inspect_one = functools.partial(
         _inspect, batch=batch, tolerance=tolerance, loss=get_loss(loss, nets.output)
     )
@@ -85,7 +85,7 @@ def _inspect_all(
 
 def _inspect(
     net: MLP, rate: Float[Array, ""], batch: Batch, tolerance: float, loss: Loss
-) -> Findings:
+) -> Inspection:
     x, y, weights = batch
     sums, activations = propagate(net, x)
     symmetric, dead, live, saturated = ([jnp.array(none)] for none in (False, 0.0, jnp.inf, 0.0))
@@ -106,7 +106,7 @@ def _inspect(
     pinned = wrong & (abs(activations[-1] - 0.5) > 0.499) & (net.output.name == "sigmoid")
     unsolved = weights * (errors > tolerance).any(axis=1, keepdims=True)
     value, gradient = backward(net, Batch(x, y, unsolved), loss)
-    return Findings(
+    return Inspection(
         symmetric=jnp.array(symmetric).any(),
         dead_share=jnp.array(dead).max(),
         live_units=jnp.array(live).min(),
