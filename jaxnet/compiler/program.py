@@ -90,7 +90,8 @@ def program_of(lowered: jax.stages.Lowered, signature: Signature, in_lanes: bool
 
 
 def is_key(array: Any) -> bool:
-    return bool(jnp.issubdtype(jax.typeof(array).dtype, jax.dtypes.prng_key))
+    dtype = getattr(array, "dtype", np.dtype(float))
+    return not isinstance(dtype, np.dtype) and bool(jnp.issubdtype(dtype, jax.dtypes.prng_key))
 
 
 def on_host(array: Any) -> NDArray[Any]:

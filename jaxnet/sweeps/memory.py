@@ -17,6 +17,8 @@ from jaxnet.system.cores import count_cores
 
 # The table of runs, with the copies made while building and summarizing it.
 _TABLE_BYTES_PER_RUN = 200
+# Reading the limits would be a noticeable part of a sweep this small.
+_NEGLIGIBLE_BYTES = 8 * 2**20
 # The stacks of JAX's threads and ours, and the compilers' work.
 _STARTING_BYTES, _STARTING_BYTES_PER_CORE = 320 * 2**20, 32 * 2**20
 
@@ -61,8 +63,8 @@ def check_memory(plan: Plan, groups: list[Group], curves: int) -> None:
             2 * max(Workload.of(group).run_bytes for group in groups)
         ),
     }
-    total, available = sum(needs.values()), available_memory()
-    if total > available:
+    total = sum(needs.values())
+    if total > _NEGLIGIBLE_BYTES and total > (available := available_memory()):
         parts = [f"{_in_words(need)} {what}" for what, need in needs.items() if need > total / 100]
         raise ValueError(
             f"{plan.size:,} runs need about {_in_words(total)} of memory, and "

@@ -18,6 +18,8 @@ def numbers(seed):
         random.integers(0, 2**32, 100_000, np.uint32).view(np.float32),
         *(random.uniform(-size, size, 50_000) for size in (1, 12, 104)),
         np.arange(20_000) * np.pi / 2,
+        # Of the largest numbers, those nearest to a zero of sin and of cos.
+        np.ldexp([12438944, 16655493], 104),
         1 + np.arange(-5000, 5000) * 2.0**-24,
         [0, -0.0, 1, -1, np.inf, -np.inf, np.nan, 88.72283, -87.33654],
     ]
