@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from jaxnet.compiler.graph import UnsupportedError
+from jaxnet.compiler.graph import MOST_INSTRUCTIONS, UnsupportedError
 from jaxnet.compiler.values import BOOL, Operand, Value, alike, literal
 
 if TYPE_CHECKING:
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 Position: TypeAlias = Value | int
 Index: TypeAlias = tuple[Position, ...]
 
-# LLVM takes seconds over this many, and XLA is no slower to start.
-MOST_INSTRUCTIONS = 100_000
 FIRST_CACHE_BYTES = 2**15
 
 

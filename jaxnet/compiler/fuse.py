@@ -103,6 +103,8 @@ def _as_numpy(leaf: Any) -> NDArray[Any]:
     return on_host(leaf) if is_key(leaf) else np.asarray(leaf, jax.typeof(leaf).dtype)
 
 
-def _as_jax(array: NDArray[Any], kind: jax.ShapeDtypeStruct) -> jax.Array:
+def _as_jax(array: NDArray[Any], kind: jax.ShapeDtypeStruct) -> Any:
+    if kind.dtype == jax.dtypes.float0:
+        return np.zeros(array.shape, kind.dtype)
     placed: jax.Array = jax.device_put(array)
     return jax.random.wrap_key_data(placed, dtype=kind.dtype) if is_key(kind) else placed

@@ -13,6 +13,8 @@ from jax.extend.mlir.dialects import stablehlo
 _DTYPES = {"i1": "bool", "f32": "float32", "f64": "float64"} | {
     f"{sign}i{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
+# LLVM takes seconds over this many, and XLA is no slower to start.
+MOST_INSTRUCTIONS = 100_000
 # These steer XLA, and change no value.
 _HINTS = ("optimization_barrier", "sharding_constraint", "custom_call Sharding")
 
@@ -94,6 +96,8 @@ class _Reader:
     def inline(self, block: Any, arguments: list[Tensor]) -> list[Tensor]:
         self.tensors.update(zip(block.arguments, arguments, strict=True))
         *body, last = (view.operation for view in block.operations)
+        if len(self.operations) > MOST_INSTRUCTIONS:
+            raise UnsupportedError(f"over {MOST_INSTRUCTIONS:,} instructions")
         for op in body:
             results = self.operation(op, [self.tensors[value] for value in op.operands])
             self.tensors.update(zip(op.results, results, strict=True))

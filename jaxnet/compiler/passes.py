@@ -80,20 +80,23 @@ def _spread_variation(region: Region) -> bool:
 def _count_uses(region: Region) -> None:
     """A tensor with one use may be overwritten by that use."""
     for op in region.operations:
-        # An inner region may run many times.
+        # An inner region may run many times, so what it captures counts once more.
         reused = op.captured
         if op.name == "while":
             test, body = op.regions
             # The body reads the state after the test, and a run that has left keeps its state.
             reused += test.arguments + (body.arguments if test.results[0].varies else [])
-        for tensor in op.operands + 2 * reused:
+        for tensor in op.operands + reused:
             tensor.uses += 1
     for tensor in region.results:
         tensor.uses += 1
 
 
 def _fuse_multiply_adds(region: Region) -> None:
-    """Decided here rather than by LLVM, so that every processor rounds in the same places."""
+    """Decided here rather than by LLVM, so that every processor rounds in the same places.
+
+    Differences are left alone, as two equal products must cancel exactly.
+    """
     products = {
         op.results[0]: op
         for op in region.operations
@@ -102,9 +105,9 @@ def _fuse_multiply_adds(region: Region) -> None:
     fused = set()
     for op in region.operations:
         sides = [k for k, operand in enumerate(op.operands) if operand in products]
-        if op.name in _FUSED and sides:
+        if op.name == "add" and sides:
             product, other = products[op.operands[sides[0]]], op.operands[1 - sides[0]]
-            op.name, op.operands = _FUSED[op.name][sides[0]], [*product.operands, other]
+            op.name, op.operands = "fma", [*product.operands, other]
             fused.add(product)
     region.operations = [op for op in region.operations if op not in fused]
 
@@ -119,7 +122,3 @@ def _start_scalars_early(region: Region) -> None:
         turns[op] = turn
         ready |= dict.fromkeys(op.results, turn)
     region.operations.sort(key=turns.__getitem__)
-
-
-# By whether the product is the first operand or the second.
-_FUSED = {"add": ("fma", "fma"), "subtract": ("fms", "fnma")}

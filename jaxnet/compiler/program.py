@@ -83,7 +83,7 @@ def program_of(lowered: jax.stages.Lowered, signature: Signature, in_lanes: bool
                 constants.insert(0, np.array(op.attributes["value"], op.results[0].dtype))
     per_run = [False] * len(constants) + list(signature.per_run)
     if len(region.arguments) > len(per_run):
-        raise TypeError(TRACED)
+        raise TypeError(f"{TRACED}. Nor can that function use a Ref from outside")
     for argument, own in zip(region.arguments, per_run, strict=True):
         argument.varies = own and in_lanes
     return Program(analyse(region), constants, per_run, lowered.out_info)

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from jax import lax
 
+import jaxnet as jn
+
 RUNS = 19
 WILD = np.array([0, 1, 2, 3, 4, 5, 6, -1, -2, -7, 40, 2**31 - 1, -(2**31), 2**30], np.int32)
 
@@ -34,6 +36,7 @@ def test_views(target, dtype):
             lax.broadcast_in_dim(x[:, :1, 0], (2, 2, 3), (1, 2)),
             jnp.concatenate([x, x[:, :0], x[:, 1:]], axis=1),
             lax.pad(x[0], x[1, 1, 1], [(1, 2, 1), (-3, -2, 2)]),
+            lax.pad(x[0], zero, [(-1, 0, 1), (-4, -1, 2)]),
             lax.pad(x[0], zero, [(-4, 3, 0), (0, -7, 0)]),
             lax.pad(x[0, :0], zero, [(1, 1, 0), (0, 0, 0)]),
             jnp.tril(x[0]),
@@ -166,6 +169,24 @@ def test_a_long_sum_keeps_its_digits(target):
 
     x = np.float32([0.1, 0.7])
     np.testing.assert_allclose(target(function, x), [1_000_003 * x, 1_000_003 * x**2], 1e-5)
+
+
+def test_a_window_takes_its_first_value_once(target):
+    target.check(lambda x: lax.reduce_window(x, 1.0, lax.add, (3,), (1,), "SAME"), whole(5))
+
+
+def test_a_long_cumulative_sum_is_quick_and_keeps_its_digits():
+    # Summing each window afresh would take hours.
+    sums = jn.fuse(jnp.cumsum)(np.full((1, 2_000_000), 0.1, np.float32))
+    np.testing.assert_allclose(sums[0], 0.1 * np.arange(1, 2_000_001), 1e-6)
+
+
+def test_searching_a_sorted_array(target):
+    def function(x):
+        knots = jnp.array([-np.inf, -2, -0.0, 1, 3, np.nan])
+        return jnp.searchsorted(knots, x), jnp.interp(x, knots[1:5], knots[1:5] ** 2)
+
+    target.check(function, np.float32([-np.inf, -3, -2, -0.0, 0, 0.5, 9, np.nan]), tolerance=1e-6)
 
 
 def test_long_chains_neither_overflow_the_stack_nor_explode(target):

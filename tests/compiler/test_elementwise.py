@@ -101,10 +101,18 @@ def test_a_product_is_fused_into_a_sum_on_either_side(target):
 def test_a_product_with_two_uses_is_rounded_alike_in_both(target):
     def function(a, b):
         z = a * b
-        return z - z.max()
+        return z + -z.max()
 
     a, b = np.random.default_rng(0).normal(size=(2, 20, 3)).astype(np.float32)
     assert (target(function, a, b).max(axis=1) == 0).all()
+
+
+def test_equal_products_cancel(target):
+    def function(x):
+        return jnp.cross(x, x), x[0] * x[1] - x[1] * x[0], jnp.mean(x[:1] ** 2) - x[:1].mean() ** 2
+
+    x = np.random.default_rng(0).normal(size=(20, 3)).astype(np.float32)
+    assert not any(each.any() for each in target(function, x))
 
 
 def test_subnormal_numbers_are_flushed_in_the_kernel_alone(target):

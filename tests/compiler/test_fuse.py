@@ -71,6 +71,13 @@ def test_pytrees_keywords_keys_and_python_numbers():
     chex.assert_trees_all_equal(actual, expected, strict=True)
 
 
+def test_the_gradient_for_an_integer_is_empty():
+    slope, nothing = jn.fuse(jax.grad(lambda x, n: x * n, (0, 1), allow_int=True))(
+        X[0], np.arange(3)
+    )
+    assert (slope.tolist(), nothing.dtype) == ([0, 1, 2], jax.dtypes.float0)
+
+
 @pytest.mark.parametrize("runs", [0, 1, 16, 17, 1000])
 def test_any_number_of_runs_uses_one_trace_and_no_xla(runs, compilations):
     traces = []
@@ -105,6 +112,7 @@ def test_a_scans_outputs_are_written_in_place():
         (lambda x: jnp.linalg.cholesky(jnp.diag(x)), "custom_call"),
         (lambda x: jax.debug.print("{}", x) or x, "callback|token"),
         (lambda x: x.astype(jnp.bfloat16), "bf16"),
+        (lambda x: jnp.dot(x, x, preferred_element_type=int), "from float32 to int32"),
         (lambda x: x * 1j, "complex"),
         (lambda x: x.view(np.uint8), "bitcast_convert"),
         (lambda x: jax.lax.reduce_precision(x, 5, 10), "reduce_precision"),

@@ -1,6 +1,6 @@
 """The table of operations. One that isn't here is an error."""
 
-from jaxnet.compiler.operations import control, elementwise, indexing, reductions, views
+from jaxnet.compiler.operations import control, elementwise, indexing, reductions, views, windows
 from jaxnet.compiler.translator import Rule
 
 RULES: dict[str, Rule] = {
@@ -20,7 +20,7 @@ RULES: dict[str, Rule] = {
     "scatter": indexing.scatter,
     "dot_general": reductions.dot_general,
     "reduce": reductions.reduce,
-    "reduce_window": reductions.reduce_window,
+    "reduce_window": windows.reduce_window,
     "case": control.case,
     "while": control.while_,
 }

@@ -12,7 +12,7 @@ from jaxnet.compiler.arrays import COSTLY, LazyArray
 from jaxnet.compiler.graph import Operation, UnsupportedError
 from jaxnet.compiler.operations import maths
 from jaxnet.compiler.translator import Rule, Translator
-from jaxnet.compiler.values import BOOL, Value, alike, call, clip, compare, fma, where
+from jaxnet.compiler.values import BOOL, Value, call, clip, compare, fma, where
 
 Scalars: TypeAlias = Callable[..., Value]
 
@@ -81,8 +81,6 @@ _CHEAP: dict[str, Scalars] = {
     "count_leading_zeros": _leading_zeros,
     "floor": _intrinsic("floor"),
     "fma": fma,
-    "fms": lambda a, b, c: fma(a, b, -c),
-    "fnma": lambda a, b, c: fma(-a, b, c),
     "is_finite": lambda a: abs(a) < math.inf,
     "maximum": _maximum,
     "minimum": _minimum,
@@ -152,9 +150,18 @@ def _rule(function: Scalars, work: int) -> Rule:
 
 def _compare(t: Translator, op: Operation, *arrays: LazyArray) -> LazyArray:
     relation = stablehlo.ComparisonDirectionAttr(op.attributes["comparison_direction"]).value
-    if "TOTALORDER" in str(op.attributes.get("compare_type")):
-        raise UnsupportedError("the operation compare, in total order")
-    return _map(t, op, arrays, lambda a, b: compare(relation.lower(), *alike(a, b)))
+    in_total_order = "TOTALORDER" in str(op.attributes.get("compare_type"))
+
+    def function(*values: Value) -> Value:
+        return compare(relation.lower(), *(map(_rank, values) if in_total_order else values))
+
+    return _map(t, op, arrays, function)
+
+
+def _rank(a: Value) -> Value:
+    """An integer that is ordered as floats are, with -0 below 0 and NaN beyond infinity."""
+    bits = a.view(f"i{a.dtype.itemsize}")
+    return where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
 
 
 def _bitcast(t: Translator, op: Operation, array: LazyArray) -> LazyArray:

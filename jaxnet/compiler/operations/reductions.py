@@ -1,4 +1,4 @@
-"""Operations that combine many numbers into one: reductions, windows and matrix products."""
+"""Operations that combine many numbers into one: reductions and matrix products."""
 
 import itertools
 import math
@@ -12,9 +12,8 @@ from jaxnet.compiler.arrays import LazyArray
 from jaxnet.compiler.buffers import Buffer
 from jaxnet.compiler.code import Code, Index, Position, Variable, unflatten
 from jaxnet.compiler.graph import Operation, Tensor, UnsupportedError
-from jaxnet.compiler.operations.indexing import clamp
 from jaxnet.compiler.translator import Translator
-from jaxnet.compiler.values import Value, call, fma, literal, where
+from jaxnet.compiler.values import Value, call, fma, literal
 
 # From running totals and a term's number to the new totals.
 Step: TypeAlias = Callable[[list[Value], Position], list[Value]]
@@ -39,10 +38,10 @@ def reduce(t: Translator, op: Operation, *operands: LazyArray) -> list[LazyArray
         def step(totals: list[Value], term: Position) -> list[Value]:
             return t.apply(op.regions[0], [*totals, *terms(index, term)])
 
-        return (_sum if _adds(op) else _fold)(t.code, like, firsts, step, math.prod(lengths))
+        return (_sum if _adds(op) else fold)(t.code, like, firsts, step, math.prod(lengths))
 
     if not _adds(op) or like.size == 1 or arrays[0].cost:
-        return _tabulate(t, op.results, element)
+        return tabulate(t, op.results, element)
     return [
         _sum_in_tiles(
             t.code,
@@ -62,38 +61,17 @@ def _adds(reduction: Operation) -> bool:
     return is_sum and combine.results[0].dtype.kind == "f"
 
 
-def reduce_window(t: Translator, op: Operation, *operands: LazyArray) -> list[LazyArray]:
-    arrays = [array.stored() for array in operands[: len(op.results)]]
-    firsts, shape = [first[()] for first in operands[len(arrays) :]], arrays[0].shape
-    window, strides, dilations, spacings = (
-        list(op.attributes.get(name, [1] * len(shape)))
-        for name in ("window_dimensions", "window_strides", "window_dilations", "base_dilations")
-    )
-    if max(spacings, default=1) > 1 or 0 in shape:
-        raise UnsupportedError("the operation reduce_window, on a dilated or empty array")
-    lows = np.array(op.attributes.get("padding", np.zeros((len(shape), 2), int)))[:, 0].tolist()
-
-    def element(index: Index) -> list[Value]:
-        def step(totals: list[Value], term: Position) -> list[Value]:
-            inside, place = literal(t.code, True, bool), []
-            for axis, offset in enumerate(unflatten(term, window)):
-                start = index[axis] * strides[axis] - lows[axis]
-                at = t.code.index(start + offset * dilations[axis])
-                inside &= (at >= 0) & (at < shape[axis])
-                place.append(clamp(at, shape[axis] - 1))
-            terms = [where(inside, a[tuple(place)], f) for a, f in zip(arrays, firsts, strict=True)]
-            return t.apply(op.regions[0], [*totals, *terms])
-
-        return _fold(t.code, op.results[0], firsts, step, math.prod(window))
-
-    return _tabulate(t, op.results, element)
-
-
 def dot_general(t: Translator, op: Operation, left: LazyArray, right: LazyArray) -> LazyArray:
     numbers = stablehlo.DotDimensionNumbers(op.attributes["dot_dimension_numbers"])
     (result,), code, batch = op.results, t.code, len(numbers.lhs_batching_dimensions)
-    if "algorithm" in op.attributes or result.dtype.kind == "b":
-        raise UnsupportedError("the operation dot_general, of booleans or by a chosen algorithm")
+    if "algorithm" in op.attributes:
+        raise UnsupportedError("the operation dot_general, by a chosen algorithm")
+    if result.dtype.kind == "b" or not all(
+        np.can_cast(side.tensor.dtype, result.dtype) for side in (left, right)
+    ):
+        raise UnsupportedError(
+            f"the operation dot_general, from {left.tensor.dtype} to {result.dtype}"
+        )
     lengths = [left.shape[axis] for axis in numbers.lhs_contracting_dimensions]
     split, depth = len(left.shape) - len(lengths), math.prod(lengths)
     sides = (
@@ -166,7 +144,7 @@ def _tiles(
         yield list(itertools.product(*spans))
 
 
-def _fold(
+def fold(
     code: Code,
     like: Tensor,
     firsts: list[Value],
@@ -187,18 +165,18 @@ def _sum(code: Code, like: Tensor, firsts: list[Value], step: Step, count: int) 
         stop = start + span
         stop = min(stop, count) if isinstance(stop, int) else call("smin", stop, count)
         if span == _BLOCK:
-            return _fold(code, like, firsts, step, stop, start)
+            return fold(code, like, firsts, step, stop, start)
 
         def add_block(totals: list[Value], start: Position) -> list[Value]:
             parts = block([literal(code, 0, like.dtype)] * len(totals), start, span // _BLOCK)
             return [total + part for total, part in zip(totals, parts, strict=True)]
 
-        return _fold(code, like, firsts, add_block, stop, start, span // _BLOCK)
+        return fold(code, like, firsts, add_block, stop, start, span // _BLOCK)
 
     return block(firsts, 0, next(_BLOCK**n for n in itertools.count(1) if _BLOCK**n >= count))
 
 
-def _tabulate(
+def tabulate(
     t: Translator, results: list[Tensor], element: Callable[[Index], list[Value]]
 ) -> list[LazyArray]:
     if results[0].size == 1:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from jaxnet.compiler.arrays import LazyArray
 from jaxnet.compiler.buffers import Buffer, pack, strides_of
 from jaxnet.compiler.code import Code
-from jaxnet.compiler.graph import Tensor, UnsupportedError
+from jaxnet.compiler.graph import Region, Tensor, UnsupportedError
 from jaxnet.compiler.operations import RULES
 from jaxnet.compiler.program import Program
 from jaxnet.compiler.targets.llvm import Processor, load, machine_code
@@ -74,7 +74,9 @@ class CpuKernel:
     """
 
     def __init__(self, program: Program, processor: Processor) -> None:
-        self.program, self.processor = program, processor
+        # Without its operations, which hold megabytes of MLIR.
+        outline = Region(program.region.arguments, [], program.region.results)
+        self.program, self.processor = program._replace(region=outline), processor
         self.text, self.scratch_bytes = _translate(program, processor)
         self._lock, self._engine = threading.Lock(), None
 
