@@ -119,6 +119,7 @@ def test_a_scans_outputs_are_written_in_place():
         (lambda x: jnp.cumsum(jnp.broadcast_to(x, (2**29, 3)), 1)[x.argmax()], "shape"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_what_it_lacks_is_named(function, name):
     with pytest.raises(NotImplementedError, match=name):
         jn.fuse(function)(X)
