@@ -30,7 +30,8 @@ def as_matrix(x):
 
 def binary(rng, x, y):
     function = rng.choice([lax.add, lax.sub, lax.mul, lax.max, lax.bitwise_xor, lax.div, lax.rem])
-    return function(x, fitted(y, x.shape))
+    # XLA's compiler can crash on folding a division by 0 or -1. Those have tests of their own.
+    return function(x, fitted((y & 7) + 1 if function in (lax.div, lax.rem) else y, x.shape))
 
 
 def in_floats(rng, x, y):
