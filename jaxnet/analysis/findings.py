@@ -22,6 +22,7 @@ from jaxnet.analysis.pairing import (
     format_of,
     pair,
 )
+from jaxnet.analysis.pictures.selection import fair_sample
 from jaxnet.sweeps.codec import MissingFunctionError
 from jaxnet.sweeps.result import SweepResult
 
@@ -198,7 +199,7 @@ def _sample(result: SweepResult, rows: Int[np.ndarray, " rows"]) -> Int[np.ndarr
     """Evenly spread, and from few settings, as each takes a moment to examine."""
     many_lines = len(np.unique(result.lines[rows])) > _MOST_LINES_DIAGNOSED
     count = min(len(rows), _MOST_LINES_DIAGNOSED if many_lines else _MOST_DIAGNOSED)
-    return np.asarray(rows[((np.arange(count) + 0.5) * len(rows) / count).astype(int)])
+    return fair_sample(rows, rows, count / len(rows))
 
 
 def _count(number: int, noun: str) -> str:
