@@ -18,14 +18,14 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from jaxnet.network.examples import as_weights
 from jaxnet.storage.archive import Archive
-from jaxnet.tabular.experience import Surprise
-from jaxnet.tabular.fitting import fit_table
-from jaxnet.tabular.folds import FEWEST_FOLDS, Fold
-from jaxnet.tabular.intervals import Bounds
-from jaxnet.tabular.model import TableModel
+from jaxnet.tabular.ensemble.fitting import fit_table
+from jaxnet.tabular.ensemble.intervals import Bounds
+from jaxnet.tabular.ensemble.model import TableModel
+from jaxnet.tabular.ensemble.settings import Settings
+from jaxnet.tabular.features.experience import Surprise
+from jaxnet.tabular.features.folds import FEWEST_FOLDS, Fold
+from jaxnet.tabular.features.schema import Cells, Schema
 from jaxnet.tabular.reading.labels import quote
-from jaxnet.tabular.schema import Cells, Schema
-from jaxnet.tabular.settings import Settings
 
 __all__ = ["EnsembleClassifier", "EnsembleRegressor"]
 

@@ -27,7 +27,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from jaxnet.estimators import EnsembleClassifier, EnsembleRegressor
-from jaxnet.tabular.problem import pose
+from jaxnet.tabular.features.problem import pose
 from jaxnet.tabular.reading import read_table
 
 # A file's target, its task, and the columns that would give the target away.

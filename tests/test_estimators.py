@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import jaxnet as jn
 from jaxnet.estimators import EnsembleClassifier, EnsembleRegressor
-from jaxnet.tabular import training
+from jaxnet.tabular.ensemble import training
 
 pytestmark = pytest.mark.slow
 

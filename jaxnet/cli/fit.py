@@ -20,8 +20,8 @@ from jaxnet.cli.table_flags import (
 from jaxnet.system.interrupts import ctrl_c_deferred
 
 if TYPE_CHECKING:
-    from jaxnet.tabular.account import Blocks
-    from jaxnet.tabular.fitting import Fit
+    from jaxnet.tabular.ensemble.fitting import Fit
+    from jaxnet.tabular.report.account import Blocks
 
 
 @with_table_flags
@@ -51,18 +51,18 @@ def fit(
     """
     claim_outputs(context, {"--out": out, "--report": report}, inputs=(file,))
     options = read_options(table_flags)
-    from jaxnet.tabular.problem import pose
+    from jaxnet.tabular.features.problem import pose
     from jaxnet.tabular.reading import read_table
 
     table = read_table(file, options)
     problem = pose(
         table.frame, target, task, keep=keep or (), ignore=ignore or (), group=group, time=time
     )
-    from jaxnet.tabular import account
-    from jaxnet.tabular.fitting import fit_table
-    from jaxnet.tabular.new_rows import with_conventions
-    from jaxnet.tabular.schema import Schema
-    from jaxnet.tabular.settings import Settings
+    from jaxnet.tabular.ensemble.fitting import fit_table
+    from jaxnet.tabular.ensemble.new_rows import with_conventions
+    from jaxnet.tabular.ensemble.settings import Settings
+    from jaxnet.tabular.features.schema import Schema
+    from jaxnet.tabular.report import account
 
     settings = Settings(folds=folds, steps=steps, seed=seed)
     read = account.what_was_read(table, problem)
@@ -115,7 +115,7 @@ def _write_report(
     path: Path, title: str, fitted: "Fit", scores: "Blocks", columns: "Blocks", read: "Blocks"
 ) -> None:
     from jaxnet.analysis.page import Section, write_page
-    from jaxnet.tabular.pictures import answers_against_truth
+    from jaxnet.tabular.report.pictures import answers_against_truth
 
     sections = [
         Section("How good it is", [*scores, answers_against_truth(fitted)]),

@@ -34,8 +34,8 @@ def predict(
     """
     options = read_options(table_flags)
     from jaxnet.storage.spreadsheet import to_csv
-    from jaxnet.tabular.model import TableModel
-    from jaxnet.tabular.new_rows import read_new_rows
+    from jaxnet.tabular.ensemble.model import TableModel
+    from jaxnet.tabular.ensemble.new_rows import read_new_rows
 
     fitted = getattr(jn.load(model), "model_", None)
     if not isinstance(fitted, TableModel):

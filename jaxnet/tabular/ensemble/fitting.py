@@ -7,16 +7,16 @@ import pandas as pd
 from jaxtyping import Float, Int, Shaped
 from sklearn.metrics import accuracy_score, r2_score
 
-from jaxnet.tabular.examples import Examples
-from jaxnet.tabular.experience import Experience
-from jaxnet.tabular.filling import Filler
-from jaxnet.tabular.folds import Fold, forward_folds, shuffled_folds
-from jaxnet.tabular.importance import shuffling_costs
-from jaxnet.tabular.intervals import Calibration
-from jaxnet.tabular.model import TableModel
-from jaxnet.tabular.schema import Schema
-from jaxnet.tabular.settings import Settings
-from jaxnet.tabular.training import train_members
+from jaxnet.tabular.ensemble.importance import shuffling_costs
+from jaxnet.tabular.ensemble.intervals import Calibration
+from jaxnet.tabular.ensemble.model import TableModel
+from jaxnet.tabular.ensemble.settings import Settings
+from jaxnet.tabular.ensemble.training import train_members
+from jaxnet.tabular.features.examples import Examples
+from jaxnet.tabular.features.experience import Experience
+from jaxnet.tabular.features.filling import Filler
+from jaxnet.tabular.features.folds import Fold, forward_folds, shuffled_folds
+from jaxnet.tabular.features.schema import Schema
 
 MOST_CLASSES = 500
 

@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxnet.tabular.copies import find_copies
-from jaxnet.tabular.examples import Examples
-from jaxnet.tabular.folds import forward_folds, shuffled_folds
-from jaxnet.tabular.schema import Schema
+from jaxnet.tabular.features.copies import find_copies
+from jaxnet.tabular.features.examples import Examples
+from jaxnet.tabular.features.folds import forward_folds, shuffled_folds
+from jaxnet.tabular.features.schema import Schema
 
 
 def examples(x, y, classes=None):

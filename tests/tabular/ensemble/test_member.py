@@ -2,7 +2,7 @@ import jax
 import numpy as np
 
 import jaxnet as jn
-from jaxnet.tabular.member import ACTIVATION, Network
+from jaxnet.tabular.ensemble.member import ACTIVATION, Network
 
 
 def test_a_network_in_numpy_agrees_with_the_engine_in_outputs_and_slopes():

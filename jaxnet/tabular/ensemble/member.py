@@ -6,8 +6,8 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import expit, softmax
 
-from jaxnet.tabular.encoding import Encoder
-from jaxnet.tabular.schema import Cells
+from jaxnet.tabular.features.encoding import Encoder
+from jaxnet.tabular.features.schema import Cells
 
 ACTIVATION = "silu"
 

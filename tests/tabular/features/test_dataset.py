@@ -3,9 +3,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxnet.tabular import dataset
-from jaxnet.tabular.dataset import sweep_data
-from jaxnet.tabular.problem import pose
+from jaxnet.tabular.features import dataset
+from jaxnet.tabular.features.dataset import sweep_data
+from jaxnet.tabular.features.problem import pose
 
 ROWS = np.arange(40)
 

@@ -8,12 +8,12 @@ from sklearn.preprocessing import StandardScaler
 
 from jaxnet.checks import whole_number
 from jaxnet.sweeps.folds import Fold
-from jaxnet.tabular.encoding import MOST_VALUES, Encoder, check_size
-from jaxnet.tabular.examples import Examples, Rows
-from jaxnet.tabular.folds import deal
-from jaxnet.tabular.problem import Problem
+from jaxnet.tabular.features.encoding import MOST_VALUES, Encoder, check_size
+from jaxnet.tabular.features.examples import Examples, Rows
+from jaxnet.tabular.features.folds import deal
+from jaxnet.tabular.features.problem import Problem
+from jaxnet.tabular.features.schema import Cells, Schema
 from jaxnet.tabular.reading.labels import quote
-from jaxnet.tabular.schema import Cells, Schema
 from jaxnet.training.dataset import Dataset
 
 _MOST_VALUES_IN_ALL_FOLDS = 10 * MOST_VALUES

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxnet.tabular.problem import pose
+from jaxnet.tabular.features.problem import pose
 
 ROWS = 40
 COUNTER = np.arange(1.0, ROWS + 1)

@@ -4,7 +4,7 @@ import dataclasses
 import re
 from pathlib import Path
 
-from jaxnet.tabular.model import TableModel
+from jaxnet.tabular.ensemble.model import TableModel
 from jaxnet.tabular.reading import ReadOptions, Table, read_table
 from jaxnet.tabular.reading.labels import quote
 

@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from jaxnet.tabular.new_rows import read_new_rows
+from jaxnet.tabular.ensemble.new_rows import read_new_rows
+from jaxnet.tabular.features.schema import Schema
 from jaxnet.tabular.reading import ReadOptions
-from jaxnet.tabular.schema import Schema
 
 
 @pytest.fixture

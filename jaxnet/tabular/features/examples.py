@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int, Shaped
 
-from jaxnet.tabular.schema import Cells
+from jaxnet.tabular.features.schema import Cells
 
 Rows = Int[np.ndarray, " rows"]
 

@@ -8,15 +8,15 @@ import pandas as pd
 from jaxtyping import Float, Shaped
 
 from jaxnet.storage.archive import Archive
-from jaxnet.tabular.experience import Experience
-from jaxnet.tabular.filling import DRAWS, Filler
-from jaxnet.tabular.intervals import Bounds, Calibration
-from jaxnet.tabular.member import Member
-from jaxnet.tabular.packing import pack, unpack
+from jaxnet.tabular.ensemble.intervals import Bounds, Calibration
+from jaxnet.tabular.ensemble.member import Member
+from jaxnet.tabular.ensemble.packing import pack, unpack
+from jaxnet.tabular.ensemble.settings import Settings
+from jaxnet.tabular.features.experience import Experience
+from jaxnet.tabular.features.filling import DRAWS, Filler
+from jaxnet.tabular.features.schema import Cells, Schema, label_text
 from jaxnet.tabular.reading import DateOrder
 from jaxnet.tabular.reading.labels import quote
-from jaxnet.tabular.schema import Cells, Schema, label_text
-from jaxnet.tabular.settings import Settings
 
 _ROWS_AT_ONCE = 8192
 

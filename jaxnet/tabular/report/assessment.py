@@ -14,10 +14,10 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from jaxnet.tabular.encoding import Encoder
-from jaxnet.tabular.examples import Examples
-from jaxnet.tabular.fitting import Fit, headline_score
-from jaxnet.tabular.folds import Fold
+from jaxnet.tabular.ensemble.fitting import Fit, headline_score
+from jaxnet.tabular.features.encoding import Encoder
+from jaxnet.tabular.features.examples import Examples
+from jaxnet.tabular.features.folds import Fold
 
 Outputs = Float[np.ndarray, "rows outputs"]
 

@@ -12,11 +12,11 @@ from scipy.special import softmax
 
 from jaxnet.network.mlp import MLP
 from jaxnet.sweeps.call import sweep
-from jaxnet.tabular.encoding import Encoder, check_size
-from jaxnet.tabular.examples import Examples
-from jaxnet.tabular.folds import Fold
-from jaxnet.tabular.member import Member, Network
-from jaxnet.tabular.settings import SMALL, Settings
+from jaxnet.tabular.ensemble.member import Member, Network
+from jaxnet.tabular.ensemble.settings import SMALL, Settings
+from jaxnet.tabular.features.encoding import Encoder, check_size
+from jaxnet.tabular.features.examples import Examples
+from jaxnet.tabular.features.folds import Fold
 from jaxnet.training.dataset import Dataset
 
 _CHANCES_TO_STOP = 32

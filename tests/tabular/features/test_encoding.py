@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxnet.tabular.encoding import Encoder, check_size
-from jaxnet.tabular.experience import Experience
-from jaxnet.tabular.schema import Schema
+from jaxnet.tabular.features.encoding import Encoder, check_size
+from jaxnet.tabular.features.experience import Experience
+from jaxnet.tabular.features.schema import Schema
 
 
 def cells_of(**columns):

@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxnet.tabular.assessment import assess
-from jaxnet.tabular.examples import Examples
-from jaxnet.tabular.fitting import Fit
-from jaxnet.tabular.folds import shuffled_folds
-from jaxnet.tabular.schema import Schema
+from jaxnet.tabular.ensemble.fitting import Fit
+from jaxnet.tabular.features.examples import Examples
+from jaxnet.tabular.features.folds import shuffled_folds
+from jaxnet.tabular.features.schema import Schema
+from jaxnet.tabular.report.assessment import assess
 
 X, NOISE = np.random.default_rng(0).normal(size=(2, 300))
 

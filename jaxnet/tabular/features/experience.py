@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int, Shaped
 
+from jaxnet.tabular.features.schema import Cells, Schema
 from jaxnet.tabular.reading.labels import quote
-from jaxnet.tabular.schema import Cells, Schema
 
 # A value is far outside when it overshoots the training range by this share of that range.
 _MARGIN = 0.5

@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from jaxnet.tabular.assessment import assess
-from jaxnet.tabular.copies import find_copies
-from jaxnet.tabular.encoding import MOST_CATEGORIES
-from jaxnet.tabular.fitting import Fit
-from jaxnet.tabular.problem import Problem
+from jaxnet.tabular.ensemble.fitting import Fit
+from jaxnet.tabular.features.copies import find_copies
+from jaxnet.tabular.features.encoding import MOST_CATEGORIES
+from jaxnet.tabular.features.problem import Problem
+from jaxnet.tabular.features.schema import label_text
 from jaxnet.tabular.reading import Table
 from jaxnet.tabular.reading.labels import quote
-from jaxnet.tabular.schema import label_text
+from jaxnet.tabular.report.assessment import assess
 
 Blocks = list[str | pd.DataFrame]
 

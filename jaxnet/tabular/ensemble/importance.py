@@ -3,9 +3,9 @@
 import numpy as np
 from jaxtyping import Float
 
-from jaxnet.tabular.examples import Examples
-from jaxnet.tabular.member import Member
-from jaxnet.tabular.schema import Schema
+from jaxnet.tabular.ensemble.member import Member
+from jaxnet.tabular.features.examples import Examples
+from jaxnet.tabular.features.schema import Schema
 
 # Rows times columns for each member, which bounds the time on long or wide tables.
 _BUDGET = 4000

@@ -9,8 +9,8 @@ from matplotlib.font_manager import findfont, get_font
 from sklearn.metrics import confusion_matrix
 
 from jaxnet.analysis.page import Picture
-from jaxnet.tabular.fitting import Fit
-from jaxnet.tabular.schema import label_text
+from jaxnet.tabular.ensemble.fitting import Fit
+from jaxnet.tabular.features.schema import label_text
 
 _MOST_LABELLED = 20
 

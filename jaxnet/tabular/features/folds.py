@@ -9,8 +9,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 
-from jaxnet.tabular.copies import find_copies
-from jaxnet.tabular.examples import Examples, Rows
+from jaxnet.tabular.features.copies import find_copies
+from jaxnet.tabular.features.examples import Examples, Rows
 
 FEWEST_FOLDS = 3
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jaxnet.tabular.intervals import Calibration
+from jaxnet.tabular.ensemble.intervals import Calibration
 
 
 def test_bounds_are_the_order_statistics_of_cv_plus():

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int, Shaped
 from scipy.special import ndtri
 from sklearn.preprocessing import OneHotEncoder
 
-from jaxnet.tabular.schema import Cells, Schema
+from jaxnet.tabular.features.schema import Cells, Schema
 
 MOST_CATEGORIES = 200
 # Rows times inputs. Training holds a copy of them for each fold.

@@ -10,14 +10,14 @@ import numpy as np
 from jaxtyping import Float
 from sklearn.utils.extmath import randomized_svd
 
-from jaxnet.tabular.encoding import (
+from jaxnet.tabular.features.encoding import (
     frequent_labels,
     from_normal_scores,
     normal_scores,
     one_hot,
     quantiles_of,
 )
-from jaxnet.tabular.schema import Cells
+from jaxnet.tabular.features.schema import Cells
 
 _MOST_ROWS = 2000
 _MOST_FACTORS = 32

@@ -1,0 +1,1 @@
+"""The table model: its training, its predictions and their intervals."""

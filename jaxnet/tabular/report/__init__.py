@@ -1,0 +1,1 @@
+"""What a fit read and found, in words and pictures."""
