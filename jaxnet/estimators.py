@@ -23,8 +23,8 @@ from jaxnet.tabular.ensemble.intervals import Bounds
 from jaxnet.tabular.ensemble.model import TableModel
 from jaxnet.tabular.ensemble.settings import Settings
 from jaxnet.tabular.features.experience import Surprise
-from jaxnet.tabular.features.folds import FEWEST_FOLDS, Fold
 from jaxnet.tabular.features.schema import Cells, Schema
+from jaxnet.tabular.features.splitting.splits import FEWEST_FOLDS, Split
 from jaxnet.tabular.reading.labels import quote
 
 __all__ = ["EnsembleClassifier", "EnsembleRegressor"]
@@ -71,7 +71,7 @@ class _Ensemble(BaseEstimator):  # type: ignore[misc]
             groups=groups,
             times=times,
         )
-        self.folds_ = [Fold(*(used[rows] for rows in fold)) for fold in fit.folds]
+        self.folds_ = [Split(*(used[rows] for rows in fold)) for fold in fit.folds]
         return self._adopt(dataclasses.replace(fit.model, has_names=_has_names(X)))
 
     def surprises(self, X: Any) -> list[Surprise]:

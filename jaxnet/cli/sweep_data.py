@@ -8,7 +8,7 @@ import jaxnet as jn
 from jaxnet.cli.table_flags import TableFlags, read_options
 
 if TYPE_CHECKING:
-    from jaxnet.tabular.features.dataset import SweepData
+    from jaxnet.tabular.features.sweep_inputs import SweepData
 
 DATA_HELP = (
     "A table's file (with --target), or xor, xnor, and, or, nand, nor, parity, spirals, circles, "
@@ -38,8 +38,8 @@ def from_table(
     if "group" in roles and folds is None:
         raise ValueError("--group keeps rows together in a fold, so it needs --folds")
     options = read_options(flags)
-    from jaxnet.tabular.features.dataset import sweep_data
     from jaxnet.tabular.features.problem import pose
+    from jaxnet.tabular.features.sweep_inputs import sweep_data
     from jaxnet.tabular.reading import read_table
     from jaxnet.tabular.reading.labels import quote
 

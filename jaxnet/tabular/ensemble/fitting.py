@@ -15,8 +15,8 @@ from jaxnet.tabular.ensemble.training import train_members
 from jaxnet.tabular.features.examples import Examples
 from jaxnet.tabular.features.experience import Experience
 from jaxnet.tabular.features.filling import Filler
-from jaxnet.tabular.features.folds import Fold, forward_folds, shuffled_folds
 from jaxnet.tabular.features.schema import Schema
+from jaxnet.tabular.features.splitting.splits import Split, forward_folds, shuffled_folds
 
 MOST_CLASSES = 500
 
@@ -26,7 +26,7 @@ class Fit(NamedTuple):
 
     model: TableModel
     examples: Examples
-    folds: list[Fold]
+    folds: list[Split]
     outputs: Float[np.ndarray, "scored outputs"]
 
     @property

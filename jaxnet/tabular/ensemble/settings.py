@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from jaxnet.checks import whole_number
 from jaxnet.tabular.ensemble.member import ACTIVATION
-from jaxnet.tabular.features.folds import FEWEST_FOLDS
+from jaxnet.tabular.features.splitting.splits import FEWEST_FOLDS
 from jaxnet.training.recipe import Recipe
 
 # Of each round, for up to SMALL rows. Strong decay shows which inputs matter, and suits noisy

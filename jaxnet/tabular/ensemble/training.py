@@ -16,7 +16,7 @@ from jaxnet.tabular.ensemble.member import Member, Network
 from jaxnet.tabular.ensemble.settings import SMALL, Settings
 from jaxnet.tabular.features.encoding import Encoder, check_size
 from jaxnet.tabular.features.examples import Examples
-from jaxnet.tabular.features.folds import Fold
+from jaxnet.tabular.features.splitting.splits import Split
 from jaxnet.training.dataset import Dataset
 
 _CHANCES_TO_STOP = 32
@@ -25,7 +25,7 @@ _SENSITIVITY_ROWS = 512
 _LEARNT = 0.95
 
 
-def train_members(examples: Examples, folds: list[Fold], settings: Settings) -> list[Member]:
+def train_members(examples: Examples, folds: list[Split], settings: Settings) -> list[Member]:
     pupils = [_Pupil(examples, fold, [settings.seed, index]) for index, fold in enumerate(folds)]
     # Sizes are rounded up, so that tables of about the same shape compile only once.
     rows = _power_of_two(max(SMALL, *(len(fold.train) for fold in folds)))
@@ -55,7 +55,7 @@ def train_members(examples: Examples, folds: list[Fold], settings: Settings) -> 
 class _Pupil:
     """A member in training. It never sees its fold's scored rows."""
 
-    def __init__(self, examples: Examples, fold: Fold, seed: list[int]) -> None:
+    def __init__(self, examples: Examples, fold: Split, seed: list[int]) -> None:
         self.examples, self.rng = examples, np.random.default_rng(seed)
         self.train, self.stop = fold.train, fold.stop
         train = examples.take(fold.train)

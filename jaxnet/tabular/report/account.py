@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from jaxnet.tabular.ensemble.fitting import Fit
-from jaxnet.tabular.features.copies import find_copies
 from jaxnet.tabular.features.encoding import MOST_CATEGORIES
 from jaxnet.tabular.features.problem import Problem
 from jaxnet.tabular.features.schema import label_text
+from jaxnet.tabular.features.splitting.copies import find_copies
 from jaxnet.tabular.reading import Table
 from jaxnet.tabular.reading.labels import quote
 from jaxnet.tabular.report.assessment import assess

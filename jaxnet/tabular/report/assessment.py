@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from jaxnet.tabular.ensemble.fitting import Fit, headline_score
 from jaxnet.tabular.features.encoding import Encoder
 from jaxnet.tabular.features.examples import Examples
-from jaxnet.tabular.features.folds import Fold
+from jaxnet.tabular.features.splitting.splits import Split
 
 Outputs = Float[np.ndarray, "rows outputs"]
 
@@ -58,7 +58,7 @@ def assess(fit: Fit) -> Assessment:
     return Assessment(scores, verdict)
 
 
-def _baseline(examples: Examples, fold: Fold, linear: bool) -> Outputs:
+def _baseline(examples: Examples, fold: Split, linear: bool) -> Outputs:
     """It needs no stopping rows, so it learns from those too."""
     known, scored = examples.take(np.union1d(fold.train, fold.stop)), examples.take(fold.score)
     x, new_x = np.zeros((known.cells.rows, 1)), np.zeros((scored.cells.rows, 1))

@@ -4,8 +4,8 @@ import pytest
 
 from jaxnet.tabular.ensemble.fitting import Fit
 from jaxnet.tabular.features.examples import Examples
-from jaxnet.tabular.features.folds import shuffled_folds
 from jaxnet.tabular.features.schema import Schema
+from jaxnet.tabular.features.splitting.splits import shuffled_folds
 from jaxnet.tabular.report.assessment import assess
 
 X, NOISE = np.random.default_rng(0).normal(size=(2, 300))

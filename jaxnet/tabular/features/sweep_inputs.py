@@ -10,9 +10,9 @@ from jaxnet.checks import whole_number
 from jaxnet.sweeps.folds import Fold
 from jaxnet.tabular.features.encoding import MOST_VALUES, Encoder, check_size
 from jaxnet.tabular.features.examples import Examples, Rows
-from jaxnet.tabular.features.folds import deal
 from jaxnet.tabular.features.problem import Problem
 from jaxnet.tabular.features.schema import Cells, Schema
+from jaxnet.tabular.features.splitting.splits import deal
 from jaxnet.tabular.reading.labels import quote
 from jaxnet.training.dataset import Dataset
 

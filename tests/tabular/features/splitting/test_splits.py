@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxnet.tabular.features.copies import find_copies
 from jaxnet.tabular.features.examples import Examples
-from jaxnet.tabular.features.folds import forward_folds, shuffled_folds
 from jaxnet.tabular.features.schema import Schema
+from jaxnet.tabular.features.splitting.copies import find_copies
+from jaxnet.tabular.features.splitting.splits import forward_folds, shuffled_folds
 
 
 def examples(x, y, classes=None):

@@ -9,13 +9,13 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 
-from jaxnet.tabular.features.copies import find_copies
 from jaxnet.tabular.features.examples import Examples, Rows
+from jaxnet.tabular.features.splitting.copies import find_copies
 
 FEWEST_FOLDS = 3
 
 
-class Fold(NamedTuple):
+class Split(NamedTuple):
     """A member learns from `train`, is stopped and weighed on `stop`, and is judged on `score`."""
 
     train: Rows
@@ -23,14 +23,14 @@ class Fold(NamedTuple):
     score: Rows
 
 
-def shuffled_folds(examples: Examples, groups: Any, count: int, seed: int) -> list[Fold]:
+def shuffled_folds(examples: Examples, groups: Any, count: int, seed: int) -> list[Split]:
     """As many as `count`, if there are enough rows or groups."""
     part = deal(examples, groups, count, seed, fewest=FEWEST_FOLDS)
     count, folds = part.max() + 1, []
     for index in range(count):
         # A rare class lies in neighbouring parts, so a distant part leaves it some training rows.
         score, stop = part == index, part == (index + count // 2) % count
-        folds.append(Fold(*map(np.flatnonzero, (~score & ~stop, stop, score))))
+        folds.append(Split(*map(np.flatnonzero, (~score & ~stop, stop, score))))
     return folds
 
 
@@ -52,7 +52,7 @@ def deal(examples: Examples, groups: Any, count: int, seed: int, fewest: int) ->
     return np.asarray(part[units])
 
 
-def forward_folds(examples: Examples, times: Any, count: int) -> list[Fold]:
+def forward_folds(examples: Examples, times: Any, count: int) -> list[Split]:
     """Training rows come before stopping rows, and those before scored rows.
 
     The last fold has all the rows and none to score: it is the one that predicts.
@@ -68,7 +68,7 @@ def forward_folds(examples: Examples, times: Any, count: int) -> list[Fold]:
     folds = []
     for now, end in [*spans, (len(distinct), len(distinct))]:
         stage = np.digitize(order, [now - max(1, now // 10), now, end])
-        folds.append(Fold(*(np.flatnonzero(stage == index) for index in range(3))))
+        folds.append(Split(*(np.flatnonzero(stage == index) for index in range(3))))
     return folds
 
 

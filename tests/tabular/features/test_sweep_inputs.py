@@ -3,9 +3,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxnet.tabular.features import dataset
-from jaxnet.tabular.features.dataset import sweep_data
+from jaxnet.tabular.features import sweep_inputs
 from jaxnet.tabular.features.problem import pose
+from jaxnet.tabular.features.sweep_inputs import sweep_data
 
 ROWS = np.arange(40)
 
@@ -61,6 +61,6 @@ def test_each_row_is_held_out_once_and_with_its_copies():
     ],
 )
 def test_impossible_folds(group, folds, message, monkeypatch):
-    monkeypatch.setattr(dataset, "_MOST_VALUES_IN_ALL_FOLDS", 1000)
+    monkeypatch.setattr(sweep_inputs, "_MOST_VALUES_IN_ALL_FOLDS", 1000)
     with pytest.raises(ValueError, match=message):
         sweep_data(pose(table(bed=ROWS % 4), "y", group=group), folds)
