@@ -1,20 +1,21 @@
-"""A table's columns and their kinds, and its cells in the one form that the rest works on."""
+"""A model's columns and how they were written, and cells in the one form that the rest works on."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections import Counter
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int, Shaped
 
-from jaxnet.tabular.reading import Kind, label_key
+from jaxnet.tabular.reading import Kind, ReadOptions, Table, label_key, read_frame, read_table
+from jaxnet.tabular.reading.conventions import Conventions, kinds_of
+from jaxnet.tabular.reading.labels import label_text as label_text
 from jaxnet.tabular.reading.labels import quote
 
 DAY = 86_400.0
 _CYCLES = (DAY, 7 * DAY, 365.2425 * DAY)
-_NUMBERS_PER_DATE = 1 + 2 * len(_CYCLES)
-# Squares of anything larger would overflow.
-_LARGEST = 1e150
 
 
 class Cells(NamedTuple):
@@ -33,19 +34,35 @@ class Cells(NamedTuple):
 
 @dataclass(frozen=True)
 class Schema:
-    """Columns in order. A date becomes several numbers: its time, and its place in each cycle."""
+    """The inputs in order. A date or a time of day also gives its place in each of its cycles."""
 
     kinds: dict[str, Kind]
+    conventions: Conventions = field(default_factory=Conventions)
+    target: str | None = None
 
     @classmethod
-    def of(cls, frame: pd.DataFrame) -> "Schema":
-        """Text that spells numbers or ISO dates counts as those."""
-        return cls({str(name): _kind_of(column) for name, column in frame.items()})
+    def of(
+        cls,
+        inputs: pd.DataFrame,
+        conventions: Conventions | None = None,
+        target: pd.Series | None = None,
+    ) -> Self:
+        """From columns as the reader typed them, and the conventions that it found."""
+        name = None if target is None else str(target.name)
+        columns = inputs if target is None else pd.concat([inputs, target], axis=1)
+        return cls(kinds_of(inputs), (conventions or Conventions()).fitted_to(columns), name)
+
+    as_read = of
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kinds": self.kinds, "target": self.target, **asdict(self.conventions)}
 
     @classmethod
-    def as_read(cls, frame: pd.DataFrame) -> "Schema":
-        """For a table from the reader, whose text is text even where it looks like numbers."""
-        return cls.of(frame.astype(dict.fromkeys(frame.select_dtypes("str"), "category")))
+    def from_json(cls, described: dict[str, Any]) -> Self:
+        """Every key but `kinds` may be absent."""
+        rest = dict(described)
+        kinds, target = rest.pop("kinds"), rest.pop("target", None)
+        return cls(kinds, Conventions(**rest), target)
 
     @property
     def names(self) -> list[str]:
@@ -54,15 +71,23 @@ class Schema:
     @property
     def number_columns(self) -> Int[np.ndarray, " numbers"]:
         """The column that each of `Cells.numbers` comes from."""
-        counts = {"number": 1, "date": _NUMBERS_PER_DATE, "text": 0}
-        return np.repeat(np.arange(len(self.kinds)), [counts[k] for k in self.kinds.values()])
+        counts = [(k != "text") + 2 * len(self._cycles(name)) for name, k in self.kinds.items()]
+        return np.repeat(np.arange(len(self.kinds)), counts)
 
     @property
     def label_columns(self) -> Int[np.ndarray, " labels"]:
         return np.flatnonzero([kind == "text" for kind in self.kinds.values()])
 
+    def read(self, rows: str | Path | pd.DataFrame, options: ReadOptions | None = None) -> Table:
+        """New rows, read as the training table was. The target is typed too, if it is there."""
+        if isinstance(rows, pd.DataFrame):
+            return read_frame(rows, kinds=self.kinds)
+        options = options or ReadOptions()
+        options = replace(options, date_order=options.date_order or self.conventions.date_order)
+        return read_table(rows, options, kinds=self.kinds, usual_decimal=self.conventions.decimal)
+
     def cells(self, frame: pd.DataFrame) -> Cells:
-        """The schema's columns of `frame`, found by name."""
+        """The schema's columns of a typed frame, found by name."""
         if absent := [name for name in self.kinds if name not in frame]:
             raise ValueError(
                 f"the model needs columns that are missing: {quote(absent, most=20)}; "
@@ -71,66 +96,33 @@ class Schema:
         numbers, labels = [np.empty((len(frame), 0))], [np.empty((len(frame), 0), object)]
         for name, kind in self.kinds.items():
             if kind == "text":
-                labels.append(_label_keys(frame[name]))
+                labels.append(_label_keys(frame[name], self.conventions.labels.get(name, [])))
             else:
-                numbers.append((_numbers if kind == "number" else _calendar)(frame[name]))
+                numbers.append(_with_phases(_values(frame[name], kind), self._cycles(name)))
         return Cells(np.column_stack(numbers), np.column_stack(labels))
 
-
-def label_text(label: Any) -> str:
-    """A label as people write it: 3, though a gap in its column made it 3.0."""
-    is_whole = isinstance(label, float | np.floating) and float(label).is_integer()
-    return str(int(label) if is_whole else label)
+    def _cycles(self, name: str) -> tuple[float, ...]:
+        return _CYCLES if self.kinds[name] == "date" else ()
 
 
-def _kind_of(column: pd.Series) -> Kind:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return "text"
-    if column.dtype.kind in "biufcm":
-        return "number"
-    present = column.dropna()
-    if pd.api.types.infer_dtype(present) in ("datetime64", "datetime", "date"):
-        return "date"
-    # A few odd cells among numbers or dates are refused later, rather than making it all text.
-    texts = present.astype(str)
-    if pd.to_numeric(texts, errors="coerce").notna().mean() >= 0.9:
-        return "number"
-    return "date" if texts.str.match(r"\d{4}-\d\d-\d\d([T ]|$)").mean() >= 0.9 else "text"
-
-
-def _label_keys(column: pd.Series) -> Shaped[np.ndarray, " rows"]:
+def _label_keys(column: pd.Series, known: list[str]) -> Shaped[np.ndarray, " rows"]:
+    """Letter case is folded, except where it tells known labels apart."""
+    sharing = Counter(map(label_key, known))
     codes, labels = pd.factorize(column)
+    keys = [t if sharing[label_key(t)] > 1 else label_key(t) for t in map(label_text, labels)]
     # A missing label has the code -1, which picks the last key.
-    return np.array([*(label_key(label_text(label)) for label in labels), ""], object)[codes]
+    return np.array([*keys, ""], object)[codes]
 
 
-def _numbers(column: pd.Series) -> Float[np.ndarray, " rows"]:
-    if column.dtype.kind in "cM":
-        raise TypeError(f"column {quote(str(column.name))} holds {column.dtype}, not real numbers")
-    parsed = column
-    if column.dtype.kind == "m":
-        parsed = column.dt.total_seconds()
-    elif column.dtype.kind not in "biuf":
-        parsed = pd.to_numeric(column.astype(object), errors="coerce")
-        remedy = "is not a number; correct it, or give the column the dtype 'category'"
-        _refuse(column, (parsed.isna() & column.notna()).to_numpy(), remedy)
-    values = parsed.to_numpy(np.float64, na_value=np.nan)
-    _refuse(column, abs(values) > _LARGEST, "is infinite or too large; use NaN where it is unknown")
-    return values
+def _values(column: pd.Series, kind: Kind) -> Float[np.ndarray, " rows"]:
+    if kind == "number":
+        return column.to_numpy(np.float64, na_value=np.nan)
+    return (column.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
 
 
-def _calendar(column: pd.Series) -> Float[np.ndarray, "rows numbers"]:
-    dates = pd.to_datetime(column, errors="coerce", utc=True, format="ISO8601")
-    _refuse(column, (dates.isna() & column.notna()).to_numpy(), "is not a date like 2024-01-31")
-    moments = dates.dt.tz_localize(None).to_numpy("datetime64[us]")
-    seconds = (moments - np.datetime64(0, "us")) / np.timedelta64(1, "s")
-    angles = 2 * np.pi * (seconds[:, None] % _CYCLES) / _CYCLES
+def _with_phases(
+    values: Float[np.ndarray, " rows"], cycles: tuple[float, ...]
+) -> Float[np.ndarray, "rows numbers"]:
+    angles = 2 * np.pi * (values[:, None] % cycles) / cycles
     # Rounded, or sin(0) and sin(pi) would differ, and scaling would blow the difference up.
-    return np.column_stack([seconds, np.sin(angles).round(9), np.cos(angles).round(9)])
-
-
-def _refuse(column: pd.Series, odd: Shaped[np.ndarray, " rows"], complaint: str) -> None:
-    if odd.any():
-        row = int(odd.argmax())
-        cell, name = quote(str(column.iloc[row])), quote(str(column.name))
-        raise ValueError(f"{cell} in row {row} of column {name} {complaint}")
+    return np.column_stack([values, np.sin(angles).round(9), np.cos(angles).round(9)])

@@ -5,6 +5,7 @@ import shlex
 import unicodedata
 from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
@@ -20,6 +21,13 @@ def tidy(text: str) -> str:
 def label_key(label: str) -> str:
     """What all spellings of a label share: spaces, letter case and letter width are folded."""
     return tidy(unicodedata.normalize("NFKC", label).casefold())
+
+
+def label_text(label: object) -> str:
+    """A label as people write it: 3, though a gap in its column made it 3.0."""
+    if isinstance(label, float | np.floating) and float(label).is_integer():
+        return str(int(label))
+    return str(label)
 
 
 def quote(texts: str | Iterable[str], most: int = 5) -> str:

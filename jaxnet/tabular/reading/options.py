@@ -5,6 +5,7 @@ from typing import Literal
 
 Kind = Literal["number", "date", "text"]
 DateOrder = Literal["dmy", "mdy"]
+Censored = Literal["half", "limit"]
 
 NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 

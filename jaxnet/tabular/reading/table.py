@@ -8,6 +8,7 @@ import pandas as pd
 
 from jaxnet.tabular.reading import binary
 from jaxnet.tabular.reading.columns import ColumnTyper
+from jaxnet.tabular.reading.conventions import Conventions
 from jaxnet.tabular.reading.delimited import read_delimited
 from jaxnet.tabular.reading.labels import find_column, label_key, quote
 from jaxnet.tabular.reading.layout import lay_out, name_keys
@@ -24,10 +25,19 @@ class Table:
     frame: pd.DataFrame
     lines: tuple[int, ...]
     notes: tuple[str, ...]
-    # As given, or as the cells showed. One row of a later file may not show them.
-    date_order: DateOrder | None
-    decimal: str | None
-    units: dict[str, str]  # by column: what was taken off its numbers
+    conventions: Conventions
+
+    @property
+    def date_order(self) -> DateOrder | None:
+        return self.conventions.date_order
+
+    @property
+    def decimal(self) -> str | None:
+        return self.conventions.decimal
+
+    @property
+    def units(self) -> dict[str, str]:
+        return self.conventions.units
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -41,6 +51,7 @@ def read_table(
     *,
     kinds: Mapping[str, Kind] | None = None,
     usual_decimal: str | None = None,
+    target: str | None = None,
 ) -> Table:
     """Read delimited text, a workbook or Parquet, or raise a ValueError that says what to change.
 
@@ -79,7 +90,18 @@ def _read(
     typer = ColumnTyper(options, separator, usual_decimal, notes)
     frame = typer.convert(cells, _given_kinds(list(cells.columns), options, kinds))
     frame, lines = frame.reset_index(drop=True), tuple(cells.index)
-    return Table(frame, lines, tuple(notes), typer.date_order, typer.decimal, typer.units)
+    found = Conventions(typer.date_order, typer.decimal, units=typer.units)
+    return Table(frame, lines, tuple(notes), found)
+
+
+def read_frame(frame: pd.DataFrame, *, kinds: Mapping[str, Kind] | None = None) -> Table:
+    """Type a DataFrame's columns of text as those of a file. Its other dtypes hold."""
+    frame, notes = frame.reset_index(drop=True).infer_objects(), list[str]()
+    loose = frame.select_dtypes(["object", "str"]).astype("str").fillna("")
+    typer = ColumnTyper(_NO_OPTIONS, None, None, notes)
+    frame[list(loose)] = typer.convert(loose, kinds or {})
+    found = Conventions(typer.date_order, typer.decimal, units=typer.units)
+    return Table(frame, tuple(frame.index), tuple(notes), found)
 
 
 def _respellings(names: list[str], kinds: Mapping[str, Kind]) -> dict[str, str]:
