@@ -14,14 +14,14 @@ _UNIT_IN_NAME = re.compile(r"[(\[]([^\W\d]{1,3})[)\]]$")
 def with_conventions(model: TableModel, table: Table) -> TableModel:
     """The model, knowing how `table`, its training file, wrote dates and numbers."""
     return dataclasses.replace(
-        model, date_order=table.date_order, decimal=table.decimal, units=table.units
+        model, date_order=table.date_order, decimal=table.decimal, units=table.conventions.units
     )
 
 
 def read_new_rows(path: Path, options: ReadOptions, model: TableModel) -> Table:
     options = dataclasses.replace(options, date_order=options.date_order or model.date_order)
     table = read_table(path, options, kinds=model.schema.kinds, usual_decimal=model.decimal)
-    for name, unit in table.units.items():
+    for name, unit in table.conventions.units.items():
         in_name = _UNIT_IN_NAME.search(name) if unit.isalpha() else None
         learnt = model.units.get(name) or (in_name[1] if in_name else unit)
         if _key(unit) != _key(learnt):

@@ -1,7 +1,7 @@
 """A model's columns and how they were written, and cells in the one form that the rest works on."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -10,12 +10,14 @@ import pandas as pd
 from jaxtyping import Float, Int, Shaped
 
 from jaxnet.tabular.reading import Kind, ReadOptions, Table, label_key, read_frame, read_table
+from jaxnet.tabular.reading.cells.durations import LONG_TIMES, SHORT_TIMES
 from jaxnet.tabular.reading.conventions import Conventions, kinds_of
 from jaxnet.tabular.reading.labels import label_text as label_text
 from jaxnet.tabular.reading.labels import quote
 
 DAY = 86_400.0
 _CYCLES = (DAY, 7 * DAY, 365.2425 * DAY)
+_HOURS_A_DAY = 24.0
 
 
 class Cells(NamedTuple):
@@ -80,11 +82,13 @@ class Schema:
 
     def read(self, rows: str | Path | pd.DataFrame, options: ReadOptions | None = None) -> Table:
         """New rows, read as the training table was. The target is typed too, if it is there."""
+        kinds, target, learnt = dict(self.kinds), self.target, self.conventions
+        if target is not None:
+            kinds[target] = "text" if target in learnt.labels else "number"
         if isinstance(rows, pd.DataFrame):
-            return read_frame(rows, kinds=self.kinds)
+            return read_frame(rows, target=target, kinds=kinds, conventions=learnt)
         options = options or ReadOptions()
-        options = replace(options, date_order=options.date_order or self.conventions.date_order)
-        return read_table(rows, options, kinds=self.kinds, usual_decimal=self.conventions.decimal)
+        return read_table(rows, options, target=target, kinds=kinds, conventions=learnt)
 
     def cells(self, frame: pd.DataFrame) -> Cells:
         """The schema's columns of a typed frame, found by name."""
@@ -102,7 +106,12 @@ class Schema:
         return Cells(np.column_stack(numbers), np.column_stack(labels))
 
     def _cycles(self, name: str) -> tuple[float, ...]:
-        return _CYCLES if self.kinds[name] == "date" else ()
+        if self.kinds[name] == "date":
+            return _CYCLES
+        if self.conventions.units.get(name) not in (SHORT_TIMES, LONG_TIMES):
+            return ()
+        low, high = self.conventions.ranges.get(name, (0, np.inf))
+        return (_HOURS_A_DAY,) if low >= 0 and high <= _HOURS_A_DAY else ()
 
 
 def _label_keys(column: pd.Series, known: list[str]) -> Shaped[np.ndarray, " rows"]:
@@ -117,7 +126,8 @@ def _label_keys(column: pd.Series, known: list[str]) -> Shaped[np.ndarray, " row
 def _values(column: pd.Series, kind: Kind) -> Float[np.ndarray, " rows"]:
     if kind == "number":
         return column.to_numpy(np.float64, na_value=np.nan)
-    return (column.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+    moments = column.to_numpy("datetime64[us]")
+    return np.asarray((moments - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
 
 
 def _with_phases(

@@ -19,7 +19,7 @@ class Conventions:
     encoding: str | None = None
     censored: Censored | None = None
     missing: list[str] | None = None  # as --missing listed them
-    codes: list[float] = field(default_factory=list)  # numbers that stood for a missing value
+    codes: dict[str, list[float]] = field(default_factory=dict)  # numbers that meant missing
     units: dict[str, str] = field(default_factory=dict)
     labels: dict[str, list[str]] = field(default_factory=dict)
     ranges: dict[str, list[float]] = field(default_factory=dict)  # of numbers, or of dates' years
@@ -37,7 +37,8 @@ class Conventions:
                 values = column.dt.year if kind == "date" else column
                 ranges[name] = [float(values.min()), float(values.max())]
         units = {name: unit for name, unit in self.units.items() if name in frame}
-        return replace(self, units=units, labels=labels, ranges=ranges)
+        codes = {name: found for name, found in self.codes.items() if name in frame}
+        return replace(self, codes=codes, units=units, labels=labels, ranges=ranges)
 
 
 def kinds_of(frame: pd.DataFrame) -> dict[str, Kind]:

@@ -6,7 +6,6 @@ import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
-import pandas as pd
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
 _SHORT = reprlib.Repr()
@@ -58,10 +57,3 @@ def find_column(columns: Iterable[str], spelling: str) -> str:
     if len(found) > 1:
         raise ValueError(f"{quote(spelling)} could be any of {quote(found)}; match the letter case")
     return found[0]
-
-
-def usual_spellings(labels: pd.Series) -> dict[str, str]:
-    """Each label's most frequent spelling, or the earliest of equally frequent ones."""
-    counts = labels.value_counts(sort=False).sort_values(ascending=False, kind="stable")
-    usual: dict[str, str] = {}
-    return {label: usual.setdefault(label_key(label), label) for label in counts.index}

@@ -8,6 +8,12 @@ DateOrder = Literal["dmy", "mdy"]
 Censored = Literal["half", "limit"]
 
 NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
+_CHOICES = {
+    "decimal": (".", ","),
+    "date-order": ("dmy", "mdy"),
+    "censored": ("half", "limit"),
+    "spellings": ("apart", "merge"),
+}
 
 
 @dataclass(frozen=True)
@@ -23,16 +29,34 @@ class ReadOptions:
     sheet: str | None = None
     text_columns: tuple[str, ...] = ()
     number_columns: tuple[str, ...] = ()
+    keep_lines: tuple[int, ...] = ()
+    encoding: str | None = None
+    missing: tuple[str, ...] | None = None
+    censored: Censored | None = None
+    spellings: Literal["apart", "merge"] | None = None
+    first_year: int | None = None
 
     def __post_init__(self) -> None:
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             raise ValueError(f"--separator is one character, tab or space, not {self.separator!r}")
-        if self.decimal not in (None, ".", ","):
-            raise ValueError(f"--decimal is . or , and not {self.decimal!r}")
-        if self.date_order not in (None, "dmy", "mdy"):
-            raise ValueError(f"--date-order is dmy or mdy, not {self.date_order!r}")
+        for name, choices in _CHOICES.items():
+            if (given := getattr(self, name.replace("-", "_"))) not in (None, *choices):
+                raise ValueError(f"--{name} is {' or '.join(choices)} and not {given!r}")
+        if self.first_year is not None and not 1000 <= self.first_year <= 9900:
+            raise ValueError(f"--first-year is a year of four digits, not {self.first_year}")
+        if isinstance(self.missing, str):
+            raise ValueError(f"missing is a tuple of spellings, such as ({self.missing!r},)")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise ValueError(
+                f"--encoding is a name such as cp1251 or shift_jis, not {self.encoding!r}"
+            ) from None
         if self.header is False and self.header_line is not None:
             raise ValueError("--no-header and --header-line contradict each other")
+
+    def leaves_out(self, line: int) -> bool:
+        return line < (self.header_line or 1) or line in self.skip_lines
 
     @property
     def delimiter(self) -> str | None:

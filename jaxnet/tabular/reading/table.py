@@ -1,31 +1,48 @@
-"""From a path to a typed table."""
+"""From a path or a DataFrame to a typed table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
-from jaxnet.tabular.reading import binary
-from jaxnet.tabular.reading.columns import ColumnTyper
-from jaxnet.tabular.reading.conventions import Conventions
-from jaxnet.tabular.reading.delimited import read_delimited
-from jaxnet.tabular.reading.labels import find_column, label_key, quote
-from jaxnet.tabular.reading.layout import lay_out, name_keys
-from jaxnet.tabular.reading.limits import LIMITS, check_limit
+from jaxnet.tabular.reading.cells.column import Column, as_text
+from jaxnet.tabular.reading.cells.context import Context
+from jaxnet.tabular.reading.cells.conversion import convert
+from jaxnet.tabular.reading.conventions import Conventions, kinds_of
+from jaxnet.tabular.reading.files.delimited import decode, read_delimited
+from jaxnet.tabular.reading.files.layout import lay_out, name_keys
+from jaxnet.tabular.reading.files.limits import LIMITS, check_limit
+from jaxnet.tabular.reading.files.parquet import PARQUET_SIGNATURE, read_parquet
+from jaxnet.tabular.reading.files.summaries import summary_lines
+from jaxnet.tabular.reading.files.workbook import WORKBOOK_SIGNATURES, read_workbook
+from jaxnet.tabular.reading.labels import find_column, label_key, matching, quote
 from jaxnet.tabular.reading.options import DateOrder, Kind, ReadOptions
+from jaxnet.tabular.reading.remarks import Remarks
 
 _NO_OPTIONS = ReadOptions()
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A file's data, with each row's line in the file and notes on how it was read."""
+    """Typed columns, with each row's line in the file and notes on how they were read."""
 
     frame: pd.DataFrame
     lines: tuple[int, ...]
     notes: tuple[str, ...]
     conventions: Conventions
+    _cells: pd.DataFrame = field(repr=False)
+
+    @cached_property
+    def written(self) -> pd.DataFrame:
+        """The same rows and columns as text, exactly as they were."""
+        cells = self._cells.reset_index(drop=True)
+        return pd.DataFrame({name: as_text(column) for name, column in cells.items()})
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        return kinds_of(self.frame)
 
     @property
     def date_order(self) -> DateOrder | None:
@@ -35,73 +52,101 @@ class Table:
     def decimal(self) -> str | None:
         return self.conventions.decimal
 
-    @property
-    def units(self) -> dict[str, str]:
-        return self.conventions.units
-
-    @property
-    def kinds(self) -> dict[str, Kind]:
-        by_code: dict[str, Kind] = {"f": "number", "M": "date"}
-        return {str(name): by_code.get(t.kind, "text") for name, t in self.frame.dtypes.items()}
-
 
 def read_table(
     path: str | Path,
     options: ReadOptions = _NO_OPTIONS,
     *,
-    kinds: Mapping[str, Kind] | None = None,
-    usual_decimal: str | None = None,
     target: str | None = None,
+    kinds: Mapping[str, Kind] | None = None,
+    conventions: Conventions | None = None,
+    usual_decimal: str | None = None,
 ) -> Table:
     """Read delimited text, a workbook or Parquet, or raise a ValueError that says what to change.
 
-    With `kinds`, the columns it names get those kinds and spellings, and all others stay text.
-    A file with no header and as many columns as `kinds` takes their names, in order.
-    `usual_decimal` settles numbers like 1.234 in a text file that shows no mark of its own.
+    Args:
+        path: The file, whose content decides its format.
+        options: What the file doesn't show for itself.
+        target: The column to be predicted, about which less is guessed. In new rows it is optional.
+        kinds: For new rows: these columns get these kinds and names, and all others stay as they
+            were written. A file with no header and as many columns takes their names, in order.
+        conventions: For new rows: how the earlier table was written.
+        usual_decimal: Without those, settles numbers like 1.234 where the file shows no mark.
     """
     path = Path(path)
+    learnt = conventions or Conventions(decimal=usual_decimal)
+    context = Context(options, learnt, Remarks(), bool(kinds), conventions is not None, target)
     try:
-        return _read(path, options, kinds or {}, usual_decimal)
+        return _read(path, kinds or {}, context)
     except ValueError as error:
         raise ValueError(f"{path.name}: {error}") from error
 
 
-def _read(
-    path: Path, options: ReadOptions, kinds: Mapping[str, Kind], usual_decimal: str | None
+def read_frame(
+    frame: pd.DataFrame,
+    *,
+    target: str | None = None,
+    kinds: Mapping[str, Kind] | None = None,
+    conventions: Conventions | None = None,
 ) -> Table:
+    """Type a DataFrame's text as `read_table` would. Its other dtypes hold, and every row stays."""
+    learnt, remarks = conventions or Conventions(), Remarks(in_python=True)
+    context = Context(_NO_OPTIONS, learnt, remarks, bool(kinds), conventions is not None, target)
+    context.has_nulls = True
+    cells = frame.reset_index(drop=True).infer_objects().rename(columns=str)
+    return _table(cells, convert(cells, kinds or {}, context), context)
+
+
+def _table(cells: pd.DataFrame, frame: pd.DataFrame, context: Context) -> Table:
+    lines, notes = tuple(frame.index), tuple(context.remarks.notes)
+    return Table(frame.reset_index(drop=True), lines, notes, context.conventions(), cells)
+
+
+def _read(path: Path, kinds: Mapping[str, Kind], context: Context) -> Table:
     check_limit("bytes", path.stat().st_size)
     with path.open("rb") as file:
         data = file.read(LIMITS["bytes"] + 1)  # a pipe has no size beforehand
     check_limit("bytes", len(data))
-
-    notes: list[str] = []
-    separator = None
-    if data.startswith(binary.PARQUET_SIGNATURE) and b"\0" in data:
-        cells = binary.read_parquet(data, options, notes)
-    elif data.startswith(binary.WORKBOOK_SIGNATURES):
-        cells = lay_out(binary.read_workbook(data, options, notes), options, list(kinds), notes)
-    else:
-        rows, separator = read_delimited(data, options, name_keys(kinds), notes)
-        cells = lay_out(rows, options, list(kinds), notes)
+    cells = _cells(data, [name for name in kinds if name != context.target], context)
     if cells.empty:
         raise ValueError("no rows below the header; pass --no-header if that line is data")
 
     cells = cells.rename(columns=_respellings(list(cells.columns), kinds))
-    typer = ColumnTyper(options, separator, usual_decimal, notes)
-    frame = typer.convert(cells, _given_kinds(list(cells.columns), options, kinds))
-    frame, lines = frame.reset_index(drop=True), tuple(cells.index)
-    found = Conventions(typer.date_order, typer.decimal, units=typer.units)
-    return Table(frame, lines, tuple(notes), found)
+    if not kinds:
+        kinds = _flagged_kinds(list(cells.columns), context.options)
+        context.target = next(iter(matching(cells.columns, context.target or "")), None)
+    columns: dict[str, Column] = {}
+    if not context.has_nulls:
+        cells, columns = _without_summaries(cells, context)
+    return _table(cells, convert(cells, kinds, context, columns), context)
 
 
-def read_frame(frame: pd.DataFrame, *, kinds: Mapping[str, Kind] | None = None) -> Table:
-    """Type a DataFrame's columns of text as those of a file. Its other dtypes hold."""
-    frame, notes = frame.reset_index(drop=True).infer_objects(), list[str]()
-    loose = frame.select_dtypes(["object", "str"]).astype("str").fillna("")
-    typer = ColumnTyper(_NO_OPTIONS, None, None, notes)
-    frame[list(loose)] = typer.convert(loose, kinds or {})
-    found = Conventions(typer.date_order, typer.decimal, units=typer.units)
-    return Table(frame, tuple(frame.index), tuple(notes), found)
+def _cells(data: bytes, expected: list[str], context: Context) -> pd.DataFrame:
+    options, notes = context.options, context.remarks.notes
+    if data.startswith(PARQUET_SIGNATURE) and b"\0" in data:
+        context.has_nulls = True
+        return read_parquet(data, options, notes)
+    if data.startswith(WORKBOOK_SIGNATURES):
+        return lay_out(read_workbook(data, options, notes), options, expected, notes)
+    text, context.encoding = decode(data, options.encoding, context.learnt.encoding, notes)
+    rows, context.separator = read_delimited(text, options, name_keys(expected), notes)
+    return lay_out(rows, options, expected, notes)
+
+
+def _without_summaries(
+    cells: pd.DataFrame, context: Context
+) -> tuple[pd.DataFrame, dict[str, Column]]:
+    """The rows of data, and their columns as parsed on the way, if those still hold."""
+    columns = {name: context.column(cells[name]) for name in cells.columns}
+    found = summary_lines(list(columns.values()), only_marked=context.is_later)
+    if not (lines := [line for line in found if line not in context.options.keep_lines]):
+        return cells, columns
+    listed = ", ".join(map(str, lines[:12])) + ("..." if len(lines) > 12 else "")
+    context.remarks.note(
+        f"Skipped line{'s' * (len(lines) > 1)} {listed} as totals or other statistics of the rest",
+        flags="--keep-lines keeps one",
+    )
+    return cells.drop(index=lines), {}
 
 
 def _respellings(names: list[str], kinds: Mapping[str, Kind]) -> dict[str, str]:
@@ -112,11 +157,7 @@ def _respellings(names: list[str], kinds: Mapping[str, Kind]) -> dict[str, str]:
     return {find_column(spare, name): name for name in absent}
 
 
-def _given_kinds(
-    names: list[str], options: ReadOptions, kinds: Mapping[str, Kind]
-) -> dict[str, Kind]:
-    if kinds:
-        return {name: kinds.get(name, "text") for name in names}
+def _flagged_kinds(names: list[str], options: ReadOptions) -> dict[str, Kind]:
     text = {find_column(names, name) for name in options.text_columns}
     numbers = {find_column(names, name) for name in options.number_columns}
     if both := sorted(text & numbers):

@@ -1,4 +1,4 @@
-"""Where the table lies among a file's rows: titles, the header, the data and its totals."""
+"""Where the table lies among a file's rows: titles, the header and the data."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -7,17 +7,19 @@ from statistics import median_low, multimode
 
 import pandas as pd
 
-from jaxnet.tabular.reading.columns import GAPS
-from jaxnet.tabular.reading.dates import DATE
+from jaxnet.tabular.reading.cells.column import GAPS
+from jaxnet.tabular.reading.cells.dates import DATE
+from jaxnet.tabular.reading.cells.durations import DURATION
+from jaxnet.tabular.reading.cells.numbers import NUMBER
 from jaxnet.tabular.reading.labels import label_key, quote, tidy
-from jaxnet.tabular.reading.numbers import NUMBER
 from jaxnet.tabular.reading.options import ReadOptions
 
-Rows = dict[int, list[str]]  # the cells of each row that isn't empty, by its line in the file
+Lines = dict[int, list[str]]  # the cells of each row that isn't empty, by its line in the file
 
 _SAMPLE_ROWS = 200
-_VALUE = re.compile(rf"[(-]?[$€£¥₹]? ?(?:{NUMBER})(?:\)| ?[%$€£]| [a-z]{{1,3}})?|{DATE}")
-_TOTAL = re.compile(r"(?:(?:grand )?totals?|sum|summe|gesamt):?")
+_VALUE = re.compile(
+    rf"[(<>-]?[$€£¥₹]? ?(?:{NUMBER})(?:\)| ?[%$€£]| ?°[cf]?| [a-z]{{1,3}})?|{DATE}|{DURATION}"
+)
 
 
 def name_keys(names: Collection[str]) -> set[str]:
@@ -43,7 +45,7 @@ def unique_names(header: Sequence[str], notes: list[str]) -> list[str]:
 class _Top:
     """The first rows of a file, and what the lower of them show about its columns."""
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: Lines) -> None:
         top = islice(rows.items(), _SAMPLE_ROWS)
         self.rows = {line: [label_key(cell) for cell in row] for line, row in top}
         lower = list(self.rows.values())[len(self.rows) // 2 :]
@@ -123,7 +125,7 @@ def _count_up(values: list[str]) -> bool:
 
 
 def lay_out(
-    rows: Rows, options: ReadOptions, expected: Sequence[str], notes: list[str]
+    rows: Lines, options: ReadOptions, expected: Sequence[str], notes: list[str]
 ) -> pd.DataFrame:
     """Named columns of cells, indexed by line. `expected` has the names that a model needs."""
     if options.header_line is not None and options.header_line not in rows:
@@ -151,7 +153,6 @@ def lay_out(
         _check_widths(body, width, used, used)
         header = _stand_in_names(max(used, min(width, len(expected))), expected, first)
         notes.append(f"Line {first} is data, not names, so the columns are {quote(header)}.")
-    _drop_totals(body, top, notes)
 
     columns = zip_longest(*body.values(), fillvalue="")
     named = zip(header, unique_names(header, notes), strict=True)
@@ -163,7 +164,7 @@ def lay_out(
     return pd.DataFrame(cells, index=list(body))
 
 
-def _check_widths(body: Rows, width: int, needed: int, named: int) -> None:
+def _check_widths(body: Lines, width: int, needed: int, named: int) -> None:
     """A cell too few or too many may have shifted the others; empty ones at the end can't have."""
     for line, row in body.items():
         if len(row) < needed or (len(row) > width and _extent(row) > named):
@@ -182,16 +183,3 @@ def _stand_in_names(width: int, expected: Sequence[str], line: int) -> list[str]
             f"add a line that names {quote(expected, most=100)}"
         )
     return [str(position) for position in range(1, width + 1)]
-
-
-def _drop_totals(body: Rows, top: _Top, notes: list[str]) -> None:
-    """Leave out a last row whose only word is "Total", unless that is one of the labels."""
-    if len(body) < 3 or not top.value_columns:
-        return
-    line, last = next(reversed(body.items()))
-    words = [cell for cell in last if label_key(cell) not in GAPS and not _VALUE.fullmatch(cell)]
-    if len(words) != 1 or not _TOTAL.fullmatch(label_key(words[0])):
-        return
-    if sum(words[0] in row for row in body.values()) == 1:
-        del body[line]
-        notes.append(f"Skipped line {line} as a row of totals.")

@@ -34,7 +34,7 @@ def test_three_digits_after_a_mark_need_a_flag_or_another_column(read):
     assert read("a;b\n1.234;5.5\n").frame["a"][0] == 1.234
 
 
-@pytest.mark.parametrize("odd", ["about 5", "1O", "inf", "1e999", "2,5", "5%", "3 million", "<1"])
+@pytest.mark.parametrize("odd", ["about 5", "1O", "inf", "1e999", "2,5", "5%", "3 million"])
 def test_an_odd_cell_among_numbers_is_an_error(read_column, odd):
     cells = ["1.5", "2.5", odd, "4"]
     with pytest.raises(ValueError, match=f"line 4: '{odd}' in column 'x'.*--text-columns x"):

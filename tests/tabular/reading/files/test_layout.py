@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from jaxnet.tabular.reading import ReadOptions, read_table
-from jaxnet.tabular.reading.limits import LIMITS
+from jaxnet.tabular.reading.files.limits import LIMITS
 
 CLEAN = "city,size,count\nZürich,1.5,3\nNone,2.25,4\nZürich,-7,5\n"
 EXPECTED = {"city": ["Zürich", "None", "Zürich"], "size": [1.5, 2.25, -7], "count": [3, 4, 5]}
@@ -56,7 +56,7 @@ def test_lines_and_notes_account_for_every_row(read):
     notes = " ".join(table.notes)
     assert "'4 to 5'" in notes
     assert "line 1 as a title" in notes
-    assert "line 9 as a row of totals" in notes
+    assert "line 9 as totals" in notes
 
 
 @pytest.mark.parametrize(
@@ -151,6 +151,9 @@ def test_a_missing_file(tmp_path):
         {"separator": "ab"},
         {"decimal": ";"},
         {"date_order": "x"},
+        {"encoding": "russian-ish"},
+        {"censored": "zero"},
+        {"first_year": 30},
         {"header": False, "header_line": 2},
     ],
 )

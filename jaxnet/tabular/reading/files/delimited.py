@@ -1,5 +1,6 @@
 """Rows from text, whatever separates its cells."""
 
+import codecs
 import csv
 import io
 import re
@@ -11,49 +12,67 @@ from typing import NamedTuple
 
 import charset_normalizer
 
+from jaxnet.tabular.reading.cells.numbers import NUMBER
+from jaxnet.tabular.reading.files.layout import Lines
+from jaxnet.tabular.reading.files.limits import check_shape
 from jaxnet.tabular.reading.labels import label_key, quote
-from jaxnet.tabular.reading.layout import Rows
-from jaxnet.tabular.reading.limits import check_shape
-from jaxnet.tabular.reading.numbers import NUMBER
 from jaxnet.tabular.reading.options import ReadOptions
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_UNICODE = ["utf_8", "utf_16"]
 # The earlier ones are less likely to be part of a cell.
 _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 200
 _LINES_WITHOUT_CELLS = re.compile(r'(?:```\w*|"?sep=(.)"?)\s*')
 
 
-def read_delimited(
-    data: bytes, options: ReadOptions, known: Collection[str], notes: list[str]
-) -> tuple[Rows, str]:
-    """The rows that hold anything, and their separator. `known` has the keys of expected names."""
+def decode(
+    data: bytes, given: str | None, learnt: str | None, notes: list[str]
+) -> tuple[str, str | None]:
+    """The text, and its encoding unless that is Unicode."""
+    encodings = [codecs.lookup(given).name] if given else [*_UNICODE, learnt or "cp1252"]
     # Tables aren't prose, so how the text looks has no say: the first encoding that fits wins.
     decoded = charset_normalizer.from_bytes(
         data,
-        cp_isolation=_ENCODINGS,
+        cp_isolation=[name.removesuffix("-sig") for name in encodings],
         steps=1,
         chunk_size=1,
         threshold=100,
         preemptive_behaviour=False,
     ).best()
     if decoded is None:
-        raise ValueError("not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8")
-    text = io.StringIO(str(decoded), newline=None)
+        raise ValueError(
+            f"not text in {' or '.join(encodings)}; pass --encoding, or save it as CSV UTF-8"
+        )
+    text = str(decoded)
+    if decoded.encoding.startswith("utf") or text.isascii():
+        return text, None
+    if not given:
+        word = next(word for word in re.finditer(r"[^\0- ,;]+", text) if not word[0].isascii())
+        notes.append(
+            f"The file is not UTF-8, so it is read as {decoded.encoding}. If {quote(word[0])} "
+            "is garbled, pass --encoding with a name such as cp1250, cp1251 or shift_jis."
+        )
+    return text, decoded.encoding
+
+
+def read_delimited(
+    content: str, options: ReadOptions, known: Collection[str], notes: list[str]
+) -> tuple[Lines, str]:
+    """The rows that hold anything, and their separator. `known` has the keys of expected names."""
+    text = io.StringIO(content, newline=None)
     sample = list(islice(text, _SAMPLE_LINES))
     text.seek(0)
     declared = _LINES_WITHOUT_CELLS.fullmatch(sample[0]) if sample else None
     separator = options.delimiter or (declared and declared[1]) or _find_separator(sample, known)
 
-    left_out = {*options.skip_lines, *range(1, options.header_line or 1)}
     lines = (
-        "\n" if number in left_out or _LINES_WITHOUT_CELLS.fullmatch(line) else line
+        "\n" if options.leaves_out(number) or _LINES_WITHOUT_CELLS.fullmatch(line) else line
         for number, line in enumerate(text, 1)
     )
     if separator != "," and 2 * sum(line.endswith(",\n") for line in sample) > len(sample):
         lines = (line.rstrip(",\n") + "\n" for line in lines)
         notes.append("Ignored the commas at the ends of lines.")
-    rows: Rows = {}
+    rows: Lines = {}
     joined = []
     for first, last, cells in _split(lines, separator):
         rows[first] = cells

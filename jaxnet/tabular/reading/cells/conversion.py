@@ -1,0 +1,147 @@
+"""The one place where columns get their kinds, whether from a file or a DataFrame."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from jaxnet.tabular.reading.cells import dates
+from jaxnet.tabular.reading.cells.categories import note_numbers_among_text, to_labels
+from jaxnet.tabular.reading.cells.column import MARKERS, Column, as_text
+from jaxnet.tabular.reading.cells.context import Context
+from jaxnet.tabular.reading.cells.durations import LONG_TIMES, SHORT_TIMES
+from jaxnet.tabular.reading.cells.quantities import SECONDS, to_numbers
+from jaxnet.tabular.reading.cells.sentinels import without_sentinels
+from jaxnet.tabular.reading.labels import flag, quote
+from jaxnet.tabular.reading.options import Kind
+
+_FIRST_YEAR = 1970
+# Squares of anything larger would overflow.
+_LARGEST = 1e150
+
+
+def convert(
+    frame: pd.DataFrame,
+    kinds: Mapping[str, Kind],
+    context: Context,
+    columns: Mapping[str, Column] | None = None,
+) -> pd.DataFrame:
+    """Columns of float64, datetime64 and str. `columns` has any that are parsed already."""
+    typed, written = {}, {}
+    for label, cells in frame.items():
+        name = str(label)
+        if context.is_later and name not in kinds:
+            typed[name] = as_text(cells).replace("", np.nan)
+        elif (values := _as_stored(cells, kinds.get(name), context)) is not None:
+            typed[name] = values
+        else:
+            written[name] = (columns or {}).get(name) or context.column(cells)
+    # A workbook stores numbers with no locale, so they say nothing of other cells.
+    if context.separator or context.in_python:
+        numerals = (column.numerals for column in written.values())
+        context.decimals = {
+            n.evident_decimal for n in numerals if n.evident_decimal and n.valid.all()
+        }
+
+    table, gaps = list(written.values()), set[str]()
+    for name, column in written.items():
+        try:
+            values = _parsed(column, kinds.get(name), frame[name], context, table)
+        except ValueError as error:
+            if not (context.is_later and name == context.target):
+                raise
+            # Predictions don't need it.
+            context.remarks.note(f"Left the target as text: {error}")
+            values = column.cells[column.cells != ""]
+        typed[name] = values.reindex(frame.index)
+        gaps.update(column.cells[typed[name].isna()].unique())
+    if gaps := gaps - {""}:
+        context.remarks.note(
+            f"Read as missing: {quote(sorted(gaps), most=20)}",
+            flags="" if context.missing is not None else "--missing lists what is missing",
+        )
+    numbers = {name: values for name, values in typed.items() if values.dtype.kind == "f"}
+    typed |= without_sentinels(numbers, context)
+    return pd.DataFrame({name: typed[str(name)] for name in frame}, index=frame.index)
+
+
+def _as_stored(cells: pd.Series, kind: Kind | None, context: Context) -> pd.Series | None:
+    """The values, if their dtype makes them numbers or dates and nothing else is asked."""
+    name, code = str(cells.name), cells.dtype.kind
+    if code == "c":
+        raise TypeError(f"column {quote(name)} holds {cells.dtype}, not real numbers")
+    if code == "M" and kind in (None, "date"):
+        moments: pd.Series = pd.to_datetime(cells, utc=True).dt.tz_localize(None)
+        return moments.dt.as_unit("us")
+    if kind not in (None, "number") or context.learnt.units.get(name) in (SHORT_TIMES, LONG_TIMES):
+        return None
+    if code == "m":
+        context.units[name] = SECONDS
+        return cells.dt.total_seconds()
+    return _finite(cells.astype("float64"), context) if code in "biuf" else None
+
+
+def _parsed(
+    column: Column, given: Kind | None, cells: pd.Series, context: Context, table: list[Column]
+) -> pd.Series:
+    if given is None and isinstance(cells.dtype, pd.CategoricalDtype):
+        given = "text"
+    kind = given or _apparent_kind(column, isinstance(cells.dtype, pd.StringDtype), context)
+    if kind == "number":
+        return _finite(to_numbers(column, context, may_be_text=given is None), context)
+    if kind == "date":
+        return _to_dates(column, context, may_be_text=given is None)
+    if given is None:
+        note_numbers_among_text(column, context)
+    return to_labels(column, context, table)
+
+
+def _apparent_kind(column: Column, is_stored_as_text: bool, context: Context) -> Kind:
+    if is_stored_as_text and context.has_nulls and not context.in_python:
+        # A file with types of its own meant its text as text, though dates lose nothing by it.
+        are_dates = column.cells.str.match(r"\d{4}-\d\d-\d\d|$").all() and column.holds_dates
+        return "date" if are_dates else "text"
+    if column.entries.empty:
+        return "number" if column.cells.isin({*MARKERS, *(context.missing or ())}).all() else "text"
+    if context.censored and column.numerals.valid.all() and not column.numerals.are_codes:
+        return "number"
+    return column.apparent_kind()
+
+
+def _to_dates(column: Column, context: Context, may_be_text: bool) -> pd.Series:
+    cells, name, remarks = column.entries, quote(column.name), context.remarks
+    given = context.options.date_order or context.learnt.date_order
+    order = given or dates.settle_order(cells, remarks)
+    context.date_orders |= {order} if order else set()
+    years = dates.short_years(cells)
+    first_year = context.options.first_year or _first_year(column.name, years, context)
+    values = dates.parse_dates(cells, order, first_year)
+    under = f" under {flag('date-order', order)}" if order and not context.in_python else ""
+    context.refuse_odd(cells[values.isna()], f"is not a date{under}", may_be_text)
+    if order and not given:
+        remarks.note(
+            f"Dates in column {name} have the {'day' if order == 'dmy' else 'month'} first"
+        )
+    if not years.empty:
+        full = values.loc[years.index].dt.year
+        remarks.note(
+            f"Two-digit years in column {name} are read as {full.min()} to {full.max()}",
+            flags="--first-year sets the earliest",
+        )
+    if (serial := dates.are_serial(cells)).any():
+        example = f"{cells[serial].iloc[0]} is {values[serial].iloc[0]:%Y-%m-%d}"
+        remarks.note(f"Numbers in column {name} are read as a spreadsheet's dates: {example}")
+    return values
+
+
+def _first_year(name: str, years: pd.Series, context: Context) -> int:
+    if learnt := context.learnt.ranges.get(name):
+        return int(sum(learnt) // 2) - 49
+    return _FIRST_YEAR if context.remembers or years.empty else dates.settle_century(years)
+
+
+def _finite(values: pd.Series, context: Context) -> pd.Series:
+    if (huge := abs(values.to_numpy()) > _LARGEST).any():
+        flags, python = "empty the cell if it is unknown", "use NaN where it is unknown"
+        raise context.remarks.error(values[huge], "is infinite or too large", flags, python)
+    return values

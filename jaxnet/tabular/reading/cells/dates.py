@@ -1,0 +1,111 @@
+"""Dates as people write them: 2024-01-31, 31/01/2024, 1/31/24, 31 Jan 2024, 2024-01, 2024Q1."""
+
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from jaxnet.tabular.reading.options import DateOrder
+from jaxnet.tabular.reading.remarks import Remarks
+
+_TIME = (
+    r"(?:(?:T|,? )\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:Z|UTC|[+-]\d\d:?\d{0,2}))?)?"
+)
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
+_YEAR = r"(?:1[5-9]|2[01])\d\d"
+_MONTH_NUMBER = r"0[1-9]|1[0-2]"
+_BEFORE_YEAR = rf"\d\d?[-/]\d\d?[-/]|{_DAY}[ -]{_MONTH},?[ -]|{_MONTH} {_DAY},? |{_MONTH}[-/]"
+# With points, 1.2.24 is more often a version than a date.
+_SHORT = rf"(?i:({_BEFORE_YEAR}|\d\d\.\d\d\.)(\d\d)({_TIME}))"
+_YEAR_LAST = rf"(?:{_BEFORE_YEAR}|\d\d?\.\d\d?\.|{_MONTH} )\d{{4}}"
+_LONG = rf"(?i:(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|{_YEAR_LAST}){_TIME})"
+# A month or a quarter is its first day.
+_PERIODS = {
+    rf"({_YEAR})[-/Mm]({_MONTH_NUMBER})": r"\1-\2-01",
+    rf"([1-9]|{_MONTH_NUMBER})[-/]({_YEAR})": r"\2-\1-01",
+    **{rf"({_YEAR})[- ]?[Qq]{n + 1}": rf"\1-{3 * n + 1}-01" for n in range(4)},
+    **{rf"[Qq]{n + 1}[-/ ]({_YEAR})": rf"\1-{3 * n + 1}-01" for n in range(4)},
+}
+DATE = "|".join([_LONG, _SHORT, *_PERIODS])
+
+_PARTS = r"^(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)[-/.](?P<year>\d+)(?P<time>.*)"
+_SERIAL = r"\d{5}(?:[.,]\d+)?"
+_SERIAL_ZERO = pd.Timestamp("1899-12-30")
+_YEARS_AHEAD = 10
+
+
+def short_years(cells: pd.Series) -> pd.Series:
+    """The years that are written with two digits."""
+    short = cells[cells.str.fullmatch(_SHORT)]
+    return short.str.replace(f"^{_SHORT}$", r"\2", regex=True).astype(int)
+
+
+def settle_century(years: pd.Series) -> int:
+    """The first of a hundred years that keep these together, and out of the future."""
+    now = date.today().year
+    firsts = np.arange(now - 99, now + 1)[:, None]
+    full = firsts + (years.unique() - firsts) % 100
+    spans = np.ptp(full, axis=1)
+    # The earliest that is about as compact as any: a gap in a long span of births is chance.
+    best = (spans <= spans.min() + 25).argmax()
+    return int(firsts[best, 0] - 100 * (full[best].max() > now + _YEARS_AHEAD))
+
+
+def settle_order(cells: pd.Series, remarks: Remarks) -> DateOrder | None:
+    """Whether days or months come first, or None if it makes no difference to these cells."""
+    parts = _year_last_parts(cells[cells.str.fullmatch(DATE)])
+    first, second = parts["first"].astype(int), parts["second"].astype(int)
+    if (first > 12).any() or (second > 12).any():
+        return "dmy" if (first > 12).sum() >= (second > 12).sum() else "mdy"
+    doubtful = parts[first != second]
+    if doubtful.empty:
+        return None
+    if (doubtful["mark"] == ".").all():
+        return "dmy"
+    raise remarks.error(
+        cells.loc[doubtful.index],
+        "may have the day or the month first",
+        flags="pass --date-order dmy or --date-order mdy",
+        python="convert the column with pd.to_datetime and its format",
+    )
+
+
+def are_serial(cells: pd.Series) -> pd.Series:
+    """Which cells could be a spreadsheet's count of days, for the years 1927 to 2173."""
+    return cells.str.fullmatch(_SERIAL)
+
+
+def parse_dates(cells: pd.Series, order: DateOrder | None, first_year: int) -> pd.Series:
+    """Timestamps, in UTC where a zone is given, with NaT for what isn't a date."""
+    written = _in_full(cells, first_year)
+    written = written.where(written.str.fullmatch(_LONG))
+    parts = _year_last_parts(written.dropna())
+    day, month = ("second", "first") if order == "mdy" else ("first", "second")
+    written.loc[parts.index] = parts["year"] + "-" + parts[month] + "-" + parts[day] + parts["time"]
+    # pandas would swap an impossible month with the day.
+    written = written.mask(written.str.match(r"\d{4}[-/.](?:1[3-9]|[2-9]\d)"))
+    dates = pd.to_datetime(written.str.upper(), format="mixed", errors="coerce", utc=True)
+    dates = dates.dt.tz_localize(None).dt.as_unit("us")
+    days = cells[are_serial(cells)].str.replace(",", ".").astype(float)
+    dates.loc[days.index] = _SERIAL_ZERO + pd.to_timedelta((days * 86_400).round(), unit="s")
+    return dates
+
+
+def _in_full(cells: pd.Series, first_year: int) -> pd.Series:
+    """With four digits for each year, and a day for each month."""
+    cells, years = cells.copy(), short_years(cells)
+    before, after = (
+        cells.loc[years.index].str.replace(f"^{_SHORT}$", part, regex=True)
+        for part in (r"\1", r"\3")
+    )
+    full = first_year + (years - first_year) % 100
+    cells.loc[years.index] = before + full.astype("str") + after
+    if not cells.str.fullmatch(_LONG).all():
+        for period, day in {**_PERIODS, rf"({_YEAR})(\d\d)(\d\d)": r"\1-\2-\3"}.items():
+            cells = cells.str.replace(f"^{period}$", day, regex=True)
+    return cells
+
+
+def _year_last_parts(dates: pd.Series) -> pd.DataFrame:
+    return dates[dates.str.match(r"\d\d?[-/.]\d\d?[-/.]")].str.extract(_PARTS)

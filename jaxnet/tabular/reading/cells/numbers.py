@@ -1,0 +1,112 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5, (12) and 12-, $5, 5 kg, 5% and <5."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from jaxnet.tabular.reading.cells.units import CURRENCY, UNIT, same_unit
+from jaxnet.tabular.reading.remarks import Remarks
+
+_SIGNS = str.maketrans(
+    {"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u066b": ".", "℃": "°C", "℉": "°F"}
+    | {chr(ord(narrow) + 0xFEE0): narrow for narrow in "+-.,%<>"}
+)
+_BOUND = r"^[<>≤≥]=? ?"
+
+
+def _grammar(decimal: str, thousands: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}(?:[{thousands} ']\d{{3}})+"
+    return rf"[+-]?(?:(?:\d+|{grouped})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?"
+
+
+GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
+NUMBER = "|".join(GRAMMARS.values())
+
+
+class Numerals:
+    """A column's cells, split into the would-be number, its unit, and any < or > before it."""
+
+    def __init__(self, cells: pd.Series, expected_unit: str = "") -> None:
+        self.digits, self.unit = cells, ""
+        self.has_unit = self.below = self.above = pd.Series(False, cells.index)
+        if cells.str.contains(r"[^0-9.,eE+-]|-$").any():
+            self._undress(expected_unit)
+        # By decimal mark: the cells that are numbers when read with it.
+        self.fits = {mark: self.digits.str.fullmatch(GRAMMARS[mark]) for mark in ".,"}
+        self.valid = self.fits["."] | self.fits[","]
+        self._values: dict[str, pd.Series] = {}
+
+    @property
+    def evident_decimal(self) -> str | None:
+        """The decimal mark that more cells need, if either is needed."""
+        if self.fits["."].equals(self.fits[","]):
+            return None
+        return max(self.fits, key=lambda mark: self.fits[mark].sum())
+
+    @property
+    def are_codes(self) -> bool:
+        """Whether these are whole numbers that would lose leading zeros or their last digits."""
+        digits = self.digits.str
+        return bool(digits.isdigit().all() and digits.fullmatch(r"0\d+|9\d{15}|\d{17,}").any())
+
+    def values(self, decimal: str) -> pd.Series:
+        """Floats, with NaN for what isn't a finite number under this decimal mark."""
+        if decimal not in self._values:
+            thousands = "," if decimal == "." else "."
+            digits = self.digits.where(self.fits[decimal]).str
+            plain = digits.replace(f"[{thousands} ']", "", regex=True).str.replace(decimal, ".")
+            values = plain.astype("float64[pyarrow]").astype("float64")
+            self._values[decimal] = values.where(np.isfinite(values))
+        return self._values[decimal]
+
+    def steps(self, decimal: str) -> pd.Series:
+        """What the last digit of each number is worth."""
+        mark = self.digits.str.find(decimal)
+        return 10.0 ** (mark + 1 - self.digits.str.len()).where(mark >= 0, 0)
+
+    def _undress(self, expected_unit: str) -> None:
+        """Put signs in front, and take off bounds, and the unit if the column has only one."""
+        cells = self.digits
+        if (foreign := ~cells.str.isascii()).any():
+            cells = cells.mask(foreign, cells.map({c: _plain(c) for c in cells[foreign].unique()}))
+        self.below, self.above = cells.str.match("[<≤]"), cells.str.match("[>≥]")
+        cells = cells.str.replace(_BOUND, "", regex=True)
+        cells = cells.str.replace(r"^\((.+)\)$", r"-\1", regex=True)
+        cells = cells.str.replace(r"^([\d.,' ]+)-$", r"-\1", regex=True)
+        self.digits = cells = cells.str.replace(rf"^-({CURRENCY}) ?", r"\1-", regex=True)
+        bare = cells.str.replace(UNIT, "", regex=True)
+        has_unit = (bare != cells) & bare.str.fullmatch(NUMBER)
+        units = cells[has_unit].drop_duplicates().str.extract(f"({UNIT})")[0].str.strip().unique()
+        if not len(units) or not all(same_unit(unit, units[0]) for unit in units):
+            return
+        # Beside 5%, a bare 5 may be 500%; among bare numbers, "3 million" is no 3.
+        is_implied = re.fullmatch(CURRENCY, units[0]) or same_unit(units[0], expected_unit)
+        if is_implied or not cells.str.fullmatch(NUMBER).any():
+            self.digits, self.unit, self.has_unit = bare.where(has_unit, cells), units[0], has_unit
+
+
+def _plain(cell: str) -> str:
+    """With ASCII for the digits of any script, and for the signs that go with them."""
+    return re.sub(r"\d", lambda digit: str(int(digit[0])), cell.translate(_SIGNS))
+
+
+def settle_decimal(
+    numerals: Numerals, elsewhere: set[str], points_are_decimal: bool, remarks: Remarks
+) -> str:
+    """The column's decimal mark, given the marks that the file's other columns need."""
+    if numerals.evident_decimal:
+        return numerals.evident_decimal
+    doubtful = numerals.digits[numerals.valid & numerals.digits.str.contains("[.,]")]
+    if doubtful.empty:
+        return "."
+    if len(elsewhere) == 1:
+        return next(iter(elsewhere))
+    if points_are_decimal and not doubtful.str.contains(",").any():
+        return "."
+    raise remarks.error(
+        doubtful,
+        "may have decimals or thousands",
+        flags="pass --decimal . or --decimal ,",
+        python="convert the column to numbers",
+    )

@@ -1,0 +1,97 @@
+"""A column as numbers: its decimal mark, its unit, and limits in place of values."""
+
+import pandas as pd
+
+from jaxnet.tabular.reading.cells import units
+from jaxnet.tabular.reading.cells.column import Column
+from jaxnet.tabular.reading.cells.context import Context
+from jaxnet.tabular.reading.cells.durations import LONG_TIMES, SHORT_TIMES, parse_durations
+from jaxnet.tabular.reading.cells.numbers import Numerals, settle_decimal
+from jaxnet.tabular.reading.labels import flag, quote
+
+# The unit of a column of timedeltas.
+SECONDS = "seconds"
+
+
+def to_numbers(column: Column, context: Context, may_be_text: bool) -> pd.Series:
+    learnt = context.learnt.units.get(column.name, "")
+    may_be_times = learnt == SECONDS or not context.is_later
+    if learnt in (SHORT_TIMES, LONG_TIMES) or (may_be_times and column.holds_durations):
+        return _to_hours(column, context, may_be_text) * (3600 if learnt == SECONDS else 1)
+    numerals = column.numerals
+    decimal = context.options.decimal or _decimal(numerals, context)
+    values, other = numerals.values(decimal), "," if decimal == "." else "."
+    misfits = numerals.fits[other] & ~numerals.fits[decimal]
+    mark = f"the decimal mark {decimal!r}" if context.in_python else flag("decimal", decimal)
+    context.refuse_odd(column.entries[misfits], f"doesn't go with {mark}", may_be_text)
+    context.refuse_odd(column.entries[values.isna()], "is not a number", may_be_text)
+    return _in_learnt_unit(_uncensored(values, column, context), column, context)
+
+
+def _decimal(numerals: Numerals, context: Context) -> str:
+    usual = context.learnt.decimal if context.separator else None
+    if usual == context.separator == ",":
+        # Typed by hand, or saved in the usual way? Either is likely.
+        return settle_decimal(numerals, context.decimals, False, context.remarks)
+    marks = context.decimals or ({usual} if usual else set())
+    return settle_decimal(numerals, marks, context.separator != ";", context.remarks)
+
+
+def _to_hours(column: Column, context: Context, may_be_text: bool) -> pd.Series:
+    name, learnt = column.name, context.learnt
+    form = LONG_TIMES if learnt.units.get(name) == SECONDS else learnt.units.get(name, "")
+    bounds = learnt.ranges.get(name) if form == learnt.units.get(name) else None
+    hours, context.units[name] = parse_durations(column.entries, form, bounds)
+    context.refuse_odd(column.entries[hours.isna()], "is not a time like 13:30", may_be_text)
+    if not context.in_python and not hours.empty:
+        example = f"{quote(column.entries.iloc[0])} is {hours.iloc[0]:.4g}"
+        context.remarks.note(f"Column {quote(name)} is read as times: {example}")
+    return hours
+
+
+def _uncensored(values: pd.Series, column: Column, context: Context) -> pd.Series:
+    below, bounds = column.numerals.below, column.numerals.below | column.numerals.above
+    if not bounds.any():
+        return values
+    if context.censored is None:
+        raise context.remarks.error(
+            column.entries[bounds],
+            "is a limit, not a value",
+            flags="--censored half reads <2 as 1, and --censored limit as 2; both read >2 as 2",
+            python="replace such cells with numbers, such as half of a detection limit",
+        )
+    values = values.mask(below & (values > 0), values / 2) if context.censored == "half" else values
+    example = f"{quote(column.entries[bounds].iloc[0])} is {values[bounds].iloc[0]:g}"
+    context.remarks.note(
+        f"Column {quote(column.name)} has a limit in {bounds.sum():,} of its rows: {example}"
+    )
+    return values
+
+
+def _in_learnt_unit(values: pd.Series, column: Column, context: Context) -> pd.Series:
+    name, numerals, unit = column.name, column.numerals, column.numerals.unit
+    learnt, bounds = context.learnt.units.get(name, ""), context.learnt.ranges.get(name)
+    dressed, expected = column.entries[numerals.has_unit], column.expected_unit
+    if unit and context.is_later and expected and not units.same_unit(unit, expected):
+        complaint = f"is in {quote(unit)}, and the model learnt it in {quote(expected)}"
+        raise context.remarks.error(dressed, complaint, "convert its values", "convert its values")
+    if learnt == units.FRACTIONS and bounds:
+        large = ~numerals.has_unit & (values.abs() > max(1, 2 * max(map(abs, bounds))))
+        if large.any():
+            remedy = "write it with its sign, or as a fraction"
+            complaint = "has no % sign, which it had in training"
+            raise context.remarks.error(column.entries[large], complaint, remedy, remedy)
+    if not unit:
+        return values
+    how = quote(unit)
+    if unit == "%":
+        if (divisor := units.percent_divisor(name, learnt, bounds)) is None:
+            remedy = "write it as the training table did"
+            complaint = "may be a percentage or a fraction to the model, which learnt bare numbers"
+            raise context.remarks.error(dressed, complaint, remedy, remedy)
+        values = values.mask(numerals.has_unit, values / divisor)
+        unit = units.PERCENT if divisor == 1 else units.FRACTIONS
+        how = "percent (5% is 5)" if divisor == 1 else "fractions (5% is 0.05)"
+    context.units[name] = unit
+    context.remarks.note(f"Column {quote(name)} is read as numbers, in {how}")
+    return values

@@ -1,0 +1,47 @@
+"""Units, in cells and in the names of columns."""
+
+import re
+
+CURRENCY = "[$€£¥₹]"
+UNIT = rf"^{CURRENCY} ?| ?(?:{CURRENCY}|%|[°º] ?[CF]?)$| [A-Za-zµμΩ][A-Za-zµμΩ/²³]*$"
+# What a model remembers of percentages: it learnt 5% as 0.05, or as 5.
+FRACTIONS, PERCENT = "%", "percent"
+
+_IN_NAME = re.compile(
+    rf"%|°[CF]\b|[(\[](?:in )?([^\W\d]{{1,3}}(?:[²³]|/[^\W\d]{{1,3}}[²³]?)?|{CURRENCY})[)\]]$"
+)
+_SIGNS = {"EUR": "€", "GBP": "£", "INR": "₹", "JPY": "¥", "CNY": "¥", PERCENT: "%", "pct": "%"}
+
+
+def unit_in_name(name: str) -> str:
+    """Of a name such as `mass (g)`, `speed [km/h]` or `humidity %`."""
+    found = _IN_NAME.search(name)
+    return (found[1] or found[0]) if found else ""
+
+
+def same_unit(first: str, second: str) -> bool:
+    return bool(first and second) and _key(first) == _key(second)
+
+
+def _key(unit: str) -> str:
+    unit = _SIGNS.get(unit, unit).replace("µ", "u").replace("μ", "u")
+    if re.fullmatch("[A-Z]{2}D", unit):  # the code of a dollar
+        return "$"
+    unit = re.sub("[°º] ?(?=[CF])", "", unit)
+    # Two lbs are two lb, but ms is not m.
+    unit = unit.removesuffix("s") if len(unit) > 2 and "/" not in unit else unit
+    # Case tells milli from mega, pico from peta, bits from bytes and seconds from siemens.
+    return "".join(letter if letter in "MPBS" else letter.lower() for letter in unit)
+
+
+def percent_divisor(name: str, learnt: str, learnt_range: list[float] | None) -> float | None:
+    """What makes 80% into the number that the model would have seen, if that can be told."""
+    if learnt in (FRACTIONS, PERCENT):
+        return 100 if learnt == FRACTIONS else 1
+    in_name = same_unit(unit_in_name(name), "%")
+    if learnt_range is None:
+        return 1 if in_name else 100
+    largest = max(map(abs, learnt_range))
+    if largest <= 1:
+        return None if in_name else 100
+    return 1 if in_name or largest > 10 else None
