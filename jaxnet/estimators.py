@@ -19,15 +19,21 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from jaxnet.network.examples import as_weights
 from jaxnet.storage.archive import Archive
 from jaxnet.tabular.ensemble.fitting import fit_table
-from jaxnet.tabular.ensemble.intervals import Bounds
-from jaxnet.tabular.ensemble.model import TableModel
 from jaxnet.tabular.ensemble.settings import Settings
+from jaxnet.tabular.ensemble.table_model import TableModel
+from jaxnet.tabular.ensemble.uncertainty.conformal import Bounds
 from jaxnet.tabular.features.experience import Surprise
+from jaxnet.tabular.features.leaks import about_leaks, find_leaks
 from jaxnet.tabular.features.schema import Cells, Schema
 from jaxnet.tabular.features.splitting.splits import FEWEST_FOLDS, Split
+from jaxnet.tabular.reading import read_frame
 from jaxnet.tabular.reading.labels import quote
 
-__all__ = ["EnsembleClassifier", "EnsembleRegressor"]
+__all__ = ["EnsembleClassifier", "EnsembleRegressor", "TableWarning"]
+
+
+class TableWarning(UserWarning):
+    """Something in the data that changes what a score or a prediction means."""
 
 
 class _Ensemble(BaseEstimator):  # type: ignore[misc]
@@ -49,33 +55,51 @@ class _Ensemble(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, times: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        times: Any = None,
+        independent_rows: bool = False,
     ) -> Self:
         """Train on an array or DataFrame, which may hold missing values, text and dates.
 
         Rows of one group stay in one fold. Given `times`, members train only on the past.
+        Without either, near copies and time order are looked for, unless `independent_rows`.
         """
         frame, target = _as_frame(X, FEWEST_FOLDS), self._check_target(y)
         check_consistent_length(frame, target, groups, times)
         weights = np.ones(len(frame)) if sample_weight is None else sample_weight
         weights = np.asarray(as_weights(weights, len(frame)), np.float64)
         used = np.flatnonzero(weights)
+        table = read_frame(frame)
+        if times is not None:
+            times = read_frame(pd.DataFrame({"times": times})).frame["times"]
         groups, times = (None if v is None else pd.Series(v).iloc[used] for v in (groups, times))
         fit = fit_table(
-            frame.iloc[used],
-            Schema.of(frame),
+            table.frame.iloc[used],
+            Schema.of(table.frame, table.conventions),
             target[used],
             self._task,
             self._settings(),
             weights=weights[used],
             groups=groups,
             times=times,
+            independent_rows=independent_rows,
         )
+        dependence = fit.validation.dependence
+        override = "independent_rows=True splits the rows at random instead."
+        leaks = find_leaks(fit.examples, fit.model.schema, dependence)
+        notes = [*table.notes, *(f"{finding} {override}" for finding in dependence.findings)]
+        for note in [*notes, about_leaks(leaks)] if leaks else notes:
+            warnings.warn(note, TableWarning, stacklevel=2)
         self.folds_ = [Split(*(used[rows] for rows in fold)) for fold in fit.folds]
         return self._adopt(dataclasses.replace(fit.model, has_names=_has_names(X)))
 
     def surprises(self, X: Any) -> list[Surprise]:
-        """The rows with values far outside the training data, new gaps or new categories."""
+        """The rows with far-out values, later dates, new gaps or new categories."""
         cells = self._cells(X, warn=False)
         return self.model_.experience.surprises(cells, self.model_.schema)
 
@@ -132,10 +156,13 @@ class _Ensemble(BaseEstimator):  # type: ignore[misc]
                     f"{self.n_features_in_} features as input"
                 )
             frame = frame.set_axis(model.schema.names, axis=1)
-        cells = model.schema.cells(frame)
-        for surprise in model.experience.surprises(cells, model.schema) if warn else ():
-            if surprise.kind == "unseen":
-                warnings.warn(str(surprise), stacklevel=3)
+        table = model.schema.read(frame)
+        cells = model.schema.cells(table.frame)
+        if warn:
+            # A gap is the caller's way to say "unknown", and the interval allows for it.
+            odd = [s for s in model.experience.surprises(cells, model.schema) if s.kind != "gap"]
+            for note in (*table.notes, *odd):
+                warnings.warn(str(note), TableWarning, stacklevel=3)
         return cells
 
 

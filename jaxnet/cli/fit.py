@@ -1,6 +1,8 @@
 """`jaxnet fit`: from a table to a model."""
 
 import functools
+import io
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +10,7 @@ from typer import Argument, Context, Option
 
 import jaxnet as jn
 from jaxnet.cli.outputs import claim_outputs, try_each
+from jaxnet.cli.sweep_data import IndependentRows, Time
 from jaxnet.cli.table_flags import (
     Group,
     Ignore,
@@ -36,7 +39,8 @@ def fit(
     ignore: Ignore = None,
     keep: Keep = None,
     group: Group = None,
-    time: Annotated[str | None, Option(help="Train only on the past, by this column.")] = None,
+    time: Time = None,
+    independent_rows: IndependentRows = False,
     folds: Annotated[int, Option(help="Folds, and so members of the ensemble.")] = 10,
     steps: Annotated[int | None, Option(help="Updates a network; by default 2048 or more.")] = None,
     seed: Annotated[int, Option(help="Decides the folds and the starting weights.")] = 0,
@@ -50,16 +54,25 @@ def fit(
       jaxnet fit sales.xlsx --target units --time date --ignore revenue --out sales.jaxnet
     """
     claim_outputs(context, {"--out": out, "--report": report}, inputs=(file,))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A letter that the terminal's encoding lacks must not cost the whole account.
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = read_options(table_flags)
     from jaxnet.tabular.features.problem import pose
     from jaxnet.tabular.reading import read_table
 
-    table = read_table(file, options)
+    table = read_table(file, options, target=target)
     problem = pose(
-        table.frame, target, task, keep=keep or (), ignore=ignore or (), group=group, time=time
+        table.frame,
+        target,
+        task,
+        keep=keep or (),
+        ignore=ignore or (),
+        group=group,
+        time=time,
+        independent_rows=independent_rows,
     )
     from jaxnet.tabular.ensemble.fitting import fit_table
-    from jaxnet.tabular.ensemble.new_rows import with_conventions
     from jaxnet.tabular.ensemble.settings import Settings
     from jaxnet.tabular.features.schema import Schema
     from jaxnet.tabular.report import account
@@ -69,12 +82,11 @@ def fit(
     try_each(lambda: _show(read))
     fitted = fit_table(
         problem.features,
-        Schema.as_read(problem.features),
+        Schema.of(problem.features, table.conventions, problem.target),
         problem.target.to_numpy(),
         problem.task,
         settings,
-        groups=problem.groups,
-        times=problem.times,
+        **problem.ties,
     )
     scores = functools.cache(lambda: account.how_good(fitted, problem))
     columns = functools.cache(lambda: account.what_matters(fitted))
@@ -82,7 +94,7 @@ def fit(
 
     def save(path: Path) -> None:
         with ctrl_c_deferred():
-            jn.save(path, with_conventions(fitted.model, table))
+            jn.save(path, fitted.model)
         written.append(f"Saved the model to {path}.")
 
     def write_report(path: Path) -> None:
@@ -100,22 +112,16 @@ def fit(
 
 
 def _show(blocks: "Blocks") -> None:
-    for block in blocks:
-        if isinstance(block, str):
-            print(block)
-            continue
-        rows = [list(block.columns), *block.to_numpy().tolist()]
-        widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-        for row in rows:
-            print("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
-    print(flush=True)
+    from jaxnet.tabular.report.account import as_lines
+
+    print(*as_lines(blocks), "", sep="\n", flush=True)
 
 
 def _write_report(
     path: Path, title: str, fitted: "Fit", scores: "Blocks", columns: "Blocks", read: "Blocks"
 ) -> None:
     from jaxnet.analysis.page import Section, write_page
-    from jaxnet.tabular.report.pictures import answers_against_truth
+    from jaxnet.tabular.report.truth_plot import answers_against_truth
 
     sections = [
         Section("How good it is", [*scores, answers_against_truth(fitted)]),

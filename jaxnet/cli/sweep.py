@@ -10,7 +10,7 @@ from typer import Argument, Context, Exit, Option
 import jaxnet as jn
 from jaxnet.cli.outputs import claim_outputs, try_each
 from jaxnet.cli.recipe_flags import OPTAX_OPTIMIZERS, parse
-from jaxnet.cli.sweep_data import DATA_HELP, built_in, from_table
+from jaxnet.cli.sweep_data import DATA_HELP, ROLES, IndependentRows, Time, built_in, from_table
 from jaxnet.cli.table_flags import Group, Ignore, Keep, TableFlags, Task, with_table_flags
 from jaxnet.storage.atomic import is_stream
 from jaxnet.system.interrupts import ctrl_c_deferred
@@ -67,6 +67,8 @@ def sweep(
     ignore: Ignore = None,
     keep: Keep = None,
     group: Group = None,
+    time: Time = None,
+    independent_rows: IndependentRows = False,
     table_flags: TableFlags,
 ) -> None:
     """Train every setting with many seeds. Repeat any flag from --hidden to --dtype for a grid.
@@ -88,7 +90,7 @@ def sweep(
 
     values = {name: [parse(name, v) for v in dict.fromkeys(given[name] or ())] for name in FIELDS}
     with jax.enable_x64("float64" in values["dtype"]):
-        roles = {name: given[name] for name in ("task", "ignore", "keep", "group") if given[name]}
+        roles = {name: given[name] for name in ROLES if given[name]}
         its_folds: Any
         if target is None:
             dataset, its_loss, its_folds = *built_in(data, bool(table_flags or roles)), folds

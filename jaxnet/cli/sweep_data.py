@@ -2,7 +2,9 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
 
 import jaxnet as jn
 from jaxnet.cli.table_flags import TableFlags, read_options
@@ -10,10 +12,18 @@ from jaxnet.cli.table_flags import TableFlags, read_options
 if TYPE_CHECKING:
     from jaxnet.tabular.features.sweep_inputs import SweepData
 
+Time = Annotated[str | None, Option(help="Train only on the past, by this column.")]
+IndependentRows = Annotated[
+    bool,
+    Option("--independent-rows", help="Split rows at random, despite near copies or time order."),
+]
+
 DATA_HELP = (
     "A table's file (with --target), or xor, xnor, and, or, nand, nor, parity, spirals, circles, "
     "modular_addition or sine. A size may follow: parity:4, spirals:400, modular_addition:13."
 )
+_FOLD_ROLES = ("group", "time", "independent_rows")
+ROLES = ("task", "ignore", "keep", *_FOLD_ROLES)
 _MOST_DIGITS = 15
 _LOSS_FOR = {"modular_addition": "cross_entropy", "sine": "mse"}
 
@@ -35,19 +45,20 @@ def from_table(
     path: str, target: str, roles: dict[str, Any], folds: int | None, flags: TableFlags
 ) -> "SweepData":
     """`roles` are the flags that say what to do with columns. Prints what was decided."""
-    if "group" in roles and folds is None:
-        raise ValueError("--group keeps rows together in a fold, so it needs --folds")
+    for role in _FOLD_ROLES:
+        if role in roles and folds is None:
+            raise ValueError(f"--{role.replace('_', '-')} decides the folds, so it needs --folds")
     options = read_options(flags)
     from jaxnet.tabular.features.problem import pose
     from jaxnet.tabular.features.sweep_inputs import sweep_data
     from jaxnet.tabular.reading import read_table
     from jaxnet.tabular.reading.labels import quote
 
-    table = read_table(path, options)
+    table = read_table(path, options, target=target)
     problem = pose(table.frame, target, **roles)
-    data = sweep_data(problem, folds)
+    data, about_folds = sweep_data(problem, folds)
     notes = [f"Left out column {quote(name)}: {why}." for name, why in problem.left_out.items()]
-    notes += problem.notes
+    notes += problem.notes + about_folds
     if problem.task == "numbers":
         notes.append("The target is standardized, so guessing its mean has a loss of 1.")
     print(*table.notes, *notes, sep="\n", file=sys.stderr)

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int, Shaped
 
-from jaxnet.tabular.features.schema import Cells, Schema
+from jaxnet.tabular.features.schema import DAY, Cells, Schema
 from jaxnet.tabular.reading.labels import quote
 
 # A value is far outside when it overshoots the training range by this share of that range.
 _MARGIN = 0.5
+# The future is new ground sooner. This much allows for the latest of dates that come at random.
+_DATE_MARGIN = 0.05
 # What a gap means can be learnt from this many rows, or this share of them.
 _ENOUGH_GAPS, _ENOUGH_SHARE = 30, 0.1
 _NEW_GAP = "is empty, as it seldom or never was in training,"
@@ -21,7 +23,7 @@ _NEW_GAP = "is empty, as it seldom or never was in training,"
 class Surprise(NamedTuple):
     """Rows, counted from 0, whose prediction is a guess because of one column."""
 
-    kind: Literal["far", "gap", "unseen"]
+    kind: Literal["far", "later", "gap", "unseen"]
     column: str
     rows: Int[np.ndarray, " rows"]
     complaint: str
@@ -36,15 +38,17 @@ class Experience:
     """A label column in which nothing repeats is never used, and has no `labels` here.
 
     Only gaps that were common enough to learn from count: in `gappy`, or as the label "".
+    `time` is the column that the rows were in the order of, if any.
     """
 
     low: Float[np.ndarray, " numbers"]
     high: Float[np.ndarray, " numbers"]
     gappy: Bool[np.ndarray, " numbers"]
     labels: list[list[str]]
+    time: str | None = None
 
     @classmethod
-    def of(cls, cells: Cells) -> "Experience":
+    def of(cls, cells: Cells, time: str | None = None) -> "Experience":
         enough = min(_ENOUGH_GAPS, _ENOUGH_SHARE * cells.rows)
 
         def known(labels: Shaped[np.ndarray, " rows"]) -> list[str]:
@@ -57,6 +61,7 @@ class Experience:
             high=np.fmax.reduce(cells.numbers),
             gappy=np.asarray(np.isnan(cells.numbers).sum(axis=0) >= enough),
             labels=[*map(known, cells.labels.T)],
+            time=time,
         )
 
     def new_gaps(self, cells: Cells) -> Cells:
@@ -69,17 +74,20 @@ class Experience:
         return [surprise for surprise in found if len(surprise.rows)]
 
     def _among_numbers(self, cells: Cells, schema: Schema) -> Iterator[Surprise]:
-        margin, names = _MARGIN * (self.high - self.low), schema.names
-        far = (cells.numbers < self.low - margin) | (cells.numbers > self.high + margin)
         gaps = self.new_gaps(cells).numbers
         # A date's first number is its time; the others only go round.
         for column, index in zip(*np.unique(schema.number_columns, return_index=True), strict=True):
-            name = names[column]
-            show = _as_date if schema.kinds[name] == "date" else "{:.6g}".format
-            if far[:, index].any():
-                span = f"{show(self.low[index])} to {show(self.high[index])}"
+            name, values = schema.names[column], cells.numbers[:, index]
+            low, high, is_date = self.low[index], self.high[index], schema.kinds[name] == "date"
+            margin = 0 if name == self.time else _DATE_MARGIN if is_date else np.nan
+            later = values > high + margin * (high - low)
+            far = (abs(values - (low + high) / 2) > (0.5 + _MARGIN) * (high - low)) & ~later
+            if later.any() or far.any():
+                span = show_range(low, high, is_date)
+                complaint = f"is later than any training row ({span})"
+                yield Surprise("later", name, np.flatnonzero(later), complaint)
                 complaint = f"is far outside the training range ({span})"
-                yield Surprise("far", name, np.flatnonzero(far[:, index]), complaint)
+                yield Surprise("far", name, np.flatnonzero(far), complaint)
             yield Surprise("gap", name, np.flatnonzero(gaps[:, index]), _NEW_GAP)
 
     def _among_labels(self, cells: Cells, schema: Schema) -> Iterator[Surprise]:
@@ -96,5 +104,9 @@ class Experience:
                 yield Surprise("gap", name, np.flatnonzero(new & (labels == "")), _NEW_GAP)
 
 
-def _as_date(seconds: float) -> str:
-    return str(np.datetime64(int(seconds), "s").astype("datetime64[D]"))
+def show_range(low: float, high: float, are_dates: bool) -> str:
+    """Dates are given in seconds, and shown with their times only if they are close together."""
+    if not are_dates:
+        return f"{low:.6g} to {high:.6g}"
+    unit = "D" if high - low > 7 * DAY or low % DAY == high % DAY == 0 else "s"
+    return " to ".join(str(np.datetime64(int(t), "s").astype(f"M8[{unit}]")) for t in (low, high))

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxnet.checks import check_name
+from jaxnet.tabular.features.splitting.time_order import names_a_time, words
 from jaxnet.tabular.reading import find_column
 from jaxnet.tabular.reading.labels import flag, quote
 
@@ -16,9 +18,9 @@ TASKS = ("classes", "numbers")
 _MOST_NUMBERED_CLASSES = 10
 _NAMES_AN_ID = re.compile(r"\b(id|uuid|guid)$|^id\b")
 _MAY_NAME_AN_ID = re.compile(r"\b(no|nr|num|number|index|idx|row|key|code|serial|unnamed)\b|#")
-_NAMES_AN_AXIS = re.compile(
-    r"^[txyz]\d?$|\b(time\w*|seconds?|minutes?|hours?|days?|weeks?|months?|years?|steps?|age)\b"
-)
+_NAMES_AN_AXIS = re.compile(r"^[txyz]\d?$|\b(seconds?|minutes?|hours?|steps?|age)\b")
+# Text with this many values, of so few rows each, is more likely to name things than kinds.
+_MANY_VALUES, _FEW_ROWS_EACH = 20, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,29 @@ class Problem:
     notes: list[str]
     groups: pd.Series | None
     times: pd.Series | None
+    independent_rows: bool
+
+    @property
+    def ties(self) -> dict[str, Any]:
+        """What the user said of how rows depend on each other, as `split_rows` takes it."""
+        return {
+            "groups": self.groups,
+            "times": self.times,
+            "independent_rows": self.independent_rows,
+        }
+
+    def advice_on_folds(self, findings: list[str]) -> list[str]:
+        """What the data showed, or else what only the user can know."""
+        if findings:
+            return [*findings, "--independent-rows splits the rows at random instead."]
+        if self.independent_rows or self.groups is not None or self.times is not None:
+            return []
+        return [
+            f"Rows share their {quote(name)}. If you will predict for new ones, the score is "
+            f"honest only with {flag('group', name)}."
+            for name in self.features.columns
+            if _may_name_groups(self.features[name])
+        ]
 
 
 def pose(
@@ -43,6 +68,7 @@ def pose(
     ignore: Sequence[str] = (),
     group: str | None = None,
     time: str | None = None,
+    independent_rows: bool = False,
 ) -> Problem:
     """Each argument after `frame`, a table as the reader gives it, is the flag of that name."""
     names = list(frame.columns)
@@ -51,6 +77,8 @@ def pose(
     kept, ignored = ({find_column(names, name) for name in given} for given in (keep, ignore))
     if clash := sorted(kept & ignored | {target} & {*kept, *ignored, group, time}):
         raise ValueError(f"column {quote(clash)} is given two roles that contradict each other")
+    if sum(map(bool, (group, time, independent_rows))) > 1:
+        raise ValueError("--group, --time and --independent-rows each decide the folds: give one")
     if time and frame[time].dtype.kind not in "fM":
         raise ValueError(f"{flag('time', time)} needs dates or numbers, and that column is text")
 
@@ -74,17 +102,12 @@ def pose(
             left_out[name] = "it names the groups"
         elif name != time and (reason := _why_useless(frame[name], alone=len(names) == 2)):
             left_out[name] = reason
-        elif not (group or time) and _NAMES_AN_ID.search(_words(name)):
-            notes.append(
-                f"Rows share their {quote(name)}. If you will predict for new ones, the score is "
-                f"honest only with {flag('group', name)}."
-            )
     features = frame.drop(columns=[target, *left_out])
     if features.columns.empty:
         reasons = "".join(f"; {quote(name)}: {reason}" for name, reason in left_out.items())
         raise ValueError(f"no column is left to predict {quote(target)} from{reasons}")
     groups, times = (frame[name] if name else None for name in (group, time))
-    return Problem(features, frame[target], task, left_out, notes, groups, times)
+    return Problem(features, frame[target], task, left_out, notes, groups, times, independent_rows)
 
 
 def _choose_task(target: pd.Series, asked: str | None) -> tuple[str, str]:
@@ -134,22 +157,26 @@ def _why_useless(column: pd.Series, alone: bool) -> str | None:
 
 def _is_numeric_identifier(column: pd.Series) -> bool:
     """Such a column tells the order of collection, which in a sorted file gives the target away."""
-    name = _words(str(column.name))
+    name = words(str(column.name))
     if len(column) < 10 or not _is_whole(column):
         return False
     distinct, counts_up = column.nunique() / len(column), (np.diff(column * 1.0) == 1).mean()
     if _NAMES_AN_ID.search(name):
         return distinct > 0.5 or counts_up > 0.8
-    if _NAMES_AN_AXIS.search(name):
+    if names_a_time(name) or _NAMES_AN_AXIS.search(name):
         return False
     if _MAY_NAME_AN_ID.search(name):
         return counts_up > 0.8 or (distinct == 1 and " of " not in name)
     return bool(counts_up == 1 and column.iloc[0] in (0, 1))
 
 
-def _words(name: str) -> str:
-    """Of a name such as PassengerId, row_no or Sample #."""
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[^\w#]|_", " ", name).lower().strip()
+def _may_name_groups(column: pd.Series) -> bool:
+    distinct = column.nunique()
+    has_small_sets = max(_MANY_VALUES, len(column) / _FEW_ROWS_EACH) <= distinct
+    is_named = _NAMES_AN_ID.search(words(str(column.name)))
+    return distinct < len(column) and bool(
+        is_named or (column.dtype.kind == "O" and has_small_sets)
+    )
 
 
 def _is_whole(column: pd.Series) -> bool:

@@ -9,10 +9,11 @@ from sklearn.preprocessing import StandardScaler
 from jaxnet.checks import whole_number
 from jaxnet.sweeps.folds import Fold
 from jaxnet.tabular.features.encoding import MOST_VALUES, Encoder, check_size
-from jaxnet.tabular.features.examples import Examples, Rows
+from jaxnet.tabular.features.labelled import Examples, Rows
+from jaxnet.tabular.features.leaks import about_leaks, find_leaks
 from jaxnet.tabular.features.problem import Problem
 from jaxnet.tabular.features.schema import Cells, Schema
-from jaxnet.tabular.features.splitting.splits import deal
+from jaxnet.tabular.features.splitting.splits import split_rows
 from jaxnet.tabular.reading.labels import quote
 from jaxnet.training.dataset import Dataset
 
@@ -27,11 +28,12 @@ class SweepData(NamedTuple):
     folds: list[Fold] | None
 
 
-def sweep_data(problem: Problem, folds: int | None = None) -> SweepData:
-    """The inputs are standardized, as is a target of numbers."""
-    examples = _examples(problem)
+def sweep_data(problem: Problem, folds: int | None = None) -> tuple[SweepData, list[str]]:
+    """With notes on the folds. Inputs are standardized, as is a numeric target."""
+    schema = Schema.of(problem.features)
+    examples = _examples(problem, schema)
     count = examples.cells.rows
-    divisions = None if folds is None else _divide(examples, problem, folds)
+    divisions, notes = (None, []) if folds is None else _divide(examples, schema, problem, folds)
     training_rows = [fold.train for fold in divisions] if divisions else [np.arange(count)]
     width = Encoder.fit(examples.cells).width
     if not width:
@@ -50,20 +52,26 @@ def sweep_data(problem: Problem, folds: int | None = None) -> SweepData:
         Fold(fold.train + copy * count, fold.test + copy * count)
         for copy, fold in enumerate(divisions)
     ]
-    return SweepData(Dataset(x, y), loss, shifted)
+    return SweepData(Dataset(x, y), loss, shifted), notes
 
 
-def _examples(problem: Problem) -> Examples:
-    cells = Schema.as_read(problem.features).cells(problem.features)
+def _examples(problem: Problem, schema: Schema) -> Examples:
+    cells = schema.cells(problem.features)
     if problem.task == "numbers":
         return Examples(cells, problem.target.to_numpy(np.float64), np.ones(cells.rows), None)
     labels, y = np.unique(problem.target, return_inverse=True)
     return Examples(cells, y, np.ones(cells.rows), len(labels))
 
 
-def _divide(examples: Examples, problem: Problem, count: int) -> list[Fold]:
-    part = deal(examples, problem.groups, whole_number("folds", count, 2), seed=0, fewest=count)
-    return [Fold(np.flatnonzero(part != k), np.flatnonzero(part == k)) for k in range(count)]
+def _divide(
+    examples: Examples, schema: Schema, problem: Problem, count: int
+) -> tuple[list[Fold], list[str]]:
+    whole_number("folds", count, 2)
+    validation = split_rows(examples, schema, count, seed=0, fewest=count, **problem.ties)
+    folds = [Fold(np.union1d(train, stop), score) for train, stop, score in validation.judged]
+    notes = problem.advice_on_folds(validation.dependence.findings)
+    leaks = find_leaks(examples, schema, validation.dependence)
+    return folds, [*notes, about_leaks(leaks)] if leaks else notes
 
 
 def _inputs(cells: Cells, train: Rows) -> Float[np.ndarray, "rows inputs"]:

@@ -1,91 +1,100 @@
-"""The ensemble's cross-validated scores beside those of guessing and of a linear model."""
-
-import warnings
-from typing import NamedTuple
+"""The ensemble's cross-validated scores beside those of simple methods, and a verdict."""
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
 from scipy import stats
-from sklearn import metrics
-from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
-from jaxnet.tabular.ensemble.fitting import Fit, headline_score
-from jaxnet.tabular.features.encoding import Encoder
-from jaxnet.tabular.features.examples import Examples
-from jaxnet.tabular.features.splitting.splits import Split
+from jaxnet.tabular.ensemble.fitting import Fit
+from jaxnet.tabular.reading.labels import flag, quote
+from jaxnet.tabular.report import metrics
+from jaxnet.tabular.report.baselines import GUESSING, LAST, LINEAR, NETWORK, contenders
 
-Outputs = Float[np.ndarray, "rows outputs"]
+_UNRELIABLE = "Don't rely on this model."
+_MOST_RARE_CLASSES = 3
 
 
-class Assessment(NamedTuple):
-    """`scores` has a row for each of network, linear model and guessing."""
+class Assessment:
+    """`labels` name the classes, if there are any."""
 
-    scores: pd.DataFrame
-    verdict: str
+    def __init__(self, fit: Fit, labels: list[str]) -> None:
+        self.labels, self.answers = labels, contenders(fit)
+        self.scored = fit.examples.take(fit.scored)
+        self._ends = np.cumsum([len(split.score) for split in fit.validation.judged])[:-1]
 
+    def scores(self) -> pd.DataFrame:
+        """A row for each contender."""
+        y = self.scored.y
+        table = pd.DataFrame(
+            metrics.class_scores(y, outputs.argmax(axis=1), outputs)
+            if self.labels
+            else metrics.number_scores(y, outputs[:, 0])
+            for outputs in self.answers.values()
+        ).set_axis(list(self.answers))
+        if self.labels and LAST in self.answers:
+            table.loc[LAST, "log loss"] = np.nan  # it gives no probabilities
+        return table
 
-def assess(fit: Fit) -> Assessment:
-    folds = [fold for fold in fit.folds if len(fold.score)]
-    scored = fit.examples.take(fit.scored)
-    outputs = {"network": fit.outputs}
-    for name, linear in (("linear model", True), ("guessing", False)):
-        outputs[name] = np.concatenate([_baseline(fit.examples, fold, linear) for fold in folds])
-    scores = pd.DataFrame({name: _scores(scored, each) for name, each in outputs.items()}).T
-    ends = np.cumsum([len(fold.score) for fold in folds])[:-1]
+    def verdict(self) -> str:
+        rare = metrics.rare_classes(self.scored.y).tolist() if self.labels else []
+        chosen = self.answers[NETWORK].argmax(axis=1)
+        missed = [k for k in rare if np.mean(chosen[self.scored.y == k] == k) < 0.5]
+        missed.sort(key=lambda k: -np.sum(self.scored.y == k))
+        if len(self.labels) == 2 and missed:
+            # Of two classes the rare one is the point, and a low loss doesn't find it.
+            return self._about_missing(missed[0])
+        names = quote([self.labels[k] for k in missed], _MOST_RARE_CLASSES)
+        return self._who_won() + (f" It finds under half the rows of {names}." if missed else "")
 
-    def clearly_beats(winner: str, loser: str) -> bool:
-        gains = scored.losses(outputs[loser]) - scored.losses(outputs[winner])
+    def _who_won(self) -> str:
+        measure = "log loss" if self.labels else "squared error"
+        naive = [name for name in (LAST, GUESSING) if name in self.answers]
+        if all(self._clearly_beats(LINEAR, other) for other in (NETWORK, *naive)):
+            return f"The linear model wins: its {measure} is clearly lower than the network's."
+        if LAST in naive and all(self._clearly_beats(LAST, other) for other in (NETWORK, GUESSING)):
+            return (
+                f"The last known value wins: it is clearly better than the network. {_UNRELIABLE}"
+            )
+        for name in naive:
+            if not self._clearly_beats(NETWORK, name):
+                rival = name if name == GUESSING else f"the {name}"
+                return f"The network is not clearly better than {rival}. {_UNRELIABLE}"
+        if self._clearly_beats(NETWORK, LINEAR):
+            return f"The network wins: its {measure} is clearly the lowest."
+        leader = min(NETWORK, LINEAR, key=lambda name: self.scored.loss(self.answers[name]))
+        return (
+            f"The network beats {' and the '.join(reversed(naive))}, and ties with the linear "
+            f"model: the {leader} has the lower {measure}, by no more than luck could give."
+        )
+
+    def _about_missing(self, rare: int) -> str:
+        """For the rarer of two classes, most of whose rows the likelier answer gets wrong."""
+        is_case, chances = self.scored.y == rare, self.answers[NETWORK][:, rare]
+        usual = metrics.detection(is_case, chances > 0.5, chances)
+        label, found = self.labels[rare], round(usual.recall * usual.rows)
+        finds = (
+            f"The network finds {f'only {found:,}' if found else 'none'} of the {usual.rows:,} "
+            f"rows of {quote(label)}, so its accuracy says little."
+        )
+        if usual.p_value > 0.025:
+            return f"{finds} Nor does it rank them clearly better than guessing. {_UNRELIABLE}"
+        threshold = float(f"{is_case.mean():.2g}")
+        eager = metrics.detection(is_case, chances >= threshold, chances)
+        return (
+            f"{finds} Its probabilities do rank them (AUC {usual.auc:.2f}), so use those: "
+            f"predict {flag('threshold', threshold)} {flag('positive', label)} has a recall of "
+            f"{eager.recall:.0%}, at a precision of {np.nan_to_num(eager.precision):.0%}."
+        )
+
+    def _clearly_beats(self, winner: str, loser: str) -> bool:
+        """Whether it has the lower loss, both over all rows and by a t test over the folds."""
+        outputs = [self.answers[winner], self.answers[loser]]
+        if self.labels and LAST in (winner, loser):
+            losses = np.stack([each.argmax(axis=1) != self.scored.y for each in outputs])
+        else:
+            losses = np.stack([self.scored.losses(each) for each in outputs])
         # Folds, unlike rows, keep groups and copies together.
-        by_fold = np.array([part.mean() for part in np.split(gains, ends)])
-        margin = stats.t.ppf(0.975, len(folds) - 1) * by_fold.std(ddof=1) / np.sqrt(len(folds))
-        return bool(by_fold.mean() > margin)
-
-    measure = "log loss" if scored.classes else "squared error"
-    leads = scores.iloc[:, 0].rank(ascending=False)["network"] == 1
-    if clearly_beats("linear model", "network") and clearly_beats("linear model", "guessing"):
-        verdict = f"The network does not win: the linear model has a clearly lower {measure}."
-    elif not clearly_beats("network", "guessing"):
-        verdict = "The network is not clearly better than guessing. Don't rely on this model."
-    elif clearly_beats("network", "linear model") and leads:
-        verdict = f"The network wins: its {measure} is clearly the lowest."
-    else:
-        verdict = "The network beats guessing, but is not clearly better than the linear model."
-    return Assessment(scores, verdict)
-
-
-def _baseline(examples: Examples, fold: Split, linear: bool) -> Outputs:
-    """It needs no stopping rows, so it learns from those too."""
-    known, scored = examples.take(np.union1d(fold.train, fold.stop)), examples.take(fold.score)
-    x, new_x = np.zeros((known.cells.rows, 1)), np.zeros((scored.cells.rows, 1))
-    model = DummyClassifier() if examples.classes else DummyRegressor()
-    if linear and np.ptp(known.y) > 0 and (encoder := Encoder.fit(known.cells)).width:
-        x, new_x = encoder(known.cells, plain=True), encoder(scored.cells, plain=True)
-        line = LogisticRegression(max_iter=300) if known.classes else RidgeCV(np.logspace(-3, 4, 8))
-        model = make_pipeline(StandardScaler(), line)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        model.fit(x, known.y)
-    if not examples.classes:
-        return np.asarray(model.predict(new_x)[:, None])
-    probabilities = np.zeros((len(new_x), examples.classes))
-    probabilities[:, model.classes_] = model.predict_proba(new_x)
-    return probabilities
-
-
-def _scores(scored: Examples, outputs: Outputs) -> dict[str, float]:
-    headline, y = headline_score(scored, outputs), scored.y
-    if not scored.classes:
-        return {
-            "R2": headline,
-            "RMSE": metrics.root_mean_squared_error(y, outputs[:, 0]),
-            "mean error": metrics.mean_absolute_error(y, outputs[:, 0]),
-        }
-    # Unlike balanced_accuracy_score, this doesn't warn of a class that no scored row has.
-    recall = metrics.recall_score(y, outputs.argmax(axis=1), labels=np.unique(y), average="macro")
-    return {"accuracy": headline, "balanced accuracy": recall, "log loss": scored.loss(outputs)}
+        low, high = np.stack([fold.sum(axis=1) for fold in np.split(losses, self._ends, 1)], 1)
+        # As a share of the fold's losses, so that one with a huge value counts like any other.
+        leads = np.divide(high - low, high + low, out=np.zeros(len(low)), where=high + low > 0)
+        margin = stats.t.ppf(0.975, len(leads) - 1) * leads.std(ddof=1) / np.sqrt(len(leads))
+        return bool(leads.mean() > margin and low.sum() < high.sum())

@@ -46,8 +46,18 @@ def test_keep_ignore_and_group_overrule_the_guesses():
     assert problem.groups.equals(frame["site"])
 
 
-def test_an_id_that_rows_share_suggests_groups():
-    assert "--group patient_id" in pose(table(patient_id=COUNTER // 4), "y").notes[-1]
+@pytest.mark.parametrize(
+    ("name", "column", "suggested"),
+    [
+        ("patient_id", COUNTER // 4, True),
+        ("Tier", [f"T{i // 2}" for i in range(ROWS)], True),
+        ("colour", ["red", "blue"] * 20, False),
+        ("age", COUNTER // 2, False),
+    ],
+)
+def test_a_column_that_may_name_groups_is_pointed_out(name, column, suggested):
+    advice = pose(table(**{name: column}), "y").advice_on_folds([])
+    assert (f"--group {name}" in "".join(advice)) == suggested
 
 
 @pytest.mark.parametrize(
@@ -77,6 +87,7 @@ def test_the_task(y, asked, task):
         ({"size": 1.0}, {}, "no column is left.*'size': constant"),
         ({"bed": [1, np.nan] * 20}, {"group": "bed"}, "empty in 20 of its rows"),
         ({}, {"ignore": ["y"]}, "two roles"),
+        ({}, {"time": "size", "independent_rows": True}, "give one"),
         ({"when": ["May", "June"] * 20}, {"time": "when"}, "needs dates or numbers"),
     ],
 )

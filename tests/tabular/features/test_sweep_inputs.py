@@ -5,9 +5,12 @@ import pytest
 
 from jaxnet.tabular.features import sweep_inputs
 from jaxnet.tabular.features.problem import pose
-from jaxnet.tabular.features.sweep_inputs import sweep_data
 
 ROWS = np.arange(40)
+
+
+def sweep_data(problem, folds=None):
+    return sweep_inputs.sweep_data(problem, folds)[0]
 
 
 def table(**columns):
@@ -50,6 +53,28 @@ def test_each_row_is_held_out_once_and_with_its_copies():
     for fold in folds:
         assert len(fold.train) == 40
         assert not set(fold.train % 40) & set(fold.test % 40)
+
+
+def test_a_walk_is_held_out_forward_unless_its_rows_are_called_independent():
+    walk = np.random.default_rng(0).normal(size=200).cumsum()
+    frame = pd.DataFrame({"day": pd.date_range("2024", periods=200), "y": walk})
+    data, notes = sweep_inputs.sweep_data(pose(frame, "y"), 4)
+    assert [train.max() < test.min() for train, test in data.folds] == [True] * 4
+    assert "--independent-rows" in notes[-1]
+    data, notes = sweep_inputs.sweep_data(pose(frame, "y", independent_rows=True), 4)
+    assert not notes
+    assert all(train.max() > test.min() for train, test in data.folds)
+
+
+def test_replicates_are_held_out_together_and_a_leak_is_named():
+    random = np.random.default_rng(0)
+    values = random.normal(size=(60, 5)).repeat(3, axis=0) + random.normal(0, 0.02, (180, 5))
+    frame = pd.DataFrame(values, columns=[*"abcdy"]).eval("cents = 100 * y")
+    data, notes = sweep_inputs.sweep_data(pose(frame, "y"), 2)
+    for train, test in data.folds:
+        assert not set(train % 180 // 3) & set(test % 180 // 3)
+    assert "near copies" in notes[0]
+    assert "'cents' gives the target away" in notes[-1]
 
 
 @pytest.mark.parametrize(

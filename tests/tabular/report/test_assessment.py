@@ -1,42 +1,109 @@
+import re
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
-from jaxnet.tabular.ensemble.fitting import Fit
-from jaxnet.tabular.features.examples import Examples
-from jaxnet.tabular.features.schema import Schema
-from jaxnet.tabular.features.splitting.splits import shuffled_folds
-from jaxnet.tabular.report.assessment import assess
+from jaxnet.tabular.features.splitting.splits import split_rows
+from jaxnet.tabular.report.assessment import Assessment
+from jaxnet.tabular.report.metrics import coverage_blocks, rare_class_blocks
 
-X, NOISE = np.random.default_rng(0).normal(size=(2, 300))
+ROWS = 600
+X, NOISE, OTHER = np.random.default_rng(0).normal(size=(3, ROWS))
+DAYS, WALK = pd.date_range("2022", periods=ROWS), NOISE.cumsum()
 
 
-def fit_that_answers(outputs, y, classes=None):
-    frame = pd.DataFrame({"x": X})
-    examples = Examples(Schema.of(frame).cells(frame), y, np.ones(len(y)), classes)
-    fit = Fit(None, examples, shuffled_folds(examples, None, 10, 0), None)
-    return fit._replace(outputs=outputs.reshape(len(y), -1)[fit.scored])
+@pytest.fixture
+def assess(posed):
+    def assess(y, network, linear, x=X):
+        """Each contender answers as it is told: a number, or its probabilities of the classes."""
+        examples, schema = posed(x, y)
+        validation = split_rows(examples, schema, 10, 0)
+        scored = np.concatenate([split.score for split in validation.splits])
+        outputs, linear = (np.reshape(a, (ROWS, -1))[scored] for a in (network, linear))
+        fit = SimpleNamespace(
+            examples=examples, validation=validation, scored=scored, outputs=outputs, linear=linear
+        )
+        return Assessment(fit, ["ok", "sick", "dead"][: examples.classes or 0])
+
+    return assess
 
 
 @pytest.mark.parametrize(
-    ("answers", "y", "verdict"),
+    ("y", "network", "linear", "verdict"),
     [
-        (X**2, X**2 + NOISE, "The network wins"),
-        (X, X + NOISE, "not clearly better than the linear model"),
-        (X / 3, X + NOISE, "does not win: the linear model"),
-        (0 * X, NOISE, "not clearly better than guessing"),
+        (X**2 + NOISE, X**2, 1 + 0 * X, "The network wins"),
+        (X + NOISE, X + OTHER / 50, X, "ties with the linear model"),
+        (X + NOISE, X / 3, X, "The linear model wins"),
+        (NOISE, 0 * X, 0 * X, "not clearly better than guessing"),
+        (np.exp(3 * X + NOISE / 5), np.exp(3 * X), 0 * X, "The network wins"),
+        (np.exp(2 * X), np.exp(2 * X).clip(max=100), np.exp(2 * X), "The linear model wins"),
+        (np.exp(2 * NOISE), 1 + 0 * X, 1 + 0 * X, "not clearly better than guessing"),
+    ],
+    ids=["curve", "tie", "line", "noise", "heavy tail", "lost in the tail", "the median of noise"],
+)
+def test_the_verdict(assess, y, network, linear, verdict):
+    assert verdict in assess(y, network, linear).verdict()
+
+
+def two(chances):
+    return np.column_stack([1 - chances, chances])
+
+
+@pytest.mark.parametrize(
+    ("risk", "verdict"),
+    [
+        (expit(X - 4), r"finds none of the \d+ rows of 'sick'.*--threshold 0.0\d+ --positive sick"),
+        (expit(OTHER - 4), "finds none .* Don't rely"),
+        (expit(9 * (X + NOISE - 2.3)), "^The network wins"),
     ],
 )
-def test_the_verdict(answers, y, verdict):
-    assert verdict in assess(fit_that_answers(answers, y)).verdict
+def test_the_verdict_on_a_rare_class(assess, risk, verdict):
+    said = assess(X + NOISE > 2.3, two(risk), two(0 * X + 0.05)).verdict()
+    assert re.search(verdict, said), said
 
 
-def test_the_linear_model_fits_a_line_exactly():
-    assert assess(fit_that_answers(X, 5 * X)).scores.loc["linear model", "RMSE"] < 1e-3
+def test_guessing_with_a_class_that_one_fold_never_sees(assess):
+    y = np.repeat([0, 1, 2], [480, 119, 1])
+    answers = np.eye(3)[y.clip(max=1)]
+    assessment = assess(y, answers, answers)
+    assert list(assessment.scores().loc["guessing"][:2]) == pytest.approx([0.8, 1 / 3])
+    assert assessment.verdict().endswith("under half the rows of 'dead'.")
 
 
-def test_guessing_with_a_class_that_one_fold_never_sees():
-    y = np.repeat([0, 1, 2], [1, 59, 240])
-    scores = assess(fit_that_answers(np.eye(3)[y], y, 3)).scores
-    assert list(scores.loc["guessing"][:2]) == pytest.approx([0.8, 1 / 3])
-    assert list(scores.loc["network"]) == [1, 1, 0]
+def test_a_forecast_must_beat_the_last_value_that_its_fold_knew(assess):
+    assessment = assess(WALK, WALK + 12 * OTHER, 0 * X + 50, {"day": DAYS})
+    assert list(assessment.answers["last known value"][:, 0]) == list(WALK[299:-1:30].repeat(30))
+    assert assessment.verdict().startswith("The last known value wins")
+    assert assess(WALK, WALK + OTHER, 0 * X, {"day": DAYS}).verdict().startswith("The network wins")
+
+
+def test_the_last_value_is_that_of_the_rows_own_series(assess):
+    shop = np.arange(ROWS) % 3
+    y = 1000 * shop + NOISE.reshape(-1, 3).cumsum(axis=0).ravel()
+    scores = assess(y, y, y, {"day": DAYS[:200].repeat(3), "shop": shop.astype(str)}).scores()
+    assert scores.loc["last known value", "RMSE"] < 4
+
+
+def test_yesterdays_value_is_known_if_it_is_an_input(assess):
+    before = np.r_[0, WALK[:-1]]
+    assessment = assess(WALK, before + OTHER / 100, before, {"day": DAYS, "before": before})
+    assert "Don't rely" in assessment.verdict()
+
+
+def test_coverage_by_fifths_shows_what_pooling_hides():
+    size = np.arange(1.0, 101)
+    pooled, table = coverage_blocks(0 * size + 50, -size, size * 0, size, 0.9)
+    assert "The 90% intervals hold 51.0%" in pooled
+    assert table.to_numpy().tolist() == [
+        ["predicted spread", "0%", "0%", "55%", "100%", "100%"],
+        ["prediction", "100%", "100%", "55%", "0%", "0%"],
+    ]
+
+
+def test_recall_precision_and_auc():
+    y, risk = np.repeat([1, 0], [4, 20]), np.r_[0.9, 0.4, 0.4, 0.0, 0.8, [0.1] * 19]
+    _, table = rare_class_blocks(y, (risk > 0.5) * 1, two(risk), ["ok", "sick"])
+    assert table.to_numpy().tolist() == [["sick", "4", "0.2500", "0.5000", "0.7250"]]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from jaxnet.tabular.features.examples import Examples, Rows
+from jaxnet.tabular.features.labelled import Examples, Rows
 
 # A row is repeated by chance if independent columns would give it at least this often.
 _CHANCE = 0.05

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 
-from jaxnet.tabular.features.examples import Examples, Rows
-from jaxnet.tabular.features.splitting.copies import find_copies
+from jaxnet.tabular.features.labelled import Examples, Rows
+from jaxnet.tabular.features.schema import Schema
+from jaxnet.tabular.features.splitting.dependence import Dependence, find_dependence
+from jaxnet.tabular.features.splitting.time_order import Timeline
 
 FEWEST_FOLDS = 3
 
@@ -23,24 +23,48 @@ class Split(NamedTuple):
     score: Rows
 
 
-def shuffled_folds(examples: Examples, groups: Any, count: int, seed: int) -> list[Split]:
-    """As many as `count`, if there are enough rows or groups."""
-    part = deal(examples, groups, count, seed, fewest=FEWEST_FOLDS)
-    count, folds = part.max() + 1, []
-    for index in range(count):
-        # A rare class lies in neighbouring parts, so a distant part leaves it some training rows.
-        score, stop = part == index, part == (index + count // 2) % count
-        folds.append(Split(*map(np.flatnonzero, (~score & ~stop, stop, score))))
-    return folds
+class Validation(NamedTuple):
+    """In time order, the last split has all the rows and none to score: it predicts."""
+
+    splits: list[Split]
+    dependence: Dependence
+
+    @property
+    def timeline(self) -> Timeline | None:
+        return self.dependence.timeline
+
+    @property
+    def judged(self) -> list[Split]:
+        return [split for split in self.splits if len(split.score)]
 
 
-def deal(examples: Examples, groups: Any, count: int, seed: int, fewest: int) -> Rows:
-    """Each row's part, stratified by class. A group, or a row with its copies, stays whole."""
-    units = find_copies(examples)
-    if groups is not None:
-        units = _join(units, _codes("groups", groups))
+def split_rows(
+    examples: Examples,
+    schema: Schema,
+    count: int,
+    seed: int,
+    *,
+    groups: Any = None,
+    times: Any = None,
+    independent_rows: bool = False,
+    fewest: int = FEWEST_FOLDS,
+) -> Validation:
+    """As many as `count` folds, if there are enough rows, groups or times."""
+    dependence = find_dependence(examples, schema, groups, times, independent_rows)
+    units, timeline = dependence.units, dependence.timeline
+    if timeline is None:
+        _check_enough(units.max() + 1, "distinct rows" if groups is None else "groups", fewest)
+        return Validation(_shuffled(examples, units, count, seed), dependence)
+    # A later copy of a row is nothing new, so it counts from when it first appeared.
+    moments = pd.Series(timeline.moments).groupby(units).transform("min")
+    order = np.unique(moments, return_inverse=True)[1]
+    _check_enough(order.max() + 1, "distinct times", 4)
+    return Validation(_forward(order, count), dependence)
+
+
+def _shuffled(examples: Examples, units: Rows, count: int, seed: int) -> list[Split]:
+    """Stratified by class."""
     _, firsts = np.unique(units, return_index=True)
-    _check_enough(len(firsts), "distinct rows" if groups is None else "groups", fewest)
     count, strata = min(count, len(firsts)), examples.y[firsts]
     stratify = examples.classes and np.bincount(strata).max() >= count
     splitter = (StratifiedKFold if stratify else KFold)(count, shuffle=True, random_state=seed)
@@ -49,42 +73,26 @@ def deal(examples: Examples, groups: Any, count: int, seed: int, fewest: int) ->
         warnings.filterwarnings("ignore", "The least populated class|The number of unique classes")
         for index, (_, held_out) in enumerate(splitter.split(firsts, strata)):
             part[held_out] = index
-    return np.asarray(part[units])
+    splits = []
+    for index in range(count):
+        # A rare class lies in neighbouring parts, so a distant part leaves it some training rows.
+        score, stop = part[units] == index, part[units] == (index + count // 2) % count
+        splits.append(Split(*map(np.flatnonzero, (~score & ~stop, stop, score))))
+    return splits
 
 
-def forward_folds(examples: Examples, times: Any, count: int) -> list[Split]:
-    """Training rows come before stopping rows, and those before scored rows.
-
-    The last fold has all the rows and none to score: it is the one that predicts.
-    """
-    # A later copy of a row is nothing new, so it counts from when it first appeared.
-    moments = pd.Series(_codes("times", times)).groupby(find_copies(examples)).transform("min")
-    distinct, order = np.unique(moments, return_inverse=True)
-    _check_enough(len(distinct), "distinct times", 4)
+def _forward(order: Rows, count: int) -> list[Split]:
+    """Training rows come before stopping rows, and those before scored rows."""
+    moments = order.max() + 1
     # The first half is never scored, as a member that knows less says little about the last one.
-    count = min(count, len(distinct) // 2)
-    splitter = TimeSeriesSplit(count, test_size=len(distinct) // 2 // count)
-    spans = [(future[0], future[-1] + 1) for _, future in splitter.split(distinct)]
-    folds = []
-    for now, end in [*spans, (len(distinct), len(distinct))]:
+    count = min(count, moments // 2)
+    splitter = TimeSeriesSplit(count, test_size=moments // 2 // count)
+    spans = [(future[0], future[-1] + 1) for _, future in splitter.split(np.arange(moments))]
+    splits = []
+    for now, end in [*spans, (moments, moments)]:
         stage = np.digitize(order, [now - max(1, now // 10), now, end])
-        folds.append(Split(*(np.flatnonzero(stage == index) for index in range(3))))
-    return folds
-
-
-def _join(first: Rows, second: Rows) -> Rows:
-    """Rows that share a number in either labelling end up sharing one."""
-    rows = len(first)
-    links = coo_array((np.ones(rows), (first, rows + second)), shape=(2 * rows, 2 * rows))
-    _, components = connected_components(links, directed=False)
-    return np.asarray(pd.factorize(components[first])[0])
-
-
-def _codes(name: str, values: Any) -> Rows:
-    codes, _ = pd.factorize(pd.Series(values), sort=True)
-    if (codes < 0).any():
-        raise ValueError(f"{name} has a missing value in row {codes.argmin()}: every row needs one")
-    return codes
+        splits.append(Split(*(np.flatnonzero(stage == index) for index in range(3))))
+    return splits
 
 
 def _check_enough(count: int, what: str, least: int) -> None:

@@ -2,15 +2,27 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxnet.tabular.features.examples import Examples
+from jaxnet.tabular.features.labelled import Examples
 from jaxnet.tabular.features.schema import Schema
 from jaxnet.tabular.features.splitting.copies import find_copies
-from jaxnet.tabular.features.splitting.splits import forward_folds, shuffled_folds
+from jaxnet.tabular.features.splitting.splits import split_rows
 
 
 def examples(x, y, classes=None):
     frame = pd.DataFrame(x).rename(columns=str)
     return Examples(Schema.of(frame).cells(frame), np.asarray(y), np.ones(len(y)), classes)
+
+
+def shuffled_folds(rows, groups, count, seed):
+    return split_rows(rows, schema_of(rows), count, seed, groups=groups).splits
+
+
+def forward_folds(rows, times, count):
+    return split_rows(rows, schema_of(rows), count, 0, times=times).splits
+
+
+def schema_of(rows):
+    return Schema.of(pd.DataFrame(rows.cells.numbers).rename(columns=str))
 
 
 def noise(rows):

@@ -10,7 +10,7 @@ from sklearn.metrics import confusion_matrix
 
 from jaxnet.analysis.page import Picture
 from jaxnet.tabular.ensemble.fitting import Fit
-from jaxnet.tabular.features.schema import label_text
+from jaxnet.tabular.report.answers import class_labels
 
 _MOST_LABELLED = 20
 
@@ -21,7 +21,7 @@ def answers_against_truth(fit: Fit) -> Picture:
     if fit.model.classes is None:
         _scatter(axes, fit)
         return Picture(figure, f"Predicted against true values, {held_out}.")
-    labels = [*map(label_text, fit.model.classes)]
+    labels = class_labels(fit.model)
     caption = f"Confusion matrix, {held_out}. Shades are shares of the true class."
     font = get_font(findfont("DejaVu Sans"))
     if not all(font.get_char_index(ord(letter)) for letter in "".join(labels)):

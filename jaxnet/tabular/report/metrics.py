@@ -1,0 +1,92 @@
+"""Scores of answers against the truth, whether of held-out rows or of a new file."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+from scipy.stats import mannwhitneyu
+from sklearn import metrics
+
+Numbers = Float[np.ndarray, " rows"]
+Classes = Int[np.ndarray, " rows"]
+Probabilities = Float[np.ndarray, "rows classes"]
+
+# A class is rare if the commonest has this many times its rows.
+_RARE = 5
+_MOST_RARE = 20
+_FIFTHS = ("lowest", "2nd", "3rd", "4th", "highest")
+_FEWEST_IN_A_FIFTH = 5
+
+
+class Detection(NamedTuple):
+    """How well one class is found. `p_value` is of the AUC, against ranking by chance."""
+
+    rows: int
+    recall: float
+    precision: float
+    auc: float
+    p_value: float
+
+
+def number_scores(y: Numbers, predictions: Numbers) -> dict[str, float]:
+    return {
+        "R2": metrics.r2_score(y, predictions) if np.ptp(y) else np.nan,
+        "RMSE": metrics.root_mean_squared_error(y, predictions),
+        "mean error": metrics.mean_absolute_error(y, predictions),
+    }
+
+
+def class_scores(y: Classes, chosen: Classes, probabilities: Probabilities) -> dict[str, float]:
+    """A class that the model doesn't know is -1 in `y`."""
+    chances = np.where(y < 0, 0, probabilities[np.arange(len(y)), y])
+    return {
+        "accuracy": np.mean(y == chosen),
+        "balanced accuracy": pd.Series(y == chosen).groupby(y).mean().mean(),
+        "log loss": 0 - np.log(chances.clip(1e-6)).mean(),
+    }
+
+
+def rare_classes(y: Classes) -> Int[np.ndarray, " rare"]:
+    counts = np.bincount(y[y >= 0], minlength=1)
+    return np.flatnonzero((counts > 0) & (counts * _RARE <= counts.max()))
+
+
+def detection(
+    is_case: Bool[np.ndarray, " rows"], is_chosen: Bool[np.ndarray, " rows"], chances: Numbers
+) -> Detection:
+    cases, found = int(is_case.sum()), np.sum(is_case & is_chosen)
+    test = mannwhitneyu(chances[is_case], chances[~is_case], alternative="greater")
+    precision = found / is_chosen.sum() if is_chosen.any() else np.nan
+    auc = test.statistic / cases / (len(is_case) - cases)
+    return Detection(cases, found / cases, precision, auc, test.pvalue)
+
+
+def rare_class_blocks(
+    y: Classes, chosen: Classes, probabilities: Probabilities, labels: list[str]
+) -> list[str | pd.DataFrame]:
+    rows = []
+    for rare in rare_classes(y)[:_MOST_RARE]:
+        cases, *scores, _ = detection(y == rare, chosen == rare, probabilities[:, rare])
+        rows.append([labels[rare], f"{cases:,}", *map(as_text, scores)])
+    table = pd.DataFrame(rows, columns=["class", "rows", "recall", "precision", "AUC"])
+    return ["Accuracy hides how rare classes fare:", table] if rows else []
+
+
+def coverage_blocks(
+    y: Numbers, predictions: Numbers, lower: Numbers, upper: Numbers, coverage: float
+) -> list[str | pd.DataFrame]:
+    """Pooled coverage can hide intervals that are too wide here and too narrow there."""
+    covered = (lower <= y) & (y <= upper)
+    pooled = f"The {100 * coverage:g}% intervals hold {covered.mean():.1%} of the true values."
+    if len(y) < len(_FIFTHS) * _FEWEST_IN_A_FIFTH:
+        return [pooled]
+    rows = []
+    for name, values in {"predicted spread": upper - lower, "prediction": predictions}.items():
+        fifths = np.array_split(covered[np.argsort(values, kind="stable")], len(_FIFTHS))
+        rows.append([name, *(f"{fifth.mean():.0%}" for fifth in fifths)])
+    return [pooled, pd.DataFrame(rows, columns=["by fifths of the", *_FIFTHS])]
+
+
+def as_text(score: float) -> str:
+    return "-" if np.isnan(score) else f"{score:#.4g}".removesuffix(".")

@@ -1,0 +1,67 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+ROWS = 400
+RANDOM = np.random.default_rng(0)
+X, NOISE = RANDOM.normal(size=(2, ROWS))
+WALK, *WALKS = RANDOM.normal(size=(5, ROWS)).cumsum(axis=1)
+SCATTER = np.random.default_rng(1).normal(size=(ROWS, 4))
+SHUFFLED = RANDOM.permutation(ROWS)
+COUNT, DAYS = np.arange(ROWS) * 1.0, pd.date_range("2022", periods=ROWS)
+AGES = RANDOM.uniform(0, 20_000, ROWS)
+BIRTHS = pd.Timestamp("1950") + pd.to_timedelta(AGES, "D")
+LINE, BY_X = np.linspace(0, 20, ROWS), np.argsort(X + NOISE / 5)
+
+IN_TIME = {
+    "a walk": ({"when": DAYS}, WALK),
+    "a shuffled walk": ({"when": DAYS[SHUFFLED]}, WALK[SHUFFLED]),
+    "at odd times": ({"when": BIRTHS.sort_values()[SHUFFLED]}, WALK[SHUFFLED]),
+    "a date is missing": ({"when": DAYS.where(COUNT != 7)}, WALK),
+    "a trend": ({"when": DAYS}, COUNT / 50 + NOISE),
+    "under a stronger input": ({"when": DAYS, "x": X}, WALK + 50 * X),
+    "on a numbered axis": ({"when": COUNT, "x": X}, WALK + 10 * X),
+    "a trend over numbered days": ({"Day No": COUNT}, COUNT / 50 + NOISE),
+    "spells of a class": ({"when": DAYS}, np.median(WALK) < WALK),
+    "many rows a day": ({"when": DAYS[:50].repeat(8)}, 3 * WALK[:50].repeat(8) + NOISE),
+}
+NOT_IN_TIME = {
+    "a date that says nothing": ({"when": DAYS, "x": X}, X + NOISE),
+    "dates of birth": ({"born": BIRTHS}, np.sin(AGES / 5000) + NOISE / 10),
+    "sorted by the target": ({"born": BIRTHS, "x": X[BY_X]}, (X + NOISE / 5)[BY_X]),
+    "sorted by class": ({"born": BIRTHS, "x": X[BY_X]}, (X + NOISE / 5)[BY_X] > 0),
+    "a curve": ({"x": LINE}, np.sin(LINE)),
+    "a noisy curve": ({"x": LINE}, np.sin(LINE) + NOISE / 10),
+    "a curve at sorted places": ({"x": np.sort(AGES)}, np.sin(np.sort(AGES) / 2000)),
+    "steps": ({"x": LINE}, LINE // 3 % 3 + NOISE / 20),
+    "like beside like": (X.reshape(-1, 4).repeat(4, axis=0) + SCATTER, WALK),
+    "a few model years": ({"year": COUNT // 40, "x": X}, COUNT // 40 + X + NOISE),
+}
+
+
+@pytest.mark.parametrize("name", IN_TIME)
+def test_dependence_on_the_past_is_found(dependence, name):
+    x, y = IN_TIME[name]
+    found = dependence(x, y)
+    assert (found.timeline.column, found.timeline.keys) == (next(iter(x)), ())
+    assert len(found.findings) == 1
+
+
+@pytest.mark.parametrize("name", NOT_IN_TIME)
+def test_an_order_alone_is_no_dependence(dependence, name):
+    assert dependence(*NOT_IN_TIME[name]).timeline is None
+
+
+def test_walks_with_no_column_of_times_follow_the_order_of_the_rows(dependence):
+    timeline = dependence(np.transpose(WALKS), WALK).timeline
+    assert (timeline.column, list(timeline.moments)) == (None, list(COUNT))
+
+
+@pytest.mark.parametrize(("series", "moments"), [(4, 100), (50, 8)])
+@pytest.mark.parametrize("order", [np.arange(ROWS), SHUFFLED], ids=["sorted", "shuffled"])
+def test_the_series_of_a_panel_are_told_apart(dependence, series, moments, order):
+    shop, year = np.divmod(np.arange(ROWS), moments)
+    y = 10 * X[:series, None] + NOISE.reshape(series, moments).cumsum(axis=1)
+    x = pd.DataFrame({"x": X, "size": shop % 2, "shop": shop.astype(str), "year": 1900 + year})
+    timeline = dependence(x.iloc[order], y.ravel()[order]).timeline
+    assert (timeline.column, timeline.keys) == ("year", ("shop",))
