@@ -1,6 +1,7 @@
 import os
 import shutil
 import stat
+import warnings
 
 import chex
 import jax
@@ -84,6 +85,55 @@ def test_table_models_of_format_1_predict_what_they_did():
     np.testing.assert_allclose(classifier.predict_proba(new)[:, 1], [0.00757866, 0.99296957], 1e-6)
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        (
+            "imputing_regressor",
+            [
+                [7.145651674, 1.114980771, 0.329324285],
+                [4.494215728, -4.377146758, -3.956175941],
+                [9.891458318, 6.593295884, 4.577938906],
+            ],
+        ),
+        (
+            "forward_regressor",
+            [
+                [7.104227454, 1.059268774, 0.149094707],
+                [4.996468719, -4.471968681, -3.930534649],
+                [9.211986189, 6.590506229, 4.228724063],
+            ],
+        ),
+        (
+            "imputing_classifier",
+            [
+                [0.0088646, 0.025940075, 0.965195325],
+                [0.456498174, 0.278705819, 0.264796007],
+                [0.551542144, 0.373744669, 0.074713187],
+            ],
+        ),
+    ],
+)
+def test_table_models_of_format_1_fill_gaps_as_they_did_also_once_saved_again(
+    tmp_path, name, expected
+):
+    """The answers are those of jaxnet 0.2.0, which saved the files."""
+    new = pd.DataFrame(
+        {"size": [3, np.nan, 0.5], "age": [np.nan, 1, 0], "town": ["Ayr", "Bath", None]}
+    )
+    opened = jn.load(FORMAT_1 / f"{name}.jaxnet")
+    jn.save(tmp_path / "again", opened)
+    for model in (opened, jn.load(tmp_path / "again")):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*is empty")
+            if name.endswith("classifier"):
+                answers = model.predict_proba(new)
+                np.testing.assert_array_equal(model.predict(new), [20, 0, 0], strict=True)
+            else:
+                answers = [model.predict(new), *model.predict_interval(new)]
+        np.testing.assert_allclose(answers, expected, atol=1e-8)
+
+
 def test_a_checkpoint_of_format_1_is_resumed(tmp_path, monkeypatch):
     folder = shutil.copytree(FORMAT_1 / "checkpoint", tmp_path / "checkpoint")
     monkeypatch.delattr(Tile, "train")
@@ -108,9 +158,9 @@ def test_damage_anywhere_is_an_error(tmp_path):
 
 def test_a_newer_format_says_to_upgrade(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(archive, "FORMAT", 2)
+        patch.setattr(archive, "FORMAT", archive.FORMAT + 1)
         jn.save(tmp_path / "net", NET)
-    with pytest.raises(ValueError, match=r"format 2.*upgrade"):
+    with pytest.raises(ValueError, match=rf"format {archive.FORMAT + 1}.*upgrade"):
         jn.load(tmp_path / "net")
 
 

@@ -11,8 +11,9 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from jaxnet.storage.atomic import PathLike, replacing
+from jaxnet.storage.migrations import migrate
 
-FORMAT = 1
+FORMAT = 2
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 
@@ -29,7 +30,7 @@ class Archive(NamedTuple):
 
 def write(path: PathLike, archive: Archive) -> None:
     arrays = {name: np.asarray(array, order="C") for name, array in archive.arrays.items()}
-    text = json.dumps(archive.metadata)
+    text = json.dumps(archive.metadata, default=_as_plain)
     header = {
         "jaxnet_format": str(FORMAT),
         "kind": archive.kind,
@@ -44,6 +45,7 @@ def write(path: PathLike, archive: Archive) -> None:
 
 
 def read(path: PathLike) -> Archive:
+    """In today's format, whichever the file has."""
     if not Path(path).is_file():
         raise FileNotFoundError(f"there is no file {path}")
     try:
@@ -62,7 +64,8 @@ def read(path: PathLike) -> Archive:
         )
     if not intact:
         raise DamagedFileError(f"{path} is damaged: its contents don't match its checksum")
-    return Archive(header["kind"], json.loads(header["metadata"]), arrays)
+    kind, metadata = header["kind"], json.loads(header["metadata"])
+    return Archive(kind, *migrate(kind, (metadata, arrays), version))
 
 
 def digest(text: str, arrays: Arrays) -> str:
@@ -80,3 +83,9 @@ def nest(prefix: str, arrays: Arrays) -> Arrays:
 def unnest(prefix: str, arrays: Arrays) -> Arrays:
     lead = f"{prefix}/"
     return {name[len(lead) :]: array for name, array in arrays.items() if name.startswith(lead)}
+
+
+def _as_plain(value: object) -> Any:
+    if not isinstance(value, np.generic | np.ndarray):
+        raise TypeError(f"can't save a {type(value).__name__}")
+    return value.tolist()

@@ -73,8 +73,19 @@ def _renaming(target: Path) -> Iterator[Path]:
             os.fsync(file.fileno())
         scratch.chmod(mode)
         scratch.replace(target)
+        _sync_folder(target.parent)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a rename outlast a power cut, where the system can. The file is in place either way."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 @contextmanager

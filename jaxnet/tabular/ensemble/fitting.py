@@ -6,28 +6,43 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int, Shaped
 from sklearn.metrics import accuracy_score, r2_score
+from tqdm import tqdm
 
 from jaxnet.tabular.ensemble.importance import shuffling_costs
-from jaxnet.tabular.ensemble.intervals import Calibration
-from jaxnet.tabular.ensemble.model import TableModel
+from jaxnet.tabular.ensemble.learning.members import STAGES, Trained, train_members
 from jaxnet.tabular.ensemble.settings import Settings
-from jaxnet.tabular.ensemble.training import train_members
-from jaxnet.tabular.features.examples import Examples
+from jaxnet.tabular.ensemble.table_model import TableModel
+from jaxnet.tabular.ensemble.uncertainty.calibration import calibrate
+from jaxnet.tabular.ensemble.uncertainty.conformal import Bounds
 from jaxnet.tabular.features.experience import Experience
-from jaxnet.tabular.features.filling import Filler
+from jaxnet.tabular.features.imputer import Imputer
+from jaxnet.tabular.features.labelled import Examples
 from jaxnet.tabular.features.schema import Schema
-from jaxnet.tabular.features.splitting.splits import Split, forward_folds, shuffled_folds
+from jaxnet.tabular.features.splitting.splits import Split, Validation, split_rows
 
 MOST_CLASSES = 500
+_BAR = "Fitting {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}]"
 
 
 class Fit(NamedTuple):
-    """`outputs` are the members' answers on their scored rows, in the order of `scored`."""
+    """What the members made of their scored rows, in the order of `scored`.
+
+    Attributes:
+        outputs: Their answers.
+        linear: Those of their linear models alone.
+        bounds: For numbers, 90% intervals from other folds' errors, if there are enough of those.
+    """
 
     model: TableModel
     examples: Examples
-    folds: list[Split]
+    validation: Validation
     outputs: Float[np.ndarray, "scored outputs"]
+    linear: Float[np.ndarray, "scored outputs"]
+    bounds: Bounds | None
+
+    @property
+    def folds(self) -> list[Split]:
+        return self.validation.splits
 
     @property
     def scored(self) -> Int[np.ndarray, " scored"]:
@@ -44,45 +59,66 @@ def fit_table(
     weights: Float[np.ndarray, " rows"] | None = None,
     groups: Any = None,
     times: Any = None,
+    independent_rows: bool = False,
+    progress: bool = False,
 ) -> Fit:
-    """`task` is "classes" or "numbers". Weights must be positive."""
+    """`task` is "classes" or "numbers". Weights must be positive.
+
+    With `progress`, a bar is shown if standard error is a terminal.
+    """
     classes, y = _number_classes(target) if task == "classes" else (None, target.astype(float))
     weights = np.ones(len(y)) if weights is None else weights
     examples = Examples(schema.cells(frame), y, weights, None if classes is None else len(classes))
-    if times is None:
-        folds = shuffled_folds(examples, groups, settings.folds, settings.seed)
-    elif groups is None:
-        folds = forward_folds(examples, times, settings.folds)
-    else:
-        raise ValueError("folds follow groups or times, not both: give one of them")
-    members = train_members(examples, folds, settings)
+    given = {"groups": groups, "times": times, "independent_rows": independent_rows}
+    validation = split_rows(examples, schema, settings.folds, settings.seed, **given)
+    hidden = None if progress else True
+    with tqdm(total=STAGES + 1, disable=hidden, leave=False, delay=0.5, bar_format=_BAR) as bar:
+        trained = train_members(examples, validation, settings, bar.update)
+        return _judge(trained, examples, validation, schema, settings, classes)
 
-    judged = [(m, fold) for m, fold in zip(members, folds, strict=True) if len(fold.score)]
-    outputs = np.concatenate([member(examples.cells.take(fold.score)) for member, fold in judged])
-    scored = examples.take(np.concatenate([fold.score for fold in folds]))
-    sizes = [len(fold.score) for _, fold in judged]
+
+def _judge(
+    trained: list[Trained],
+    examples: Examples,
+    validation: Validation,
+    schema: Schema,
+    settings: Settings,
+    classes: Shaped[np.ndarray, " classes"] | None,
+) -> Fit:
+    """Only here are the scored rows used: for the score, the importances and the intervals."""
+    members, lines = map(list, zip(*trained, strict=True))
+    splits, forward = validation.judged, validation.timeline is not None
+    time = validation.timeline.column if validation.timeline else None
+    judged = list(zip(members, splits, strict=False))
+    parts = [examples.take(split.score) for split in splits]
+    outputs, linear = (
+        np.concatenate([member(part.cells) for member, part in zip(each, parts, strict=False)])
+        for each in (members, lines)
+    )
     rng = np.random.default_rng(settings.seed)
     costs = [
-        shuffling_costs(member, examples.take(fold.score), examples, schema, rng)
-        for member, fold in judged
+        shuffling_costs(member, part, examples, schema, rng)
+        for member, part in zip(members, parts, strict=False)
     ]
-    owners = np.repeat(np.arange(len(judged)), sizes)
-    if times is not None:
-        # The member that knows the whole past predicts, and the others' errors stand in for its.
-        members, owners = members[-1:], np.zeros_like(owners)
-    errors = abs(outputs[:, 0] - scored.y)
+    calibration, bounds = None, None
+    if classes is None:
+        number = None if time is None else [*schema.number_columns].index(schema.names.index(time))
+        calibration, bounds = calibrate(
+            examples, judged, outputs[:, 0], forward=forward, time=number, seed=settings.seed
+        )
+    scored = examples.take(np.concatenate([split.score for split in splits]))
     model = TableModel(
         schema=schema,
         settings=settings,
-        members=members,
+        members=members[-1:] if forward else members,
         classes=classes,
-        calibration=Calibration.of(errors, owners, settings.seed) if classes is None else None,
-        experience=Experience.of(examples.cells),
+        calibration=calibration,
+        experience=Experience.of(examples.cells, time),
+        imputer=Imputer.fit(examples.cells),
         cv_score=headline_score(scored, outputs),
-        importances=np.average(costs, axis=0, weights=sizes),
-        filler=Filler.fit(examples.cells),
+        importances=np.average(costs, axis=0, weights=[len(part.y) for part in parts]),
     )
-    return Fit(model, examples, folds, outputs)
+    return Fit(model, examples, validation, outputs, linear, bounds)
 
 
 def headline_score(scored: Examples, outputs: Float[np.ndarray, "rows outputs"]) -> float:

@@ -4,12 +4,13 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxnet.tabular.ensemble.member import Member
-from jaxnet.tabular.features.examples import Examples
+from jaxnet.tabular.features.labelled import Examples
 from jaxnet.tabular.features.schema import Schema
 
 # Rows times columns for each member, which bounds the time on long or wide tables.
-_BUDGET = 4000
-_FEWEST_ROWS, _MOST_ROWS = 16, 256
+_BUDGET = 2000
+_FEWEST_ROWS, _MOST_ROWS = 8, 256
+_VALUES_AT_ONCE = 2_000_000
 
 
 def shuffling_costs(
@@ -18,13 +19,14 @@ def shuffling_costs(
     """How much the loss on `scored` rises when a column's cells come from random `donors`."""
     count = int(np.clip(_BUDGET // len(schema.kinds), _FEWEST_ROWS, _MOST_ROWS))
     scored = scored.take(np.resize(rng.permutation(scored.cells.rows), count))
-    x = member.encoder(scored.cells)
-    changes = member.encoder(donors.cells.take(rng.choice(donors.cells.rows, count))) - x
-    firsts, columns = member.begin(x), member.encoder.columns(schema)
-    usual = scored.loss(member.finish(firsts))
-    costs = np.zeros(len(schema.kinds))
-    for column in np.unique(columns):
-        inputs = np.flatnonzero(columns == column)
-        shuffled = firsts + member.begin(changes[:, inputs], inputs)
-        costs[column] = scored.loss(member.finish(shuffled)) - usual
-    return costs
+    others = donors.cells.take(rng.choice(donors.cells.rows, count))
+    own, given, encoder = member.inputs(scored.cells), member.inputs(others), member.encoder
+    costs: list[float] = []
+    groups = 1 + len(schema.kinds) * count * encoder.width // _VALUES_AT_ONCE
+    for columns in np.array_split(np.arange(len(schema.kinds)), min(groups, len(schema.kinds))):
+        shuffled = {}
+        for plain, x in own.items():
+            moves = encoder.columns(schema, plain=plain) == columns[:, None, None]
+            shuffled[plain] = np.concatenate(np.where(moves, given[plain], x))
+        costs += map(scored.loss, np.split(member.answer(shuffled), len(columns)))
+    return np.asarray(np.subtract(costs, scored.loss(member.answer(own))))

@@ -1,63 +1,81 @@
-"""One fold's trained model. It runs in NumPy's float64, so predicting compiles nothing."""
+"""One fold's trained model: a blend of networks."""
 
 from dataclasses import dataclass
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
-from scipy.special import expit, softmax
+from jaxtyping import Array, Float
 
+from jaxnet.network.forward import propagate
+from jaxnet.network.mlp import MLP
+from jaxnet.tabular.ensemble.embedding import Embedding
+from jaxnet.tabular.ensemble.target import Support
 from jaxnet.tabular.features.encoding import Encoder
 from jaxnet.tabular.features.schema import Cells
 
-ACTIVATION = "silu"
+# Rows always go in blocks of this size, so that one compiled program serves any number of them.
+_BLOCK = 256
+_LARGEST_LOG = 300.0
 
-Matrix = Float[np.ndarray, "rows columns"]
+# Rows' inputs, by whether they are the encoder's plain ones.
+Encodings = dict[bool, Float[np.ndarray, "rows _"]]
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
-    """The layers of an MLP whose hidden units are `ACTIVATION` and whose outputs are linear."""
+class Predictor:
+    """An MLP, with what comes before and after it. A linear model is an MLP of one layer.
 
-    weights: list[Matrix]
-    biases: list[Float[np.ndarray, " units"]]
+    Attributes:
+        embedding: Gives more inputs, which follow the encoder's.
+        plain: Whether it takes the encoder's plain inputs.
+        logarithmic: Whether the MLP gives the logarithm of the answer.
+    """
 
-    def sums(self, first: Matrix) -> list[Matrix]:
-        """Every layer's weighted sums, from the inputs times the first weights."""
-        sums = [first + self.biases[0]]
-        for weights, bias in zip(self.weights[1:], self.biases[1:], strict=True):
-            sums.append((sums[-1] * expit(sums[-1])) @ weights + bias)
-        return sums
+    net: MLP
+    embedding: Embedding | None = None
+    plain: bool = False
+    logarithmic: bool = False
 
-    def sensitivities(self, x: Matrix, rng: np.random.Generator) -> Float[np.ndarray, " inputs"]:
-        """The root mean square of the outputs' slope along each input."""
-        *hidden, outputs = self.sums(x @ self.weights[0])
-        # A random direction a row stands in for a backward pass from every output.
-        slopes = rng.choice([-1.0, 1.0], outputs.shape)
-        for weights, z in zip(self.weights[:0:-1], hidden[::-1], strict=True):
-            slopes = (slopes @ weights.T) * expit(z) * (1 + z * expit(-z))
-        return np.asarray(np.sqrt(np.mean((slopes @ self.weights[0].T) ** 2, axis=0)))
+    def __call__(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows outputs"]:
+        """In float64, so that a target far from zero keeps its digits."""
+        embedded = 0 if self.embedding is None else self.embedding.weights[:, 0].size
+        # Networks that trained side by side have one width, which zeros fill up.
+        padded = np.pad(x, ((0, -len(x) % _BLOCK), (0, self.net.sizes[0] - embedded - x.shape[1])))
+        with jax.enable_x64(True):
+            blocks = np.split(padded, len(padded) // _BLOCK)
+            outputs = np.concatenate([_run(self.net, self.embedding, block) for block in blocks])
+        outputs = outputs[: len(x)]
+        return np.exp(outputs.clip(max=_LARGEST_LOG)) if self.logarithmic else outputs
 
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """A blend of networks. It gives a probability for each class, or one number."""
+    """It gives a probability for each class, or one number within `support`."""
 
     encoder: Encoder
-    networks: list[Network]
-    shares: Float[np.ndarray, " networks"]
-    classifies: bool
+    predictors: list[Predictor]
+    shares: Float[np.ndarray, " predictors"]
+    support: Support
 
-    def __call__(self, cells: Cells) -> Matrix:
-        return self.finish(self.begin(self.encoder(cells)))
+    def __call__(self, cells: Cells) -> Float[np.ndarray, "rows outputs"]:
+        return self.answer(self.inputs(cells))
 
-    def begin(
-        self, x: Matrix, inputs: slice | np.ndarray = np.s_[:]
-    ) -> Float[np.ndarray, "networks rows units"]:
-        """What `x`, the values of some inputs or of all, adds to each network's first sums."""
-        return np.stack([x @ network.weights[0][inputs] for network in self.networks])
+    def inputs(self, cells: Cells) -> Encodings:
+        kinds = {predictor.plain for predictor in self.predictors}
+        return {plain: self.encoder(cells, plain=plain) for plain in kinds}
 
-    def finish(self, firsts: Float[np.ndarray, "networks rows units"]) -> Matrix:
-        pairs = zip(self.networks, firsts, strict=True)
-        outputs = np.stack([network.sums(first)[-1] for network, first in pairs])
-        outputs = softmax(outputs, axis=-1) if self.classifies else outputs
-        return np.tensordot(self.shares, outputs, axes=1)
+    def answer(self, inputs: Encodings) -> Float[np.ndarray, "rows outputs"]:
+        return np.tensordot(self.shares, self.each(inputs), axes=1)
+
+    def each(self, inputs: Encodings) -> Float[np.ndarray, "predictors rows outputs"]:
+        return np.stack([each(inputs[each.plain]) for each in self.predictors]).clip(*self.support)
+
+
+@jax.jit
+def _run(
+    net: MLP, embedding: Embedding | None, x: Float[Array, "rows inputs"]
+) -> Float[Array, "rows outputs"]:
+    if embedding is not None:
+        x = jnp.concatenate([x, embedding(x)], axis=1)
+    return propagate(net, x).activations[-1]

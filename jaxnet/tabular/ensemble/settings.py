@@ -1,17 +1,64 @@
-"""How an ensemble is trained, and the recipes that follow from that for a table's size."""
+"""How an ensemble is trained, and the population that follows from that for a table's size."""
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from jaxnet.checks import whole_number
-from jaxnet.tabular.ensemble.member import ACTIVATION
 from jaxnet.tabular.features.splitting.splits import FEWEST_FOLDS
 from jaxnet.training.recipe import Recipe
 
-# Of each round, for up to SMALL rows. Strong decay shows which inputs matter, and suits noisy
-# tables; weak decay suits exact ones.
-_DECAYS = (2.0, 1.0, 0.1)
-SMALL = 1024
+
+class Temperament(NamedTuple):
+    """What sets a fold's networks apart. All are numbers, so that one kernel trains them all.
+
+    Attributes:
+        decay: AdamW's weight decay for 1,024 rows. More rows need less holding back.
+        bin_rate: The embedding's learning rate, over the network's. At 0 it has no bins.
+        dropout: The share of hidden units that a step leaves out, at the schedule's peak.
+        power: For a multiplicative target, the power of its mean that its variance is taken to be.
+            At 0, the network fits it like any other target.
+    """
+
+    decay: float
+    bin_rate: float
+    dropout: float
+    power: float
+
+
+# For exact tables, for noisy ones with thresholds, and for noisy smooth ones.
+_FEW = (
+    Temperament(decay=0.15, bin_rate=1.0, dropout=0.0, power=0.0),
+    Temperament(decay=0.15, bin_rate=3.0, dropout=0.2, power=1.2),
+    Temperament(decay=1.0, bin_rate=0.0, dropout=0.0, power=1.6),
+)
+_MANY = (
+    *_FEW,
+    Temperament(decay=1.0, bin_rate=0.3, dropout=0.0, power=1.1),
+    Temperament(decay=0.5, bin_rate=2.0, dropout=0.1, power=1.1),
+    Temperament(decay=4.0, bin_rate=1.0, dropout=0.1, power=1.3),
+)
+
+
+class Population(NamedTuple):
+    """The networks that each fold trains. Each binned input has `functions` learnt of its bins."""
+
+    temperaments: tuple[Temperament, ...]
+    hidden: tuple[int, ...]
+    bins: int
+    functions: int
+    steps: int
+    batch_size: int
+    learning_rate: float = 0.02
+
+
+# By the most training rows that each is for. With ten folds, three networks a fold fill two of a
+# core's vectors.
+_POPULATIONS = {
+    2048: Population(_FEW, (64, 64), bins=32, functions=4, steps=1536, batch_size=64),
+    16_384: Population(_MANY, (64, 64), bins=48, functions=4, steps=4096, batch_size=128),
+    math.inf: Population(_FEW, (128, 128), bins=48, functions=4, steps=8192, batch_size=128),
+}
 
 
 @dataclass(frozen=True)
@@ -31,21 +78,11 @@ class Settings:
         if not 0 <= self.seed < 2**32:
             raise ValueError(f"the seed must be from 0 to 2^32 - 1, not {self.seed}")
 
-    def recipes(self, rows: int, loss: str) -> list[Recipe]:
-        """One for each round. They differ only in a float field, so they share a program."""
-        is_small = rows <= 2 * SMALL
-        batch_size = 64 if is_small else 128 if rows <= 16 * SMALL else 256
-        steps = self.steps or (2048 if is_small else 4096 if rows <= 16 * SMALL else 8192)
-        widths = (64, 64) if is_small else (128, 128)
-        recipe = Recipe(
-            hidden=widths if self.hidden is None else self.hidden,
-            activation=ACTIVATION,
-            loss=loss,
-            init_scale=0.5,
-            learning_rate=self.learning_rate,
-            schedule="warmup_cosine",
-            epochs=math.ceil(steps * batch_size / rows),
-            batch_size=batch_size,
-        )
-        # The more rows there are, the less a network needs holding back.
-        return [recipe.replace(weight_decay=decay * SMALL / rows) for decay in _DECAYS]
+    def population(self, rows: int) -> Population:
+        """For folds with at most `rows` training rows."""
+        usual = next(each for most, each in _POPULATIONS.items() if rows <= most)
+        # A recipe checks these two, in the words that it has for any network.
+        hidden = usual.hidden if self.hidden is None else self.hidden
+        given = Recipe(hidden=hidden, learning_rate=self.learning_rate)
+        steps = self.steps or usual.steps
+        return usual._replace(hidden=given.hidden, steps=steps, learning_rate=given.learning_rate)

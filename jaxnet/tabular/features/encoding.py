@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int, Shaped
 from scipy.special import ndtri
-from sklearn.preprocessing import OneHotEncoder
 
 from jaxnet.tabular.features.schema import Cells, Schema
 
@@ -77,9 +76,11 @@ class Encoder:
         one_hots = map(one_hot, cells.labels.T, self.categories)
         return np.column_stack([scaled, gaps[:, self.gappy], *one_hots])
 
-    def columns(self, schema: Schema) -> Int[np.ndarray, " inputs"]:
+    def columns(self, schema: Schema, *, plain: bool = False) -> Int[np.ndarray, " inputs"]:
         """The column that each input comes from."""
-        numbers = np.concatenate([self.varying, self.skewed, self.skewed, self.gappy])
+        numbers = np.concatenate(
+            [self.varying, np.tile(self.skewed, 0 if plain else 2), self.gappy]
+        )
         labels = np.repeat(schema.label_columns, np.array([*map(len, self.categories)], int))
         return np.concatenate([schema.number_columns[numbers], labels])
 
@@ -137,7 +138,5 @@ def frequent_labels(labels: Shaped[np.ndarray, " rows"]) -> list[str]:
 def one_hot(
     labels: Shaped[np.ndarray, " rows"], categories: list[str]
 ) -> Float[np.ndarray, "rows categories"]:
-    if not categories:
-        return np.empty((len(labels), 0))
-    encoder = OneHotEncoder(categories=[categories], handle_unknown="ignore", sparse_output=False)
-    return np.asarray(encoder.fit_transform(labels[:, None]))
+    places = pd.Index(np.array(categories, object)).get_indexer(pd.Index(labels))
+    return np.asarray(places[:, None] == np.arange(len(categories)), float)

@@ -1,4 +1,4 @@
-"""Prediction intervals by CV+ (Barber, Candès, Ramdas and Tibshirani, 2021)."""
+"""Conformal intervals by CV+ (Barber, Candès, Ramdas and Tibshirani, 2021)."""
 
 import math
 from dataclasses import dataclass
@@ -15,8 +15,8 @@ _ROWS_AT_ONCE = 512
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
-    """Absolute errors on scored rows, and the member that each error speaks for."""
+class Conformal:
+    """Absolute errors on scored rows, each over its row's scale, and the member that made each."""
 
     errors: Float[np.ndarray, " scored"]
     members: Int[np.ndarray, " scored"]
@@ -24,40 +24,43 @@ class Calibration:
     @classmethod
     def of(
         cls, errors: Float[np.ndarray, " scored"], members: Int[np.ndarray, " scored"], seed: int
-    ) -> "Calibration":
+    ) -> "Conformal":
         kept = np.random.default_rng(seed).permutation(len(errors))[:_MOST_ERRORS]
         return cls(errors[kept], members[kept])
 
     def bounds(
         self,
         predictions: Float[np.ndarray, "members rows"],
+        scales: Float[np.ndarray, " rows"],
         coverage: float,
         doubts: Float[np.ndarray, " rows"] | float = 0.0,
     ) -> Bounds:
-        """Quantiles, over scored rows, of the member's prediction minus and plus its error.
+        """Quantiles, over scored rows, of the member's prediction minus and plus its scaled error.
 
         `doubts` are the standard deviations of further errors, which scored rows didn't have.
         """
-        rank = self._rank(coverage)
+        rank = conformal_rank(len(self.errors), coverage)
         lower, upper = np.empty((2, predictions.shape[1]))
         for first in range(0, len(lower), _ROWS_AT_ONCE):
             rows = slice(first, first + _ROWS_AT_ONCE)
             centers = predictions.T[rows].take(self.members, axis=1)
-            lower[rows] = -np.partition(self.errors - centers, rank - 1)[:, rank - 1]
-            upper[rows] = np.partition(self.errors + centers, rank - 1)[:, rank - 1]
+            errors = scales[rows, None] * self.errors
+            lower[rows] = -np.partition(errors - centers, rank - 1)[:, rank - 1]
+            upper[rows] = np.partition(errors + centers, rank - 1)[:, rank - 1]
         mean, extra = predictions.mean(axis=0), ndtri((1 + coverage) / 2) * doubts
         lower, upper = np.minimum(lower, mean), np.maximum(upper, mean)
         below, above = (np.hypot(reach, extra) - reach for reach in (mean - lower, upper - mean))
         return lower - below, upper + above
 
-    def _rank(self, coverage: float) -> int:
-        if not 0 < coverage < 1:
-            raise ValueError(f"coverage must be between 0 and 1, such as 0.9, not {coverage}")
-        count = len(self.errors)
-        rank = max(1, math.ceil(round(coverage * (count + 1), 9)))
-        if rank > count:
-            most = math.floor(10_000 * count / (count + 1)) / 10_000
-            raise ValueError(
-                f"{count:,} scored rows support a coverage of at most {most}, not {coverage}"
-            )
-        return rank
+
+def conformal_rank(count: int, coverage: float) -> int:
+    """Which of `count` errors, from the least, a new one stays within with that probability."""
+    if not 0 < coverage < 1:
+        raise ValueError(f"coverage must be between 0 and 1, such as 0.9, not {coverage}")
+    rank = max(1, math.ceil(round(coverage * (count + 1), 9)))
+    if rank > count:
+        most = math.floor(10_000 * count / (count + 1)) / 10_000
+        raise ValueError(
+            f"{count:,} scored rows support a coverage of at most {most}, not {coverage}"
+        )
+    return rank

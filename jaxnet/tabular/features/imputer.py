@@ -29,7 +29,7 @@ Scores = Float[np.ndarray, "rows scores"]
 
 
 @dataclass(frozen=True, eq=False)
-class Filler:
+class Imputer:
     """A normal distribution of *scores*: numbers' ranks, then one-hot labels. It holds no rows.
 
     Scores are `means`, plus `loadings` times independent factors, plus noise of variance `noise`.
@@ -42,7 +42,7 @@ class Filler:
     noise: float
 
     @classmethod
-    def fit(cls, cells: Cells) -> "Filler":
+    def fit(cls, cells: Cells) -> "Imputer":
         quantiles, categories = quantiles_of(cells.numbers), [*map(frequent_labels, cells.labels.T)]
         sample = cells.take(np.random.default_rng(0).permutation(cells.rows)[:_MOST_ROWS])
         scores = np.ma.masked_invalid(_scores(sample, quantiles, categories))

@@ -1,0 +1,79 @@
+"""Bringing what an older jaxnet saved to today's format, so that no other code need know of it."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Contents: TypeAlias = tuple[dict[str, Any], dict[str, NDArray[Any]]]
+
+
+def migrate(kind: str, contents: Contents, version: int) -> Contents:
+    """From format `version`, through each later change to that kind of file."""
+    for (changed, since), migration in _MIGRATIONS.items():
+        if changed == kind and since > version:
+            contents = migration(*contents)
+    return contents
+
+
+def _name_the_parts_of_a_table_model(
+    old: dict[str, Any], numbered: dict[str, NDArray[Any]]
+) -> Contents:
+    """Format 1 numbered the arrays, and pointed to each from the JSON as {"array": number}."""
+    arrays: dict[str, NDArray[Any]] = {}
+    unbounded = np.array([-np.inf, np.inf])
+
+    def moved(place: str, record: dict[str, Any] | None) -> dict[str, Any] | None:
+        """Puts the record's arrays under `place`, and gives the rest of it."""
+        if record is None:
+            return None
+        pointers = {name: value for name, value in record.items() if isinstance(value, dict)}
+        arrays.update({f"{place}/{name}": numbered[p["array"]] for name, p in pointers.items()})
+        return {name: value for name, value in record.items() if name not in pointers}
+
+    def predictor(place: str, network: dict[str, Any], classifies: bool) -> dict[str, Any]:
+        layers = zip(network["weights"], network["biases"], strict=True)
+        for index, (weights, bias) in enumerate(layers):
+            moved(f"{place}/network/{index}", {"weights": weights, "bias": bias})
+        hidden, last = (
+            ["silu"] * (len(network["biases"]) - 1),
+            "softmax" if classifies else "linear",
+        )
+        return {"network": [*hidden, last], "bins": None, "plain": False, "logarithmic": False}
+
+    def member(place: str, saved: dict[str, Any]) -> dict[str, Any]:
+        arrays[f"{place}/support"] = unbounded
+        moved(place, {"shares": saved["shares"]})
+        predictors = [
+            predictor(f"{place}/predictors/{index}", network, saved["classifies"])
+            for index, network in enumerate(saved["networks"])
+        ]
+        return {"encoder": moved(f"{place}/encoder", saved["encoder"]), "predictors": predictors}
+
+    classes, calibration = old["classes"], None
+    if classes is None:
+        arrays["calibration/support"] = unbounded
+        conformal = moved("calibration/conformal", old["calibration"])
+        calibration = {"conformal": conformal, "noise": None, "drift": None, "logarithmic": False}
+    else:
+        labels = numbered[classes["array"]] if "array" in classes else np.array(classes["items"])
+        dtype = "|O" if classes.get("are_objects") else labels.dtype.str
+        classes = {"labels": classes.get("items") or labels.tolist(), "dtype": dtype}
+    arrays["importances"] = numbered[old["importances"]["array"]]
+    conventions = {name: old.get(name) for name in ("date_order", "decimal")}
+    new = {
+        "schema": old["schema"] | conventions | {"units": old.get("units") or {}},
+        "members": [member(f"members/{k}", each) for k, each in enumerate(old["members"])],
+        "classes": classes,
+        "calibration": calibration,
+        "experience": moved("experience", old["experience"] | {"time": None}),
+        "imputer": moved("imputer", old.get("filler")),
+    }
+    return new | {name: old[name] for name in ("settings", "cv_score", "has_names")}, arrays
+
+
+# By the kind of file and the format that changed it, oldest first.
+_MIGRATIONS: dict[tuple[str, int], Callable[..., Contents]] = {
+    ("table model", 2): _name_the_parts_of_a_table_model,
+}

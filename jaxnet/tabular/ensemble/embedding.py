@@ -1,0 +1,72 @@
+"""Piecewise-linear embeddings of numbers (Gorishniy, Rubachev and Babenko, 2022).
+
+A network that sees a number as it is learns smooth functions easily, and thresholds slowly. One
+that can also stretch each bin of the number's range on its own learns both.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxnet.checks import Numbers
+
+_MOST_BINNED = 16
+_SCREENING_BINS = 8
+
+
+class Bins(NamedTuple):
+    """The quantile bins of some `inputs`. One that isn't needed has a slope of 0."""
+
+    inputs: Int[Numbers, " binned"]
+    centers: Float[Numbers, "binned bins"]
+    slopes: Float[Numbers, "binned bins"]
+
+    @classmethod
+    def fit(
+        cls, x: Float[np.ndarray, "rows numbers"], y: Float[np.ndarray, "rows outputs"], count: int
+    ) -> "Bins":
+        """Of the inputs with over two values; if there are many, of those that tell most of y."""
+        inputs = [index for index, values in enumerate(x.T) if len(np.unique(values)) > 2]
+        if len(inputs) > _MOST_BINNED:
+            inputs = sorted(inputs, key=lambda index: -_explained(x[:, index], y))[:_MOST_BINNED]
+        centers, slopes = np.zeros((2, len(inputs), count), np.float32)
+        for row, index in enumerate(inputs):
+            edges = _edges(x[:, index], count)
+            centers[row, : len(edges) - 1] = (edges[1:] + edges[:-1]) / 2
+            slopes[row, : len(edges) - 1] = 1 / np.diff(edges)
+        return cls(np.array(inputs, np.int32), centers, slopes)
+
+    def ramps(self, x: Float[Numbers, "rows inputs"]) -> Float[Numbers, "rows binned bins"]:
+        """For each bin, -1/2 below it, 1/2 above it, and a straight line between."""
+        binned = x[:, self.inputs, None]
+        return ((binned - self.centers[None]) * self.slopes[None]).clip(-0.5, 0.5)
+
+
+class Embedding(NamedTuple):
+    """A few learnt functions of each binned input, each a weighted sum of its ramps."""
+
+    bins: Bins
+    weights: Float[Numbers, "binned bins functions"]
+
+    def __call__(self, x: Float[Array, "rows inputs"]) -> Float[Array, "rows values"]:
+        precision = jax.lax.Precision.HIGHEST
+        values = jnp.einsum("rib,ibf->rif", self.bins.ramps(x), self.weights, precision=precision)
+        return values.reshape(len(x), -1)
+
+
+def _edges(values: Float[np.ndarray, " rows"], count: int) -> Float[np.ndarray, " edges"]:
+    # Rounded, as values that differ only by rounding would make a bin too steep for float32.
+    values = values.astype(float).round(5)
+    if len(distinct := np.unique(values)) <= count + 1:
+        return distinct
+    return np.unique(np.quantile(values, np.linspace(0, 1, count + 1), method="nearest"))
+
+
+def _explained(values: Float[np.ndarray, " rows"], y: Float[np.ndarray, "rows outputs"]) -> float:
+    """The sum of squares of y that its means in a few bins account for."""
+    members = np.digitize(values, _edges(values, _SCREENING_BINS)[1:-1])
+    inside = members == np.unique(members)[:, None]
+    return float(np.sum((inside @ (y - y.mean(axis=0))) ** 2 / inside.sum(axis=1)[:, None]))

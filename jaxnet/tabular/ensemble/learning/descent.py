@@ -1,0 +1,118 @@
+"""Some steps of one network's training, written for one run, which `fuse` turns into many."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, Shaped
+from optax.tree_utils import tree_add, tree_zeros_like
+
+from jaxnet.checks import Numbers
+from jaxnet.network.forward import propagate
+from jaxnet.network.mlp import MLP
+from jaxnet.tabular.ensemble.embedding import Bins, Embedding
+from jaxnet.training.optimizers import AdamState, adam
+
+_ADAM = adam(1.0, b2=0.99)
+# The gains learn faster than the rest, so that useless inputs are soon quiet.
+_GAIN_RATE = 2.0
+_LARGEST_LOG = 20.0
+
+
+class Parameters(NamedTuple):
+    """`gains` scale the inputs, and their embeddings with them. The leaves may be stacks."""
+
+    net: MLP
+    embedding: Float[Numbers, "*runs binned bins functions"]
+    gains: Float[Numbers, "*runs inputs"]
+
+    def scaled_embedding(self, bins: Bins) -> Embedding:
+        return Embedding(bins, self.embedding * self.gains[bins.inputs, None, None])
+
+
+class Traits(NamedTuple):
+    """As for a `Temperament`, but a `power` of 0 stands for plain squared error."""
+
+    decay: Float[Numbers, "*runs"]
+    bin_rate: Float[Numbers, "*runs"]
+    dropout: Float[Numbers, "*runs"]
+    power: Float[Numbers, "*runs"]
+
+
+class Pooled(NamedTuple):
+    """Every fold's rows, as that fold encodes them. `luck` is uniform, and decides the dropout."""
+
+    x: Float[Numbers, "rows inputs"]
+    y: Shaped[Numbers, " rows"]
+    weights: Float[Numbers, " rows"]
+    luck: Float[Numbers, "draws chunk units"]
+
+
+def descend(
+    parameters: Parameters,
+    moments: AdamState,
+    traits: Traits,
+    bins: Bins,
+    batches: Int[Array, "steps chunks chunk"],
+    stopping: Int[Array, "stopping_chunks chunk"],
+    first_step: Int[Array, ""],
+    schedule: Float[Array, " steps"],
+    peak_rate: Float[Array, ""],
+    pooled: Pooled,
+) -> tuple[Parameters, AdamState, Float[Array, ""]]:
+    """A step of AdamW on each batch of rows, and then the summed loss of the stopping rows.
+
+    A chunk of rows is small enough for its activations to stay in a core's cache.
+    """
+
+    def loss(parameters: Parameters, rows: Array, draw: Any = None, dropout: Any = 0) -> Array:
+        x, y, weights = (jnp.asarray(a).at[rows].get(mode="promise_in_bounds") for a in pooled[:3])
+        values = [x * parameters.gains[None], parameters.scaled_embedding(bins)(x)]
+        units, first = jnp.concatenate(values, axis=1), 0
+        for layer in parameters.net.layers[:-1]:
+            units = propagate(MLP([layer]), units).activations[0]
+            if draw is not None:
+                luck = pooled.luck[draw % len(pooled.luck), :, first : first + len(layer.bias)]
+                units = units * jnp.where(luck < dropout, 0, 1 / (1 - dropout))
+            first += len(layer.bias)
+        z = propagate(MLP(parameters.net.layers[-1:]), units).weighted_sums[0]
+        return jnp.sum(weights * _deviance(z, y, jnp.asarray(traits.power)))
+
+    def step(index: Array, state: tuple[Parameters, AdamState]) -> tuple[Parameters, AdamState]:
+        (parameters, moments), count, chunks = state, first_step + index, batches.shape[1]
+        # Dropout fades with the rate, so that the last steps fit the network as it will be used.
+        dropout = traits.dropout * jnp.sqrt(schedule[index])
+
+        def add(chunk: Array, total: Parameters) -> Any:
+            rows, draw = batches[index, chunk], count * chunks + chunk
+            return tree_add(total, jax.grad(loss)(parameters, rows, draw, dropout))
+
+        gradient = jax.lax.fori_loop(0, chunks, add, tree_zeros_like(parameters))
+        downhill, moments = _ADAM.update(gradient, moments._replace(steps=count))
+        rate = peak_rate * schedule[index]
+
+        def moved(part: Any, downhill: Any, speed: Any, decay: Any) -> Any:
+            return jax.tree.map(lambda p, d: p + rate * (speed * d - decay * p), part, downhill)
+
+        speeds = (1.0, traits.bin_rate, _GAIN_RATE)
+        decays = (traits.decay, traits.decay / 2, traits.decay / 2)
+        return Parameters(*map(moved, parameters, downhill, speeds, decays)), moments
+
+    parameters, moments = jax.lax.fori_loop(0, len(batches), step, (parameters, moments))
+    return parameters, moments, jax.lax.map(lambda rows: loss(parameters, rows), stopping).sum()
+
+
+def _deviance(
+    z: Float[Array, "rows outputs"], y: Shaped[Array, " rows"], power: Float[Array, ""]
+) -> Float[Array, " rows"]:
+    """Log loss, squared error, or for a power between 1 and 2 Tweedie's deviance of exp(z).
+
+    That is least where exp(z) is the mean of y. Squared error on logarithms would aim below it.
+    """
+    if jnp.issubdtype(y.dtype, jnp.integer):
+        right = jax.nn.one_hot(y, z.shape[1], dtype=z.dtype)
+        return -jnp.sum(right * jax.nn.log_softmax(z), axis=1)
+    z, a, b = z[:, 0], 1 - power, 2 - power
+    logs = jnp.where(power > 0, z, 0).clip(-_LARGEST_LOG, _LARGEST_LOG)
+    tweedie = abs(y) ** b / (a * b) - y * jnp.exp(a * logs) / a + jnp.exp(b * logs) / b
+    return jnp.where(power > 0, 2 * tweedie, (z - y) ** 2)

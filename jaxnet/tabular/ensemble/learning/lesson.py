@@ -1,0 +1,47 @@
+"""What one fold's networks and linear models learn from. It never holds the fold's scored rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxnet.tabular.ensemble.target import is_multiplicative
+from jaxnet.tabular.features.encoding import Encoder, check_size
+from jaxnet.tabular.features.labelled import Examples, Rows
+from jaxnet.tabular.features.splitting.splits import Split
+
+
+class Lesson(NamedTuple):
+    """`training` and `stopping` index `examples`. Only the training rows decide the rest."""
+
+    examples: Examples
+    training: Rows
+    stopping: Rows
+    encoder: Encoder
+    logarithmic: bool
+    rng: np.random.Generator
+
+    @classmethod
+    def of(cls, examples: Examples, split: Split, seed: list[int]) -> "Lesson":
+        train, stopping = examples.take(split.train), split.stop
+        encoder = Encoder.fit(train.cells)
+        check_size(examples.cells.rows, encoder.width)
+        logarithmic = not train.classes and is_multiplicative(encoder(train.cells), train.y)
+        if train.classes and (known := np.isin(examples.y[stopping], train.y)).any():
+            # On a class that it was never shown, a network only gets worse, and would stop at once.
+            stopping = stopping[known]
+        rng = np.random.default_rng(seed)
+        return cls(examples, split.train, stopping, encoder, logarithmic, rng)
+
+    @property
+    def train(self) -> Examples:
+        return self.examples.take(self.training)
+
+    @property
+    def stop(self) -> Examples:
+        return self.examples.take(self.stopping)
+
+
+def target_table(examples: Examples) -> Float[np.ndarray, "rows outputs"]:
+    """One column of numbers, or one-hot classes."""
+    return np.eye(examples.classes)[examples.y] if examples.classes else examples.y[:, None]

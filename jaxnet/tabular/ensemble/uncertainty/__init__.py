@@ -1,0 +1,1 @@
+"""Prediction intervals: how wide they are, and where they widen."""

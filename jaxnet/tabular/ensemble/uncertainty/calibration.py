@@ -1,0 +1,103 @@
+"""From the members' errors on their scored rows to intervals for new rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxnet.tabular.ensemble.member import Member
+from jaxnet.tabular.ensemble.target import Support, Values
+from jaxnet.tabular.ensemble.uncertainty.conformal import Bounds, Conformal, conformal_rank
+from jaxnet.tabular.ensemble.uncertainty.drift import Drift, fit_drift
+from jaxnet.tabular.ensemble.uncertainty.noise import NoiseFitter, with_prediction
+from jaxnet.tabular.features.labelled import Examples, Rows
+from jaxnet.tabular.features.schema import Cells
+from jaxnet.tabular.features.splitting.splits import Split
+
+_REPORTED_COVERAGE = 0.9
+# Fewer errors than this support no interval of that coverage.
+_FEWEST_ERRORS = 9
+_LARGEST_LOG = 300.0
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """With `logarithmic`, errors are those of logarithms, so an interval reaches further up."""
+
+    conformal: Conformal
+    noise: Member | None
+    drift: Drift | None
+    support: Support
+    logarithmic: bool
+
+    def warp(self, values: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
+        """To the scale that errors are measured on."""
+        return np.log(values) if self.logarithmic else values
+
+    def bounds(
+        self,
+        cells: Cells,
+        predictions: Float[np.ndarray, "members rows"],
+        doubts: Values,
+        coverage: float,
+    ) -> Bounds:
+        """`doubts` are as for `Conformal.bounds`, on the scale of errors."""
+        mean, scales = predictions.mean(axis=0), np.ones(cells.rows)
+        if self.noise is not None:
+            scales = self.noise(with_prediction(cells, self.warp(mean)))[:, 0]
+        if self.drift is not None:
+            scales = scales * self.drift.growth(cells)
+        warped = self.conformal.bounds(self.warp(predictions), scales, coverage, doubts)
+        return self.unwarp(warped, mean)
+
+    def unwarp(self, bounds: Bounds, predictions: Values) -> Bounds:
+        both = np.exp(np.minimum(bounds, _LARGEST_LOG)) if self.logarithmic else np.array(bounds)
+        lower, upper = both.clip(*self.support)
+        return np.minimum(lower, predictions), np.maximum(upper, predictions)
+
+
+def calibrate(
+    examples: Examples,
+    judged: list[tuple[Member, Split]],
+    predictions: Values,
+    *,
+    forward: bool,
+    time: int | None,
+    seed: int,
+) -> tuple[Calibration, Bounds | None]:
+    """`predictions` are of the scored rows. Also gives their 90% bounds, each from other folds.
+
+    With `forward`, the folds are in time order, and `time` is its place in `Cells.numbers`.
+    """
+    scored = examples.take(np.concatenate([split.score for _, split in judged]))
+    owners = np.repeat(np.arange(len(judged)), [len(split.score) for _, split in judged])
+    support = Support.of(examples.y, drifts=forward)
+    votes = [any(each.logarithmic for each in member.predictors) for member, _ in judged]
+    logarithmic = bool(support.low > 0 and np.mean(votes) > 0.5)
+    centers, y = np.log([predictions, scored.y]) if logarithmic else (predictions, scored.y)
+
+    drift, growth = None, np.ones(len(y))
+    if time is not None:
+        drift = fit_drift(examples, time, judged, logarithmic)
+        nows = [np.fmax.reduce(examples.cells.numbers[split.train, time]) for _, split in judged]
+        growth = drift.growth(scored.cells, np.take(nows, owners))
+    noise, scales = NoiseFitter(scored.cells, centers, abs(y - centers) / growth), growth.copy()
+    # An error is measured against a model of the noise that has not seen it, as a new one will be.
+    folds = [(np.flatnonzero(owners != k), np.flatnonzero(owners == k)) for k in range(len(judged))]
+    for others, own in folds:
+        scales[own] *= noise.scales(others, own)
+    errors = abs(y - centers) / scales
+    # In time order, one member predicts, and the others' errors stand in for its own.
+    conformal = Conformal.of(errors, owners * (not forward), seed)
+    calibration = Calibration(conformal, noise.member(), drift, support, logarithmic)
+
+    if min(len(others) for others, _ in folds) < _FEWEST_ERRORS:
+        return calibration, None
+    reach = scales * np.take([_quantile(errors, *fold, forward) for fold in folds], owners)
+    return calibration, calibration.unwarp((centers - reach, centers + reach), predictions)
+
+
+def _quantile(errors: Values, others: Rows, own: Rows, forward: bool) -> float:
+    """Of the other folds' errors; in time order, of the earlier ones', once there are enough."""
+    known = errors[: own[0]] if forward and own[0] >= _FEWEST_ERRORS else errors[others]
+    return float(np.sort(known)[conformal_rank(len(known), _REPORTED_COVERAGE) - 1])

@@ -1,0 +1,40 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from jaxnet.tabular.ensemble.fitting import fit_table
+from jaxnet.tabular.ensemble.settings import Settings
+from jaxnet.tabular.features.schema import Schema
+
+
+class Fitted:
+    """A fit to the columns of an array. A target of integers is classes."""
+
+    def __init__(self, x, y, settings=None, **options):
+        frame, task = self._frame(x), "numbers" if y.dtype.kind == "f" else "classes"
+        self.fit = fit_table(frame, Schema.of(frame), y, task, settings or Settings(), **options)
+        self.model = self.fit.model
+
+    def cells(self, x):
+        return self.model.schema.cells(self._frame(x))
+
+    def estimate(self, x):
+        """Predictions, and their lower and upper 90% bounds."""
+        predictions, bounds = self.model.estimate(self.cells(x), 0.9)
+        return predictions, *bounds
+
+    def covers(self, x, y):
+        _, lower, upper = self.estimate(x)
+        return (lower <= y) & (y <= upper)
+
+    def error(self, x, y):
+        return np.sqrt(np.mean((self.estimate(x)[0] - y) ** 2))
+
+    @staticmethod
+    def _frame(x):
+        return pd.DataFrame(x).rename(columns=str)
+
+
+@pytest.fixture(scope="session")
+def fitted():
+    return Fitted

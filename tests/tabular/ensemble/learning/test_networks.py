@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from jaxnet.tabular.ensemble.learning import networks
+from jaxnet.tabular.ensemble.learning.lesson import Lesson
+from jaxnet.tabular.ensemble.settings import Settings
+from jaxnet.tabular.features.splitting.splits import Split
+
+pytestmark = pytest.mark.slow
+
+X = np.random.default_rng(0).normal(size=(400, 4))
+
+
+@pytest.fixture
+def predictions(posed):
+    """Of each network, for the 100 rows that it trains on and the 300 that it is stopped on."""
+
+    def predict(y, **settings):
+        examples, rows = posed(X, y)[0], np.arange(400)
+        lesson = Lesson.of(examples, Split(rows[:100], rows[100:], rows[:0]), [0])
+        population = Settings(**settings).population(100)
+        (trained,) = networks.train_networks([lesson], [0], population, lambda: None)
+        return np.array([each(lesson.encoder(examples.cells))[:, 0] for each in trained])
+
+    return predict
+
+
+def test_networks_are_stopped_before_they_learn_noise_by_heart(predictions, monkeypatch):
+    y = np.random.default_rng(1).normal(size=400)
+    stopped = np.mean((predictions(y) - y)[:, 100:] ** 2)
+    monkeypatch.setattr(networks, "_TOLERANCE", 1e9)
+    assert stopped < 0.92 * np.mean((predictions(y) - y)[:, 100:] ** 2)
+
+
+def test_xla_trains_the_same_networks_where_there_is_no_kernel(predictions, monkeypatch):
+    def refuse(*arguments):
+        raise NotImplementedError
+
+    y, settings = np.exp(X[:, 0]), {"steps": 32, "hidden": (8,)}
+    by_kernel = predictions(y, **settings)
+    monkeypatch.setattr(networks, "_KERNEL", refuse)
+    np.testing.assert_allclose(predictions(y, **settings), by_kernel, atol=0.01)
+    assert np.corrcoef(by_kernel.mean(axis=0), y)[0, 1] > 0.8
