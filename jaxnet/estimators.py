@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from jaxnet.network.examples import as_weights
 from jaxnet.storage.archive import Archive
-from jaxnet.tabular.ensemble.fitting import fit_table
+from jaxnet.tabular.ensemble.fitting import Fit, fit_table
 from jaxnet.tabular.ensemble.settings import Settings
 from jaxnet.tabular.ensemble.table_model import TableModel
 from jaxnet.tabular.ensemble.uncertainty.conformal import Bounds
@@ -78,9 +78,14 @@ class _Ensemble(BaseEstimator):  # type: ignore[misc]
         if times is not None:
             times = read_frame(pd.DataFrame({"times": times})).frame["times"]
         groups, times = (None if v is None else pd.Series(v).iloc[used] for v in (groups, times))
+        # With the target's name, `jaxnet predict` can score a file that has it.
+        name = getattr(y, "name", None)
+        named = (
+            pd.Series(target, name=name) if isinstance(name, str) and name not in frame else None
+        )
         fit = fit_table(
             table.frame.iloc[used],
-            Schema.of(table.frame, table.conventions),
+            Schema.of(table.frame, table.conventions, named),
             target[used],
             self._task,
             self._settings(),
@@ -89,11 +94,7 @@ class _Ensemble(BaseEstimator):  # type: ignore[misc]
             times=times,
             independent_rows=independent_rows,
         )
-        dependence = fit.validation.dependence
-        override = "independent_rows=True splits the rows at random instead."
-        leaks = find_leaks(fit.examples, fit.model.schema, dependence)
-        notes = [*table.notes, *(f"{finding} {override}" for finding in dependence.findings)]
-        for note in [*notes, about_leaks(leaks)] if leaks else notes:
+        for note in (*table.notes, *_cautions(fit)):
             warnings.warn(note, TableWarning, stacklevel=2)
         self.folds_ = [Split(*(used[rows] for rows in fold)) for fold in fit.folds]
         return self._adopt(dataclasses.replace(fit.model, has_names=_has_names(X)))
@@ -133,6 +134,8 @@ class _Ensemble(BaseEstimator):  # type: ignore[misc]
             is_boxed = target.dtype == object and pd.api.types.infer_dtype(target) != "string"
             target = pd.Series(target).infer_objects().to_numpy() if is_boxed else target
             check_classification_targets(target)
+        else:
+            read_frame(pd.DataFrame({"y": target}), target="y")  # refuses a code such as -999
         return np.asarray(target)
 
     def _adopt(self, model: TableModel) -> Self:
@@ -156,7 +159,7 @@ class _Ensemble(BaseEstimator):  # type: ignore[misc]
                     f"{self.n_features_in_} features as input"
                 )
             frame = frame.set_axis(model.schema.names, axis=1)
-        table = model.schema.read(frame)
+        table = model.schema.read(frame.filter(model.schema.names))
         cells = model.schema.cells(table.frame)
         if warn:
             # A gap is the caller's way to say "unknown", and the interval allows for it.
@@ -217,6 +220,14 @@ def from_archive(archive: Archive) -> EnsembleClassifier | EnsembleRegressor:
     parameters = dataclasses.asdict(model.settings)
     kind = EnsembleRegressor if model.classes is None else EnsembleClassifier
     return kind(random_state=parameters.pop("seed"), **parameters)._adopt(model)
+
+
+def _cautions(fit: Fit) -> list[str]:
+    dependence = fit.validation.dependence
+    override = "independent_rows=True splits the rows at random instead."
+    cautions = [f"{finding} {override}" for finding in dependence.findings]
+    leaks = find_leaks(fit.examples, fit.model.schema, dependence)
+    return [*cautions, about_leaks(leaks)] if leaks else cautions
 
 
 def _has_names(X: Any) -> bool:

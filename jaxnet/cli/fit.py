@@ -86,6 +86,7 @@ def fit(
         problem.target.to_numpy(),
         problem.task,
         settings,
+        progress=True,
         **problem.ties,
     )
     scores = functools.cache(lambda: account.how_good(fitted, problem))

@@ -1,3 +1,4 @@
+import io
 import re
 import shlex
 from pathlib import Path
@@ -35,6 +36,7 @@ def test_it_says_what_it_read_and_found(capsys):
     for pattern in (
         "Read 200 rows and 6 columns",
         "id +number .* left out: an identifier",
+        r"width +number +\d+ +0 +-1.989 to 1.989 +input",
         "site +text .* left out: constant",
         "Left out 3 of 200 rows: no 'kind'",
         "Took 'kind' as classes",
@@ -61,6 +63,9 @@ def test_a_target_that_cannot_be_predicted_gets_a_plain_verdict(capsys):
     said = capsys.readouterr().out
     assert "grouped by 'bed'" in said
     assert "not clearly better than guessing" in said
+    assert re.search(
+        r"90% intervals hold .*\n.*\n +predicted spread( +\d+%){5}\n +prediction ", said
+    )
     assert "Predicted against true values" in Path("page.html").read_text()
 
 
@@ -68,6 +73,50 @@ def test_time_order_scores_only_the_later_half(capsys):
     flags = ["--target", "width", "--time", "id", "--folds", "3", "--steps", "256"]
     assert main(["fit", "plants.csv", *flags]) == 0
     assert "on 99 rows in 3 folds, in time order" in capsys.readouterr().out
+
+
+def fit(frame, target, capsys, *flags):
+    pd.DataFrame(frame).to_csv("table.csv", index=False)
+    assert main(["fit", "table.csv", "--target", target, *QUICK, *flags]) == 0
+    return capsys.readouterr().out
+
+
+def test_a_random_walk_is_judged_as_a_forecast(capsys):
+    walk = np.random.default_rng(0).normal(size=300).cumsum()
+    frame = {"date": pd.date_range("2022", periods=300), "level": walk}
+    said = fit(frame, "level", capsys)
+    for part in ("2022-01-01 to 2022-10-27", "in time order", "\n  last known value", "Don't rely"):
+        assert part in said
+    assert "4 folds, shuffled" in fit(frame, "level", capsys, "--independent-rows")
+
+
+def test_a_leak_is_named_with_the_way_out(plants, capsys):
+    frame = plants[["width", "noise"]].assign(cents=100 * plants["noise"])
+    assert re.search("Warning: .*'cents'.*--ignore cents", fit(frame, "noise", capsys))
+
+
+def test_a_rare_class_that_is_never_found_gets_no_praise(capsys):
+    x, luck = np.random.default_rng(0).normal(size=(2, 1000))
+    said = fit({"x": x, "sick": x / 2 + luck > 2}, "sick", capsys)
+    assert re.search(r"recall +precision +AUC\n +True ", said)
+    assert "The network finds none of the" in said
+    assert "beats guessing" not in said
+
+
+def test_few_useful_columns_among_many_are_no_win_over_a_line(capsys):
+    x = np.random.default_rng(0).normal(size=(100, 501))
+    frame = pd.DataFrame(x[:, 1:]).add_prefix("c").assign(y=x[:, :4] @ [1, 3, 2, 2])
+    said = fit(frame, "y", capsys)
+    assert float(re.search(r"linear model +(\S+)", said)[1]) > 0.8
+    assert "network wins" not in said
+
+
+def test_a_name_that_the_terminal_cannot_show_does_not_stop_the_account(plants, monkeypatch):
+    terminal = io.TextIOWrapper(io.BytesIO(), encoding="cp1252")
+    monkeypatch.setattr("sys.stdout", terminal)
+    plants.rename(columns={"width": "Łódź"}).to_csv("plants.csv", index=False)
+    assert main(["fit", "plants.csv", "--target", "kind", *QUICK]) == 0
+    assert rb"\u0141" in terminal.buffer.getvalue()
 
 
 @pytest.mark.parametrize(

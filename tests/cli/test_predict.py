@@ -1,4 +1,5 @@
 import io
+import re
 
 import jax
 import numpy as np
@@ -21,6 +22,8 @@ TARGETS = {
     "numbers": 2 * SIZE + RNG.normal(size=120),
     "grades": np.where(SIZE > 5, 7, 3),
     "formulas": np.where(SIZE > 5, "=1+1", "@a"),
+    "towns": np.where(SIZE > 9, "Łódź", "ok"),
+    "flags": np.where(SIZE > 5, "Yes", "no"),
 }
 
 
@@ -39,7 +42,7 @@ def models(tmp_path_factory):
 @pytest.fixture
 def predict(models, tmp_path, capsys):
     def run(model, text, *flags, status=0):
-        (tmp_path / "new.csv").write_text(text)
+        (tmp_path / "new.csv").write_text(text, encoding="utf-8")
         capsys.readouterr()
         assert main(["predict", str(models / model), str(tmp_path / "new.csv"), *flags]) == status
         return capsys.readouterr()
@@ -87,7 +90,58 @@ def test_whole_number_labels_and_the_threshold(predict):
     header, *rows = predict("grades", text).out.splitlines()
     assert header == "prediction,probability_3,probability_7"
     assert [row.split(",")[0] for row in rows] == ["3", "7"]
-    assert list(parsed(predict("grades", text, "--threshold", "0"))["prediction"]) == [7, 7]
+    for label in (3, 7):
+        said = predict("grades", text, "--threshold", "0", "--positive", str(label))
+        assert list(parsed(said)["prediction"]) == [label, label]
+
+
+def test_a_threshold_is_for_yes_though_it_comes_first_in_the_alphabet(predict):
+    answers = parsed(predict("flags", TABLE.to_csv(index=False), "--threshold", "0.1"))
+    assert list(answers["prediction"] == "Yes") == list(answers["probability_Yes"] >= 0.1)
+
+
+def test_the_output_is_utf_8_whatever_the_locale(predict, monkeypatch):
+    pipe = io.TextIOWrapper(io.BytesIO(), encoding="cp1252")
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", pipe)
+        predict("towns", "size,zone,day\n9.9,01,2024-02-01\n")
+    assert pipe.buffer.getvalue().decode().splitlines()[1].startswith("Łódź,")
+
+
+def test_carried_columns_are_as_they_were_written(predict):
+    names = ["007", "1.10", "NA", "a  b ", "", "=1+1"]
+    text = "Tag,size,zone,day\n" + "".join(f"{name},2.50,01,01/02/2024\n" for name in names)
+    header, *rows = predict("numbers", text, "--carry", "tag", "--carry", "size").out.splitlines()
+    assert header == "Tag,size,prediction,lower,upper"
+    assert [row.split(",")[:2] for row in rows] == [[n, "2.50"] for n in [*names[:-1], "'=1+1"]]
+
+
+def test_a_file_with_the_target_is_scored_where_that_is_known(predict):
+    y = np.where(np.arange(120) < 20, np.nan, TARGETS["numbers"])
+    said = predict("numbers", TABLE.assign(y=y).to_csv(index=False), "--coverage", "0.5")
+    assert said.out == predict("numbers", TABLE.to_csv(index=False), "--coverage", "0.5").out
+    prediction, lower, upper = parsed(said)[20:].to_numpy().T
+    error, covered = (
+        np.sqrt(np.mean((prediction - y[20:]) ** 2)),
+        (lower <= y[20:]) & (y[20:] <= upper),
+    )
+    assert re.search(rf"'y' in 100 rows: R2 0.9\d+, RMSE {error:#.4g}", said.err)
+    assert f"The 50% intervals hold {covered.mean():.1%}" in said.err
+
+
+def test_classes_are_scored_by_the_answers_that_were_given(predict):
+    text = TABLE.assign(y=["new", *TARGETS["towns"][1:]]).to_csv(index=False)
+    said = predict("towns", text, "--threshold", "0", "--positive", "łódź").err
+    assert f"accuracy {np.mean(SIZE > 9):#.4g}" in said
+    assert re.search(rf"Łódź +{np.sum(SIZE > 9)} +1.000 ", said)
+    assert "never saw count as missed: 'new'" in said
+
+
+@pytest.mark.parametrize(("model", "y"), [("numbers", "4"), ("numbers", "x"), ("grades", "3.0")])
+def test_one_row_with_any_target_is_answered(predict, model, y):
+    said = predict(model, f"size,zone,day,y\n2,01,2024-02-01,{y}\n")
+    assert len(parsed(said)) == 1
+    assert ("in 1 row: " in said.err) == (y != "x")
 
 
 def test_labels_that_look_like_formulas_stay_text(predict):
@@ -112,7 +166,11 @@ def test_rows_unlike_the_training_rows_are_answered_and_named(predict):
         ("numbers", list(TABLE), ["--threshold", "0.5"], "this model predicts numbers"),
         ("numbers", list(TABLE), ["--coverage", "90"], "such as 0.9"),
         ("grades", list(TABLE), ["--coverage", "0.9"], "this one predicts classes"),
-        ("grades", list(TABLE), ["--threshold", "2"], "from 0 to 1"),
+        ("grades", list(TABLE), ["--threshold", "0.1"], "any of '3', '7'; name the class"),
+        ("grades", list(TABLE), ["--threshold", "0.1", "--positive", "5"], "one of '3', '7'"),
+        ("grades", list(TABLE), ["--positive", "3"], "needs that too"),
+        ("flags", list(TABLE), ["--threshold", "2"], "from 0 to 1"),
+        ("flags", list(TABLE), ["--carry", "id"], "no column 'id'"),
         ("network", list(TABLE), [], "holds no table model"),
         ("table.csv", list(TABLE), [], "not saved by jaxnet"),
     ],

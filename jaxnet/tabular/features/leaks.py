@@ -21,10 +21,10 @@ def find_leaks(examples: Examples, schema: Schema, dependence: Dependence) -> li
     # One row of each unit, as any column that tells replicates apart also tells their target.
     rows = np.random.default_rng(0).permutation(np.unique(dependence.units, return_index=True)[1])
     columns, y = as_columns(examples.cells.take(rows), schema), examples.y[rows]
+    if (columns.nunique(dropna=False) > 1).sum() == 1:
+        return []
     if dependence.timeline and dependence.timeline.column:
         columns = columns.drop(columns=dependence.timeline.column)
-    if len(schema.kinds) == 1:
-        return []
     values = y.astype(float) if examples.classes else pd.Series(y).rank().to_numpy()
     most = _LEFT_OF_CLASSES if examples.classes else _LEFT_OF_NUMBERS
     return [
