@@ -12,8 +12,7 @@ from jaxtyping import Float, Int, Shaped
 from jaxnet.tabular.reading import Kind, ReadOptions, Table, label_key, read_frame, read_table
 from jaxnet.tabular.reading.cells.durations import LONG_TIMES, SHORT_TIMES
 from jaxnet.tabular.reading.conventions import Conventions, kinds_of
-from jaxnet.tabular.reading.labels import label_text as label_text
-from jaxnet.tabular.reading.labels import quote
+from jaxnet.tabular.reading.labels import label_text, quote
 
 DAY = 86_400.0
 _CYCLES = (DAY, 7 * DAY, 365.2425 * DAY)
@@ -53,8 +52,6 @@ class Schema:
         name = None if target is None else str(target.name)
         columns = inputs if target is None else pd.concat([inputs, target], axis=1)
         return cls(kinds_of(inputs), (conventions or Conventions()).fitted_to(columns), name)
-
-    as_read = of
 
     def to_json(self) -> dict[str, Any]:
         return {"kinds": self.kinds, "target": self.target, **asdict(self.conventions)}

@@ -41,7 +41,9 @@ class Column:
     @cached_property
     def holds_dates(self) -> bool:
         dates = self.entries.str.fullmatch(DATE)
-        return bool(dates.any()) and self._is_nearly_all(dates | are_serial(self.entries))
+        # A spreadsheet may have left some of them as numbers.
+        serial = dates.mean() >= 0.5 and are_serial(self.entries)
+        return bool(dates.any()) and self._is_nearly_all(dates | serial)
 
     def apparent_kind(self) -> Kind:
         numerals = self.numerals

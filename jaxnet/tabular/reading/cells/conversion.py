@@ -71,13 +71,12 @@ def _as_stored(cells: pd.Series, kind: Kind | None, context: Context) -> pd.Seri
     if code == "c":
         raise TypeError(f"column {quote(name)} holds {cells.dtype}, not real numbers")
     if code == "M" and kind in (None, "date"):
-        moments: pd.Series = pd.to_datetime(cells, utc=True).dt.tz_localize(None)
-        return moments.dt.as_unit("us")
+        return pd.Series(pd.to_datetime(cells, utc=True).dt.tz_localize(None).dt.as_unit("us"))
     if kind not in (None, "number") or context.learnt.units.get(name) in (SHORT_TIMES, LONG_TIMES):
         return None
     if code == "m":
         context.units[name] = SECONDS
-        return cells.dt.total_seconds()
+        return pd.Series(cells.dt.total_seconds())
     return _finite(cells.astype("float64"), context) if code in "biuf" else None
 
 

@@ -1,6 +1,7 @@
 """Dates as people write them: 2024-01-31, 31/01/2024, 1/31/24, 31 Jan 2024, 2024-01, 2024Q1."""
 
-from datetime import date
+import re
+from datetime import date, timedelta
 
 import numpy as np
 import pandas as pd
@@ -11,23 +12,27 @@ from jaxnet.tabular.reading.remarks import Remarks
 _TIME = (
     r"(?:(?:T|,? )\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:Z|UTC|[+-]\d\d:?\d{0,2}))?)?"
 )
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
+)
 _DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
 _YEAR = r"(?:1[5-9]|2[01])\d\d"
-_MONTH_NUMBER = r"0[1-9]|1[0-2]"
+_MONTH_NUMBER = r"0?[1-9]|1[0-2]"
 _BEFORE_YEAR = rf"\d\d?[-/]\d\d?[-/]|{_DAY}[ -]{_MONTH},?[ -]|{_MONTH} {_DAY},? |{_MONTH}[-/]"
 # With points, 1.2.24 is more often a version than a date.
 _SHORT = rf"(?i:({_BEFORE_YEAR}|\d\d\.\d\d\.)(\d\d)({_TIME}))"
 _YEAR_LAST = rf"(?:{_BEFORE_YEAR}|\d\d?\.\d\d?\.|{_MONTH} )\d{{4}}"
 _LONG = rf"(?i:(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|{_YEAR_LAST}){_TIME})"
-# A month or a quarter is its first day.
+# A week, a month or a quarter is its first day.
 _PERIODS = {
     rf"({_YEAR})[-/Mm]({_MONTH_NUMBER})": r"\1-\2-01",
-    rf"([1-9]|{_MONTH_NUMBER})[-/]({_YEAR})": r"\2-\1-01",
+    rf"({_MONTH_NUMBER})[-/]({_YEAR})": r"\2-\1-01",
     **{rf"({_YEAR})[- ]?[Qq]{n + 1}": rf"\1-{3 * n + 1}-01" for n in range(4)},
     **{rf"[Qq]{n + 1}[-/ ]({_YEAR})": rf"\1-{3 * n + 1}-01" for n in range(4)},
 }
-DATE = "|".join([_LONG, _SHORT, *_PERIODS])
+_WEEK = rf"({_YEAR})-?W(0[1-9]|[1-4]\d|5[0-3])"
+DATE = "|".join([_LONG, _SHORT, _WEEK, *_PERIODS])
 
 _PARTS = r"^(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)[-/.](?P<year>\d+)(?P<time>.*)"
 _SERIAL = r"\d{5}(?:[.,]\d+)?"
@@ -104,7 +109,12 @@ def _in_full(cells: pd.Series, first_year: int) -> pd.Series:
     if not cells.str.fullmatch(_LONG).all():
         for period, day in {**_PERIODS, rf"({_YEAR})(\d\d)(\d\d)": r"\1-\2-\3"}.items():
             cells = cells.str.replace(f"^{period}$", day, regex=True)
+        cells = cells.str.replace(f"^{_WEEK}$", _monday, regex=True)
     return cells
+
+
+def _monday(week: re.Match[str]) -> str:
+    return str(date.fromisocalendar(int(week[1]), 1, 1) + timedelta(weeks=int(week[2]) - 1))
 
 
 def _year_last_parts(dates: pd.Series) -> pd.DataFrame:

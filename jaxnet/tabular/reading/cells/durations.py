@@ -1,10 +1,10 @@
-"""Times of day and durations: 20:24, 8:24 pm, 36:15:00, 2 days 03:00:00 and 1h 30m."""
+"""Times of day and durations: 20:24, 20h24, 8:24 pm, 36:15:00, 2 days 03:00:00 and 1h 30m."""
 
 import numpy as np
 import pandas as pd
 
 _CLOCK = (
-    r"(?P<minus>-)?(?:(?P<days>\d+) days?,? )?(?P<hours>\d+):"
+    r"(?P<minus>-)?(?:(?P<days>\d+) days?,? )?(?P<hours>\d+)[:h]"
     r"(?P<minutes>[0-5]\d(?:\.\d+)?)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?"
     r"(?: ?(?P<half>[ap])\.?m\.?)?"
 )
@@ -18,11 +18,11 @@ SHORT_TIMES, LONG_TIMES = "h:mm", "h:mm:ss"
 
 
 def are_durations(cells: pd.Series) -> pd.Series:
-    """Alone, 5m may be a length, so spelt times count only beside one that has two parts."""
+    """Alone, 5m may be a length, so spelt times count only where they have several units."""
     clocks = cells.str.fullmatch(DURATION)
-    if clocks.all() or not cells.str.match(r"(?i:(?:pt)?\d+ ?[hm][a-z]* ?\d+ ?[ms])").any():
-        return clocks
-    return clocks | cells.str.fullmatch(f"(?i:{_SPELT})")
+    spelt = cells.str.fullmatch(f"(?i:{_SPELT})")
+    units = sum(cells[spelt].str.contains(rf"(?i:\d ?{unit})").any() for unit in "hms")
+    return clocks | spelt if units > 1 else clocks
 
 
 def parse_durations(

@@ -46,7 +46,7 @@ def _to_hours(column: Column, context: Context, may_be_text: bool) -> pd.Series:
     if not context.in_python and not hours.empty:
         example = f"{quote(column.entries.iloc[0])} is {hours.iloc[0]:.4g}"
         context.remarks.note(f"Column {quote(name)} is read as times: {example}")
-    return hours
+    return hours.rename(name)
 
 
 def _uncensored(values: pd.Series, column: Column, context: Context) -> pd.Series:

@@ -18,12 +18,12 @@ _FEWEST_ROWS = 10
 
 def without_sentinels(columns: Mapping[str, pd.Series], context: Context) -> dict[str, pd.Series]:
     """The columns of numbers that had any, with NaN in their place."""
-    if context.missing is None and not context.remembers:
-        found = {name: list(_own_codes(values, context)) for name, values in columns.items()}
+    listed = pd.to_numeric([cell.replace(",", ".") for cell in context.missing or ()], "coerce")
+    if not context.remembers:
+        found = {name: [*_own_codes(cells, [*listed], context)] for name, cells in columns.items()}
         context.codes = {name: codes for name, codes in found.items() if codes}
     known = context.learnt.codes if context.remembers else context.codes
     shared = {code for codes in known.values() for code in codes if _is_unmistakable(code)}
-    listed = pd.to_numeric([cell.replace(",", ".") for cell in context.missing or ()], "coerce")
 
     cleared = {}
     for name, values in columns.items():
@@ -43,25 +43,26 @@ def without_sentinels(columns: Mapping[str, pd.Series], context: Context) -> dic
     return cleared
 
 
-def _own_codes(values: pd.Series, context: Context) -> Iterator[float]:
-    name = str(values.name)
+def _own_codes(values: pd.Series, listed: list[float], context: Context) -> Iterator[float]:
+    name, may_decide = str(values.name), context.missing is None
     for value, is_remote in _lying_apart(values.to_numpy()):
-        listed = flag("missing", label_text(value))
+        listing = flag("missing", label_text(value))
+        is_in_doubt = context.in_python or not _looks_like_a_code(value)
         # An input's gaps are marked, so a mistake costs little. A target's gaps lose their rows.
-        if name == context.target and (context.in_python or not _looks_like_a_code(value)):
+        if may_decide and name == context.target and is_in_doubt:
             raise context.remarks.error(
                 values[values == value].map(label_text),
                 "lies far from all other values, so it may be a code for a missing one",
-                flags=f"pass {listed} if so, or --missing '' if it is a true value",
+                flags=f"pass {listing} if so, or --missing '' if it is a true value",
                 python="leave out those rows",
             )
-        if is_remote:
+        if may_decide and is_remote:
             yield value
-        else:
+        elif value not in listed:
             context.remarks.note(
-                f"In column {quote(name)}, {value:g} repeats far from all other values, "
+                f"In column {quote(name)}, {value:g} lies far from all other values, "
                 "and is taken as a true one",
-                flags=f"{listed} makes it missing",
+                flags=f"{listing} makes it missing",
                 python="replace it with NaN if it means missing",
             )
 

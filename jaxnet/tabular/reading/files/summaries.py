@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ from jaxnet.tabular.reading.cells.column import Column
 
 _MOST_AT_AN_END = 12
 _MOST_COLUMNS = 50
+_FEWEST_ROWS = 8
+_SAMPLE_ROWS = 2000
 _LONGEST_GROUP = 4096
 # Of the statistics, so many come before those that a row of data may equal.
 _MOMENTS = 7
@@ -30,6 +32,9 @@ class _Numbers(NamedTuple):
     def take(self, rows: slice | Bool[np.ndarray, " rows"]) -> "_Numbers":
         return _Numbers(self.values[rows], self.steps[rows], self.lines[rows])
 
+    def first_columns(self, count: int | None) -> "_Numbers":
+        return _Numbers(self.values[:, :count], self.steps[:, :count], self.lines)
+
 
 def summary_lines(columns: Sequence[Column], only_marked: bool) -> list[int]:
     """Those below groups, and at either end. A marked row is also written unlike the others."""
@@ -41,42 +46,52 @@ def summary_lines(columns: Sequence[Column], only_marked: bool) -> list[int]:
         decimal = column.numerals.evident_decimal or "."
         values.append(column.numerals.values(decimal).reindex(lines))
         steps.append(column.numerals.steps(decimal).reindex(lines))
-    table = _Numbers(np.column_stack(values), np.column_stack(steps), lines.to_numpy())
-
-    def is_marked(line: int, body: Int[np.ndarray, " body"]) -> bool:
-        return any(_stands_out(column, line, body) for column in columns)
+    table = _Numbers(np.array(values).T, np.array(steps).T, lines.to_numpy())
 
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # empty columns
         found = _below_groups(table)
         for direction in (1, -1):
-            rest = table.take(~np.isin(table.lines, found)).take(slice(None, None, direction))
-            found += _at_the_end(rest, is_marked, only_marked)
+            rest = table.take(~np.isin(table.lines, found)) if found else table
+            found += _at_the_end(rest.take(slice(None, None, direction)), columns, only_marked)
     return sorted({*found, *_called_total(columns)})
 
 
-def _at_the_end(
-    table: _Numbers, is_marked: Callable[[int, Int[np.ndarray, " body"]], bool], only_marked: bool
-) -> list[int]:
+def _at_the_end(table: _Numbers, columns: Sequence[Column], only_marked: bool) -> list[int]:
     rows = len(table.lines)
-    for count in range(min(_MOST_AT_AN_END, rows - 3), 0, -1):
-        body = table.take(slice(rows - count))
-        statistics, chance, is_telling = _statistics(body.values), 1.0, False
-        for row in range(rows - count, rows):
-            chances, shares = _fit(table, row, body, statistics)
-            if shares.max() <= 0.5:
+    for first in range(max(3, rows - _MOST_AT_AN_END), rows):
+        body, found = table.take(slice(first)), []
+        for row in range(first, rows):
+            marked = _is_marked(table, row, body, columns)
+            if not marked and (only_marked or first < _FEWEST_ROWS):
                 break
-            marked = is_marked(table.lines[row], body.lines)
-            # Unmarked, a row has to fit in every cell.
-            chances = np.where(shares > 0.5 if marked else shares == 1, chances, np.inf)
-            if chances.min() >= 1 or (not marked and (only_marked or len(body.lines) < 8)):
+            if (best := _best_fit(table, row, body, marked)) is None:
                 break
-            chance *= chances.min() * (_CHANCE if marked else 1)
-            # A row of data may well repeat the smallest, the largest or the middle one.
-            is_telling |= marked or int(chances.argmin()) < _MOMENTS
+            found.append((marked, *best))
         else:
-            if is_telling and chance < _CHANCE:
-                return list(map(int, table.lines[rows - count :]))
+            marks, kinds, chances = map(np.array, zip(*found, strict=True))
+            # A row of data may well repeat the smallest, the largest or the middle one.
+            is_telling = kinds.min() < _MOMENTS or len(set(kinds)) > 1
+            if marks.any():
+                # A row of data mustn't go along with them.
+                is_summary = (marks | (chances < _CHANCE)).all()
+                is_summary &= is_telling or chances.prod() < 0.25
+            else:
+                is_summary = is_telling and chances.prod() < _CHANCE
+            if is_summary:
+                return list(map(int, table.lines[first:]))
     return []
+
+
+def _best_fit(table: _Numbers, row: int, body: _Numbers, marked: bool) -> tuple[int, float] | None:
+    """The statistic that a row gives, and the chance of so good a fit. Unmarked, all cells fit."""
+    # Two columns rule out most rows, at a fraction of the cost.
+    for width in (None,) if marked else (2, None):
+        narrow, its_body = table.first_columns(width), body.first_columns(width)
+        chances, shares = _fit(narrow, row, its_body, _statistics(its_body.values))
+        chances = np.where(shares > 0.5 if marked else shares == 1, chances, np.inf)
+        if np.isinf(chances).all() and not np.isnan(narrow.values[row]).all():
+            return None
+    return (int(chances.argmin()), float(chances.min())) if chances.min() < 1 else None
 
 
 def _statistics(values: Float[np.ndarray, "rows columns"]) -> Float[np.ndarray, "kinds columns"]:
@@ -100,7 +115,11 @@ def _fit(
     room[0] = np.where(fits[1], room[1], room[0])
     scale = np.fmax(statistics[3], abs(cells - statistics[1]))
     alike = (abs(body.values - cells) <= room[1]).mean(axis=0)
-    each = np.fmax(alike, 2 * room / scale)
+    as_far_out = (abs(body.values - statistics[1]) >= abs(cells - statistics[1])).sum(axis=0)
+    rarity = (1 + as_far_out) / len(body.lines) * statistics[3] / scale
+    each = np.fmax(alike, 2 * room / scale * rarity)
+    # In a column that counts from 0, each row is the count of those above it.
+    each[2, abs(cells - statistics[-1]) <= 1] = 1
     # Many cells that each fit easily, like the zeros of a sparse table, prove nothing.
     chances = np.where(fits & (each < 0.25), each, 1).prod(axis=1) * len(statistics)
     return chances, fits.sum(axis=1) / max(1, (~np.isnan(cells)).sum())
@@ -115,18 +134,22 @@ def _rounding(
 def _below_groups(table: _Numbers) -> list[int]:
     """Subtotals, where groups of rows one after another each end in their own sum or mean."""
     found: list[int] = []
-    start, groups, chance, rows = 0, 0, 1.0, len(table.lines)
+    start, chances, rows = 0, list[float](), len(table.lines)
+    jumps = abs(np.diff(table.values[:_SAMPLE_ROWS], axis=0))
+    usual_jump = np.nanmedian(jumps, axis=0) if rows > 1 else 0
     while (end := _end_of_group(table, start, may_be_one_row=bool(found))) is not None:
+        # Where rows are much like the one before, a running sum or mean is easy to hit.
+        scale = np.fmax(usual_jump, abs(table.values[end] - table.values[end - 1]))
+        each = 2 * _rounding(table.values[end], table.steps[end]) / scale
+        chances.append(2 * (end - start) * np.where(each < 0.25, each, 1).prod())
         group = table.take(slice(start, end))
-        statistics = _statistics(group.values)
-        # Rows that all repeat one another are their own mean, and so are no evidence.
-        chance *= min(1, _fit(table, end, group, statistics)[0].min() * (end - start) / 10)
-        start, groups = end + 1, groups + 1
+        statistics, start = _statistics(group.values), end + 1
         while start < rows and _is_another(*_fit(table, start, group, statistics)):
             start += 1
         found += map(int, table.lines[end:start])
-    covers_all = rows - start <= _MOST_AT_AN_END
-    return found if groups > 1 and chance < (_CHANCE if covers_all else _CHANCE**2) else []
+    needed = _CHANCE if rows - start <= _MOST_AT_AN_END else _CHANCE**2
+    is_sure = len(chances) > 1 and np.median(chances) < 0.05 and np.prod(chances) < needed
+    return found if is_sure else []
 
 
 def _is_another(chances: Float[np.ndarray, " kinds"], shares: Float[np.ndarray, " kinds"]) -> bool:
@@ -147,15 +170,24 @@ def _end_of_group(table: _Numbers, start: int, may_be_one_row: bool) -> int | No
     return start + 1 if may_be_one_row and ends[:1].any() else None
 
 
-def _stands_out(column: Column, line: int, body: Int[np.ndarray, " body"]) -> bool:
-    """Whether a cell has a form that none of the body's has, or is new where labels repeat."""
-    cell, others = column.cells.loc[line], column.cells.loc[body]
+def _is_marked(table: _Numbers, row: int, body: _Numbers, columns: Sequence[Column]) -> bool:
+    """Whether a row has more decimals than the body, or a cell that stands out from its column."""
+    if (table.steps[row] < np.fmin.reduce(body.steps)).any():
+        return True
+    nearby = body.lines[-_SAMPLE_ROWS:]
+    return any(_stands_out(column, table.lines[row], nearby) for column in columns)
+
+
+def _stands_out(column: Column, line: int, nearby: Int[np.ndarray, " nearby"]) -> bool:
+    """Whether a cell alone is empty, or a word among numbers, or new where labels repeat."""
+    if column.numerals.valid.get(line):
+        return False
+    cell, others = column.cells.loc[line], column.cells.loc[nearby]
     if not cell:
         return bool((others != "").all())
     if not re.search(r"\d", cell) and others.str.contains(r"\d|^$").all():
         return True
-    is_text = column.numerals.valid.mean() < 0.5
-    return bool(is_text and (others != cell).all() and others.nunique() <= len(others) / 5)
+    return bool((others != cell).all() and others.nunique() <= len(others) / 5)
 
 
 def _called_total(columns: Sequence[Column]) -> list[int]:

@@ -25,10 +25,21 @@ def test_new_two_digit_years_lie_nearest_to_those_of_training(read_cells):
 
 
 @pytest.mark.parametrize(
-    "cell", ["1960-04", "1960/04", "4/1960", "1960M04", "Apr 1960", "1960Q2", "Q2 1960"]
+    "cell", ["1960-04", "1960/4", "4/1960", "1960M04", "Apr 1960", "1960Q2", "Q2 1960"]
 )
 def test_months_and_quarters_are_their_first_days(read_column, cell):
     assert read_column([cell, "1961-12"]) == [pd.Timestamp("1960-04"), pd.Timestamp("1961-12")]
+
+
+def test_a_week_is_its_monday(read_column):
+    assert read_column(["2021-W01", "2020-W53"]) == [*pd.to_datetime(["2021-01-04", "2020-12-28"])]
+
+
+@pytest.mark.parametrize(
+    "cells", [["Marketing-10", "Decor-11"], ["10001", "94110", "02134", "2134-01"] * 3, ["1:100"]]
+)
+def test_labels_that_only_resemble_dates_or_times(read_column, cells):
+    assert read_column(cells) == cells
 
 
 def test_numbers_in_a_column_of_dates_are_a_spreadsheets_dates(read_cells, read_column):

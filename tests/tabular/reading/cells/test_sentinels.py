@@ -71,3 +71,9 @@ def test_new_rows_use_the_codes_of_training(read):
     assert training.frame.isna().sum().tolist() == [3, 0, 0, 2]
     new = read("age,sun,change,heat\n-1,-999,-1,-999\n400,400,0,999\n", after=training)
     np.testing.assert_array_equal(new.frame, [[np.nan, np.nan, -1, np.nan], [400, 400, 0, 999]])
+
+
+def test_a_code_that_the_list_leaves_out_is_still_pointed_out(read_cells):
+    table = read_cells([*AGES, -999, -999, "tbd"], missing=("tbd",))
+    assert table.frame["x"].min() == -999
+    assert "--missing -999 makes it missing" in table.notes[-1]

@@ -67,8 +67,9 @@ DESIGN = [(a, b, c) for a in (150, 200) for b in (10, 30) for c in (100, 300)]
         pd.DataFrame(DESIGN + [(175, 20, 200)] * 3).assign(y=DATA["mass"]),
         pd.DataFrame(np.vstack([RNG.random((30, 40)) < 0.1, np.zeros(40)]).astype(int)),
         pd.concat([DATA, DATA.max().to_frame().T]),
+        pd.DataFrame({"n": range(40), "y": [*DATA["mass"][1:], None]}),
     ],
-    ids=["twice", "thrice", "line", "series", "centre points", "sparse", "largest again"],
+    ids=["twice", "thrice", "line", "series", "centre points", "sparse", "largest again", "index"],
 )
 def test_orderly_data_is_no_summary(read, frame):
     assert len(read(frame.add_prefix("c").to_csv(index=False)).frame) == len(frame)
@@ -80,3 +81,10 @@ def test_random_tables_lose_no_row(read, seed):
     values = rng.normal(rng.choice([0, 20]), 3, (rng.integers(4, 80), rng.integers(1, 4)))
     frame = pd.DataFrame(values.round(rng.integers(0, 3))).add_prefix("c")
     assert len(read(frame.to_csv(index=False), header=True).frame) == len(frame)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_running_sums_that_fit_by_chance_are_no_subtotals(read, seed):
+    rng = np.random.default_rng(seed)
+    for values in (rng.poisson(0.5, 150), np.sort(rng.uniform(0, 9, 90)).round(1)):
+        assert len(read(pd.DataFrame({"x": values}).to_csv(index=False)).frame) == len(values)
