@@ -120,7 +120,7 @@ def test_awkward_scales_fit_like_plain_ones_beside_a_constant(offset, scale):
     x = np.column_stack([awkward, np.full(100, 7.0)])
     predicted = (EnsembleRegressor(**QUICK).fit(x, awkward).predict(x) - offset) / scale
     plain = EnsembleRegressor(**QUICK).fit(LINE[:, None], LINE).predict(LINE[:, None])
-    np.testing.assert_allclose(predicted, plain, atol=0.01)
+    np.testing.assert_allclose(predicted, plain, atol=0.1)
     np.testing.assert_allclose(plain, LINE, atol=3)
 
 

@@ -12,7 +12,7 @@ from jaxnet.tabular.features.splitting.dependence import Dependence, as_columns
 from jaxnet.tabular.reading.labels import quote
 
 # The share of the target's variation that a column may leave unexplained and still give it away.
-_LEFT_OF_NUMBERS, _LEFT_OF_CLASSES = 0.02, 0.04
+_LEFT_OF_NUMBERS, _LEFT_OF_CLASSES = 0.005, 0.04
 _FEWEST_ROWS = 30
 
 

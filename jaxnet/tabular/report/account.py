@@ -48,8 +48,9 @@ def how_good(fit: Fit, problem: Problem) -> Blocks:
         if few := [*np.compress(np.bincount(fit.examples.y) < _FEW_ROWS, labels).tolist()]:
             blocks.append(f"Classes with under {_FEW_ROWS} rows are hard to learn: {quote(few)}.")
     elif fit.bounds is not None:
-        lower, upper = fit.bounds
-        blocks += metrics.coverage_blocks(y, outputs[:, 0], lower, upper, USUAL_COVERAGE)
+        (lower, upper), sizes = fit.bounds, [len(split.score) for split in fit.folds]
+        folds = np.repeat(np.arange(len(sizes)), sizes)
+        blocks += metrics.coverage_blocks(y, outputs[:, 0], lower, upper, USUAL_COVERAGE, folds)
     blocks.append(assessment.verdict())
     if leaks := find_leaks(fit.examples, fit.model.schema, fit.validation.dependence):
         blocks.append(f"Warning: {about_leaks(leaks)} {flag('ignore', leaks[0])} does that.")

@@ -1,5 +1,7 @@
 """The ensemble's cross-validated scores beside those of simple methods, and a verdict."""
 
+import math
+
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -60,7 +62,10 @@ class Assessment:
                 return f"The network is not clearly better than {rival}. {_UNRELIABLE}"
         if self._clearly_beats(NETWORK, LINEAR):
             return f"The network wins: its {measure} is clearly the lowest."
-        leader = min(NETWORK, LINEAR, key=lambda name: self.scored.loss(self.answers[name]))
+        losses = {name: self.scored.loss(self.answers[name]) for name in (LINEAR, NETWORK)}
+        if math.isclose(losses[LINEAR], losses[NETWORK], rel_tol=1e-3):
+            return "The linear model wins: networks add nothing to it, so it gives the answers."
+        leader = min(losses, key=losses.__getitem__)
         return (
             f"The network beats {' and the '.join(reversed(naive))}, and ties with the linear "
             f"model: the {leader} has the lower {measure}, by no more than luck could give."

@@ -74,15 +74,22 @@ def rare_class_blocks(
 
 
 def coverage_blocks(
-    y: Numbers, predictions: Numbers, lower: Numbers, upper: Numbers, coverage: float
+    y: Numbers,
+    predictions: Numbers,
+    lower: Numbers,
+    upper: Numbers,
+    coverage: float,
+    folds: Int[np.ndarray, " rows"] | None = None,
 ) -> list[str | pd.DataFrame]:
     """Pooled coverage can hide intervals that are too wide here and too narrow there."""
     covered = (lower <= y) & (y <= upper)
     pooled = f"The {100 * coverage:g}% intervals hold {covered.mean():.1%} of the true values."
     if len(y) < len(_FIFTHS) * _FEWEST_IN_A_FIFTH:
         return [pooled]
-    rows = []
-    for name, values in {"predicted spread": upper - lower, "prediction": predictions}.items():
+    # A fold with large errors gets narrow bounds from the others, so rows are ranked within folds.
+    widths = pd.Series(upper - lower).groupby(np.zeros(len(y)) if folds is None else folds)
+    spreads, rows = widths.rank(method="first", pct=True).to_numpy(), []
+    for name, values in {"predicted spread": spreads, "prediction": predictions}.items():
         fifths = np.array_split(covered[np.argsort(values, kind="stable")], len(_FIFTHS))
         rows.append([name, *(f"{fifth.mean():.0%}" for fifth in fifths)])
     return [pooled, pd.DataFrame(rows, columns=["by fifths of the", *_FIFTHS])]

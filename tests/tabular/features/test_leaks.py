@@ -19,7 +19,7 @@ SICK = Y > 2
         (np.where(SICK, "ward", "home"), SICK, True),
         (np.where(SICK, abs(OTHER), 0), SICK, True),
         (np.where(SICK, OTHER, np.nan), SICK, True),
-        (Y + OTHER / 2, Y, False),
+        (Y + OTHER / 6, Y, False),
         (Y + OTHER / 2, SICK, False),
         ([f"P{rank:03.0f}" for rank in pd.Series(Y).rank()], SICK, False),
     ],

@@ -35,14 +35,24 @@ def assess(posed):
     ("y", "network", "linear", "verdict"),
     [
         (X**2 + NOISE, X**2, 1 + 0 * X, "The network wins"),
-        (X + NOISE, X + OTHER / 50, X, "ties with the linear model"),
+        (X + NOISE, X + OTHER / 10, X - OTHER / 10, "ties with the linear model"),
+        (X + NOISE, X, X, "The linear model wins: networks add nothing"),
         (X + NOISE, X / 3, X, "The linear model wins"),
         (NOISE, 0 * X, 0 * X, "not clearly better than guessing"),
         (np.exp(3 * X + NOISE / 5), np.exp(3 * X), 0 * X, "The network wins"),
         (np.exp(2 * X), np.exp(2 * X).clip(max=100), np.exp(2 * X), "The linear model wins"),
         (np.exp(2 * NOISE), 1 + 0 * X, 1 + 0 * X, "not clearly better than guessing"),
     ],
-    ids=["curve", "tie", "line", "noise", "heavy tail", "lost in the tail", "the median of noise"],
+    ids=[
+        "curve",
+        "tie",
+        "no gain",
+        "line",
+        "noise",
+        "heavy tail",
+        "lost in the tail",
+        "the median of noise",
+    ],
 )
 def test_the_verdict(assess, y, network, linear, verdict):
     assert verdict in assess(y, network, linear).verdict()
@@ -101,6 +111,12 @@ def test_coverage_by_fifths_shows_what_pooling_hides():
         ["predicted spread", "0%", "0%", "55%", "100%", "100%"],
         ["prediction", "100%", "100%", "55%", "0%", "0%"],
     ]
+
+
+def test_spreads_are_compared_within_a_fold():
+    folds = np.arange(100) // 20
+    _, table = coverage_blocks(np.ones(100), X[:100], 0 * folds, folds + 0.5, 0.9, folds)
+    assert list(table.iloc[0, 1:]) == ["80%"] * 5
 
 
 def test_recall_precision_and_auc():

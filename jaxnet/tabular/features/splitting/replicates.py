@@ -52,7 +52,7 @@ def find_replicates(columns: pd.DataFrame, y: Target, are_classes: bool) -> Repl
         return None
     search = _Search(ranks.to_numpy(), placing.to_numpy(), y, are_classes)
     measured = (counts[ranks.columns] > _FEW_VALUES).to_numpy()
-    for name in filter(lambda name: _may_hold_names(columns[name]), ranks.columns[measured]):
+    for name in [name for name in ranks.columns[measured] if _may_hold_names(columns[name])]:
         sets = pd.factorize(columns[name], use_na_sentinel=False)[0]
         if search.is_named_by(sets, ranks.columns == name):
             return Replicates(sets, name)
