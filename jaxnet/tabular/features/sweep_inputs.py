@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from sklearn.preprocessing import StandardScaler
 
 from jaxnet.checks import whole_number
 from jaxnet.sweeps.folds import Fold
 from jaxnet.tabular.features.encoding import MOST_VALUES, Encoder, check_size
-from jaxnet.tabular.features.labelled import Examples, Rows
+from jaxnet.tabular.features.labelled import Examples
 from jaxnet.tabular.features.leaks import about_leaks, find_leaks
 from jaxnet.tabular.features.problem import Problem
 from jaxnet.tabular.features.schema import Cells, Schema
@@ -74,7 +74,7 @@ def _divide(
     return folds, [*notes, about_leaks(leaks)] if leaks else notes
 
 
-def _inputs(cells: Cells, train: Rows) -> Float[np.ndarray, "rows inputs"]:
+def _inputs(cells: Cells, train: Int[np.ndarray, " train"]) -> Float[np.ndarray, "rows inputs"]:
     x = Encoder.fit(cells.take(train))(cells, plain=True)
     if not x.size:
         return x
@@ -85,6 +85,6 @@ def _inputs(cells: Cells, train: Rows) -> Float[np.ndarray, "rows inputs"]:
     return np.asarray(scaler.transform(x))
 
 
-def _targets(examples: Examples, train: Rows) -> Float[np.ndarray, " rows"]:
+def _targets(examples: Examples, train: Int[np.ndarray, " train"]) -> Float[np.ndarray, " rows"]:
     y = examples.y
     return y if examples.classes else (y - y[train].mean()) / (y[train].std() or 1.0)

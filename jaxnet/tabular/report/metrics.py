@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 from scipy.stats import mannwhitneyu
 from sklearn import metrics
 
-Numbers = Float[np.ndarray, " rows"]
+Amounts = Float[np.ndarray, " rows"]
 Classes = Int[np.ndarray, " rows"]
 Probabilities = Float[np.ndarray, "rows classes"]
 
@@ -29,7 +29,7 @@ class Detection(NamedTuple):
     p_value: float
 
 
-def number_scores(y: Numbers, predictions: Numbers) -> dict[str, float]:
+def number_scores(y: Amounts, predictions: Amounts) -> dict[str, float]:
     return {
         "R2": metrics.r2_score(y, predictions) if np.ptp(y) else np.nan,
         "RMSE": metrics.root_mean_squared_error(y, predictions),
@@ -53,7 +53,7 @@ def rare_classes(y: Classes) -> Int[np.ndarray, " rare"]:
 
 
 def detection(
-    is_case: Bool[np.ndarray, " rows"], is_chosen: Bool[np.ndarray, " rows"], chances: Numbers
+    is_case: Bool[np.ndarray, " rows"], is_chosen: Bool[np.ndarray, " rows"], chances: Amounts
 ) -> Detection:
     cases, found = int(is_case.sum()), np.sum(is_case & is_chosen)
     test = mannwhitneyu(chances[is_case], chances[~is_case], alternative="greater")
@@ -74,10 +74,10 @@ def rare_class_blocks(
 
 
 def coverage_blocks(
-    y: Numbers,
-    predictions: Numbers,
-    lower: Numbers,
-    upper: Numbers,
+    y: Amounts,
+    predictions: Amounts,
+    lower: Amounts,
+    upper: Amounts,
     coverage: float,
     folds: Int[np.ndarray, " rows"] | None = None,
 ) -> list[str | pd.DataFrame]:

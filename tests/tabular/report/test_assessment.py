@@ -1,11 +1,11 @@
 import re
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
 
+from jaxnet.tabular.ensemble.fitting import Fit
 from jaxnet.tabular.features.splitting.splits import split_rows
 from jaxnet.tabular.report.assessment import Assessment
 from jaxnet.tabular.report.metrics import coverage_blocks, rare_class_blocks
@@ -23,9 +23,7 @@ def assess(posed):
         validation = split_rows(examples, schema, 10, 0)
         scored = np.concatenate([split.score for split in validation.splits])
         outputs, linear = (np.reshape(a, (ROWS, -1))[scored] for a in (network, linear))
-        fit = SimpleNamespace(
-            examples=examples, validation=validation, scored=scored, outputs=outputs, linear=linear
-        )
+        fit = Fit(None, examples, validation, outputs, linear, None)
         return Assessment(fit, ["ok", "sick", "dead"][: examples.classes or 0])
 
     return assess

@@ -12,8 +12,8 @@ from jaxnet.tabular.features.schema import Cells, Schema
 from jaxnet.tabular.features.splitting.copies import find_copies
 from jaxnet.tabular.features.splitting.replicates import Replicates, find_replicates
 from jaxnet.tabular.features.splitting.time_order import (
+    PerRow,
     Timeline,
-    Values,
     find_timeline,
     timeline_along,
 )
@@ -83,7 +83,7 @@ def _replicates(examples: Examples, columns: pd.DataFrame, copies: Rows) -> Repl
     return found._replace(sets=pd.factorize(found.sets[copies])[0])
 
 
-def _given_timeline(times: Any, columns: pd.DataFrame, y: Values) -> Timeline:
+def _given_timeline(times: Any, columns: pd.DataFrame, y: PerRow) -> Timeline:
     codes = _codes("times", times)
     same = (str(name) for name, c in columns.select_dtypes(float).items() if _is_in_step(c, codes))
     column = next(same, None)

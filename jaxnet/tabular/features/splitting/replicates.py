@@ -125,7 +125,13 @@ class _Search:
             and not self._are_as_near_by_chance(points, distances[:, 0])
         ):
             return None
-        distances, near = nearest_rows(points, np.arange(len(points)), self.largest)
+        return self._gather(axes, stands_out, usual)
+
+    def _gather(
+        self, axes: Axes, stands_out: Bool[np.ndarray, " sizes"], usual: float
+    ) -> Rows | None:
+        """Every row's set, now that the probes have shown at which sizes there are gaps."""
+        distances, near = nearest_rows(self.ranks[:, axes], np.arange(len(self.y)), self.largest)
         if np.isnan(self.with_gaps[:, axes]).any():
             distances, near = by_known_values(self.with_gaps[:, axes], near)
         counts = count_mates(log_jumps(distances), stands_out, usual)

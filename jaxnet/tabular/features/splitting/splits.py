@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Int
 from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 
 from jaxnet.tabular.features.labelled import Examples, Rows
@@ -18,9 +19,9 @@ FEWEST_FOLDS = 3
 class Split(NamedTuple):
     """A member learns from `train`, is stopped and weighed on `stop`, and is judged on `score`."""
 
-    train: Rows
-    stop: Rows
-    score: Rows
+    train: Int[np.ndarray, " train"]
+    stop: Int[np.ndarray, " stop"]
+    score: Int[np.ndarray, " score"]
 
 
 class Validation(NamedTuple):
@@ -53,12 +54,12 @@ def split_rows(
     dependence = find_dependence(examples, schema, groups, times, independent_rows)
     units, timeline = dependence.units, dependence.timeline
     if timeline is None:
-        _check_enough(units.max() + 1, "distinct rows" if groups is None else "groups", fewest)
+        _check_enough(int(units.max()) + 1, "distinct rows" if groups is None else "groups", fewest)
         return Validation(_shuffled(examples, units, count, seed), dependence)
     # A later copy of a row is nothing new, so it counts from when it first appeared.
     moments = pd.Series(timeline.moments).groupby(units).transform("min")
     order = np.unique(moments, return_inverse=True)[1]
-    _check_enough(order.max() + 1, "distinct times", 4)
+    _check_enough(int(order.max()) + 1, "distinct times", 4)
     return Validation(_forward(order, count), dependence)
 
 
@@ -83,7 +84,7 @@ def _shuffled(examples: Examples, units: Rows, count: int, seed: int) -> list[Sp
 
 def _forward(order: Rows, count: int) -> list[Split]:
     """Training rows come before stopping rows, and those before scored rows."""
-    moments = order.max() + 1
+    moments = int(order.max()) + 1
     # The first half is never scored, as a member that knows less says little about the last one.
     count = min(count, moments // 2)
     splitter = TimeSeriesSplit(count, test_size=moments // 2 // count)

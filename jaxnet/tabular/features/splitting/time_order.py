@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from scipy.stats import trim_mean
 
 from jaxnet.tabular.features.labelled import Rows
 
-Values = Float[np.ndarray, " rows"]
+PerRow = Float[np.ndarray, " rows"]
 
 # A steady curve over numbered days looks just like one over doses, so only its name can tell.
 _NAMES_A_TIME = re.compile(r"\b(date|time|timestamp|day|week|month|quarter|year|period)s?\b")
@@ -30,17 +30,17 @@ class Timeline(NamedTuple):
     `column` is None where the times are no input. `keys` are the columns that tell the series.
     """
 
-    moments: Values
+    moments: PerRow
     column: str | None
     series: Rows
     keys: tuple[str, ...]
 
-    def take(self, rows: Rows) -> "Timeline":
+    def take(self, rows: Int[np.ndarray, " some"]) -> "Timeline":
         return self._replace(moments=self.moments[rows], series=self.series[rows])
 
 
 def timeline_along(
-    moments: Values, column: str | None, columns: pd.DataFrame, target: Values
+    moments: PerRow, column: str | None, columns: pd.DataFrame, target: PerRow
 ) -> Timeline:
     """With the series, if any, in which the last value says most about the next."""
     target = pd.Series(target).rank().to_numpy()
@@ -56,10 +56,10 @@ def timeline_along(
 
 
 def find_timeline(
-    columns: pd.DataFrame, dates: Collection[str], target: Values, units: Rows
+    columns: pd.DataFrame, dates: Collection[str], target: PerRow, units: Rows
 ) -> Timeline | None:
     """The order that the target depends on. Rows that share a number in `units` are replicates."""
-    numbers = columns.select_dtypes(float)
+    numbers = columns.select_dtypes(float).dropna(axis=1, thresh=len(columns) // 2)
     firsts = np.unique(units, return_index=True)[1]
     is_time = {name: name in dates or names_a_time(name) for name in numbers.columns}
     axes = [name for name in numbers.columns if name in dates or _is_schedule(numbers[name])]
@@ -82,7 +82,7 @@ def find_timeline(
     return by_row if _drifts(by_row.take(firsts), numbers.iloc[firsts], target[firsts]) else None
 
 
-def previous(timeline: Timeline, values: Values) -> Values:
+def previous(timeline: Timeline, values: PerRow) -> PerRow:
     """For each row, the mean of `values` at the moment before it in its series, or NaN."""
     grouped = pd.Series(values).groupby([timeline.series, timeline.moments])
     return np.asarray(grouped.mean().groupby(level=0).shift().to_numpy()[grouped.ngroup()])
@@ -109,7 +109,7 @@ def _series(columns: pd.DataFrame, time: str | None) -> Iterator[tuple[tuple[str
         yield keys, columns.groupby(list(keys), dropna=False, observed=True).ngroup().to_numpy()
 
 
-def _drifts(by_row: Timeline, numbers: pd.DataFrame, target: Values) -> bool:
+def _drifts(by_row: Timeline, numbers: pd.DataFrame, target: PerRow) -> bool:
     """With no time among the inputs, a model can tell when a row was only if some drift too."""
     inputs = numbers.loc[:, numbers.nunique() > _FEWEST_MOMENTS]
     # Many files list like beside like, so only small steps count.
@@ -132,7 +132,7 @@ def _is_schedule(column: pd.Series) -> bool:
     return _is_sorted(present) or bool(is_even and is_balanced)
 
 
-def _is_sorted(values: Values) -> bool:
+def _is_sorted(values: PerRow) -> bool:
     """As a whole, or in runs. Sorted values step at random, as a walk does, but only one way."""
     moves = np.sign(np.diff(values))
     return bool(abs(moves.sum()) > 0.65 * abs(moves).sum())
@@ -145,7 +145,7 @@ def _is_long(timeline: Timeline) -> bool:
     return moments >= (_FEWEST_IN_A_PANEL if timeline.keys and is_panel else _FEWEST_MOMENTS)
 
 
-def _unexplained(timeline: Timeline, target: Values, columns: pd.DataFrame) -> Values:
+def _unexplained(timeline: Timeline, target: PerRow, columns: pd.DataFrame) -> PerRow:
     """What a line on the likeliest columns leaves. It is fitted to steps: walks agree by luck."""
     common = [name for name, c in columns.items() if c.dtype == float or c.nunique() < 20]
     if not common:
@@ -158,7 +158,7 @@ def _unexplained(timeline: Timeline, target: Values, columns: pd.DataFrame) -> V
     return np.asarray(target - x[:, likeliest] @ np.linalg.lstsq(dx[:, likeliest], dy)[0])
 
 
-def _persists(timeline: Timeline, values: Values) -> bool:
+def _persists(timeline: Timeline, values: PerRow) -> bool:
     """Whether a value above its series' usual one is clearly followed by another."""
     ranks = pd.Series(values).rank()
     ranks -= ranks.groupby(timeline.series).transform("mean")
@@ -168,7 +168,7 @@ def _persists(timeline: Timeline, values: Values) -> bool:
     return bool(by_row > 0.15 and by_moment > 3.5 / np.sqrt(len(moments)))
 
 
-def _wanders(timeline: Timeline, values: Values) -> bool:
+def _wanders(timeline: Timeline, values: PerRow) -> bool:
     """Whether the values move like a random walk, and not like noise around a smooth curve.
 
     Take each value's distance from the line between two neighbours. As the neighbours' lag doubles,

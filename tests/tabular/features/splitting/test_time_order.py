@@ -27,6 +27,7 @@ IN_TIME = {
 }
 NOT_IN_TIME = {
     "a date that says nothing": ({"when": DAYS, "x": X}, X + NOISE),
+    "no dates at all": ({"when": DAYS.where(COUNT < 0), "x": X}, WALK),
     "dates of birth": ({"born": BIRTHS}, np.sin(AGES / 5000) + NOISE / 10),
     "sorted by the target": ({"born": BIRTHS, "x": X[BY_X]}, (X + NOISE / 5)[BY_X]),
     "sorted by class": ({"born": BIRTHS, "x": X[BY_X]}, (X + NOISE / 5)[BY_X] > 0),
