@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Shaped
 from sklearn.preprocessing import StandardScaler
 
 from jaxnet.checks import whole_number
@@ -85,6 +85,6 @@ def _inputs(cells: Cells, train: Int[np.ndarray, " train"]) -> Float[np.ndarray,
     return np.asarray(scaler.transform(x))
 
 
-def _targets(examples: Examples, train: Int[np.ndarray, " train"]) -> Float[np.ndarray, " rows"]:
+def _targets(examples: Examples, train: Int[np.ndarray, " train"]) -> Shaped[np.ndarray, " rows"]:
     y = examples.y
     return y if examples.classes else (y - y[train].mean()) / (y[train].std() or 1.0)

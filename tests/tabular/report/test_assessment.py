@@ -113,7 +113,7 @@ def test_coverage_by_fifths_shows_what_pooling_hides():
 
 def test_spreads_are_compared_within_a_fold():
     folds = np.arange(100) // 20
-    _, table = coverage_blocks(np.ones(100), X[:100], 0 * folds, folds + 0.5, 0.9, folds)
+    _, table = coverage_blocks(np.ones(100), X[:100], 0.0 * folds, folds + 0.5, 0.9, folds)
     assert list(table.iloc[0, 1:]) == ["80%"] * 5
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from jaxnet.tabular.features.labelled import Examples, Rows
+from jaxnet.tabular.features.labelled import Examples, RowIndices
 
 # A row is repeated by chance if independent columns would give it at least this often.
 _CHANCE = 0.05
@@ -14,7 +14,7 @@ _CHANCE = 0.05
 _CROWDED = 4
 
 
-def find_copies(examples: Examples) -> Rows:
+def find_copies(examples: Examples) -> RowIndices:
     """For each row, a number that it shares with its copies.
 
     A table of a few yes/no columns repeats itself by chance, as new rows will. Those aren't copies:
@@ -39,6 +39,6 @@ def find_copies(examples: Examples) -> Rows:
     return pd.factorize(np.where(by_chance, -1 - np.arange(len(pattern)), pattern))[0]
 
 
-def _frequencies(codes: Rows) -> Float[np.ndarray, " rows"]:
+def _frequencies(codes: RowIndices) -> Float[np.ndarray, " rows"]:
     """For each row, the share of rows that have its value."""
     return np.asarray(np.bincount(codes)[codes] / len(codes))

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from jaxnet.tabular.features.labelled import Examples, Rows
+from jaxnet.tabular.features.labelled import Examples, RowIndices
 from jaxnet.tabular.features.schema import Cells, Schema
 from jaxnet.tabular.features.splitting.copies import find_copies
 from jaxnet.tabular.features.splitting.replicates import Replicates, find_replicates
@@ -29,7 +29,7 @@ class Dependence(NamedTuple):
     `findings` say what the data showed beyond what the user gave, and what follows from it.
     """
 
-    units: Rows
+    units: RowIndices
     timeline: Timeline | None
     copies: int
     findings: list[str]
@@ -70,7 +70,7 @@ def as_columns(cells: Cells, schema: Schema) -> pd.DataFrame:
     return pd.concat([numbers, labels], axis=1)
 
 
-def _replicates(examples: Examples, columns: pd.DataFrame, copies: Rows) -> Replicates | None:
+def _replicates(examples: Examples, columns: pd.DataFrame, copies: RowIndices) -> Replicates | None:
     firsts = np.unique(copies, return_index=True)[1]
     y = examples.y[firsts]
     found = find_replicates(columns.iloc[firsts], y, bool(examples.classes))
@@ -91,7 +91,7 @@ def _given_timeline(times: Any, columns: pd.DataFrame, y: PerRow) -> Timeline:
     return timeline_along(moments, column, columns, y)
 
 
-def _is_in_step(column: pd.Series, codes: Rows) -> bool:
+def _is_in_step(column: pd.Series, codes: RowIndices) -> bool:
     return np.array_equal(pd.factorize(column, sort=True)[0], codes)
 
 
@@ -115,7 +115,7 @@ def _about_time(timeline: Timeline) -> str:
     )
 
 
-def _join(first: Rows, second: Rows) -> Rows:
+def _join(first: RowIndices, second: RowIndices) -> RowIndices:
     """Rows that share a number in either labelling end up sharing one."""
     rows = len(first)
     links = coo_array((np.ones(rows), (first, rows + second)), shape=(2 * rows, 2 * rows))
@@ -123,7 +123,7 @@ def _join(first: Rows, second: Rows) -> Rows:
     return np.asarray(pd.factorize(components[first])[0])
 
 
-def _codes(name: str, values: Any) -> Rows:
+def _codes(name: str, values: Any) -> RowIndices:
     codes, _ = pd.factorize(pd.Series(values), sort=True)
     if (codes < 0).any():
         raise ValueError(f"{name} has a missing value in row {codes.argmin()}: every row needs one")

@@ -6,14 +6,14 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
-from jaxnet.tabular.features.labelled import Rows
+from jaxnet.tabular.features.labelled import RowIndices
 
 Points = Float[np.ndarray, "points axes"]
 Distances = Float[np.ndarray, "rows count"]
 Near = Int[np.ndarray, "rows count"]
 
 
-def nearest_rows(points: Points, rows: Rows, count: int) -> tuple[Distances, Near]:
+def nearest_rows(points: Points, rows: RowIndices, count: int) -> tuple[Distances, Near]:
     """The nearest other rows to each of `rows`, and their distances."""
     index = NearestNeighbors(algorithm="kd_tree" if points.shape[1] <= 4 else "brute").fit(points)
     distances, near = index.kneighbors(points[rows], count + 1)
@@ -41,7 +41,7 @@ def log_jumps(distances: Distances) -> Float[np.ndarray, "rows jumps"]:
 
 def count_mates(
     jumps: Float[np.ndarray, "rows jumps"], stands_out: Bool[np.ndarray, " sizes"], usual: float
-) -> Rows:
+) -> RowIndices:
     """The neighbours before each row's widest gap, if that is wider than chance would make it."""
     jumps = jumps[:, : len(stands_out)]
     surprise = jumps * np.arange(1, len(stands_out) + 1) / usual
@@ -49,7 +49,7 @@ def count_mates(
     return np.where(widths.any(axis=1), widths.argmax(axis=1) + 1, 0)
 
 
-def mutual_sets(near: Near, counts: Rows) -> Rows:
+def mutual_sets(near: Near, counts: RowIndices) -> RowIndices:
     """Two rows are linked if each is among the first `counts` neighbours of the other."""
     rows, places = np.nonzero(np.arange(near.shape[1]) < counts[:, None])
     links = coo_array((np.ones(len(rows)), (rows, near[rows, places])), shape=(len(near),) * 2)

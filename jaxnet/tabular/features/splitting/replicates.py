@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Shaped
 
-from jaxnet.tabular.features.labelled import Rows
+from jaxnet.tabular.features.labelled import RowIndices
 from jaxnet.tabular.features.splitting.neighbours import (
     Points,
     by_known_values,
@@ -37,7 +37,7 @@ _FEW_LABELS = 5
 class Replicates(NamedTuple):
     """For each row, a number that it shares with its near copies, and the column that says so."""
 
-    sets: Rows
+    sets: RowIndices
     column: str | None
 
 
@@ -78,7 +78,7 @@ class _Search:
         strangers = self.rng.permutation(len(ranks))[:_PROBES]
         self.usual = abs(self.ranks[self.probes] - self.ranks[strangers]).mean(axis=0)
 
-    def is_named_by(self, sets: Rows, itself: Axes) -> bool:
+    def is_named_by(self, sets: RowIndices, itself: Axes) -> bool:
         """Whether the rows that share a value of one column are near copies."""
         sizes = np.bincount(sets)
         if not 2 <= np.median(sizes[sets]) <= self.largest:
@@ -104,7 +104,7 @@ class _Search:
         if (measured != self.placing).any():
             yield self.placing
 
-    def sets_apart(self, axes: Axes) -> Rows | None:
+    def sets_apart(self, axes: Axes) -> RowIndices | None:
         """The sets that a gap divides from all other rows, if they are near copies."""
         points = self.ranks[:, axes]
         distances, near = nearest_rows(points, self.probes, max(16, 2 * self.largest))
@@ -129,7 +129,7 @@ class _Search:
 
     def _gather(
         self, axes: Axes, stands_out: Bool[np.ndarray, " sizes"], usual: float
-    ) -> Rows | None:
+    ) -> RowIndices | None:
         """Every row's set, now that the probes have shown at which sizes there are gaps."""
         distances, near = nearest_rows(self.ranks[:, axes], np.arange(len(self.y)), self.largest)
         if np.isnan(self.with_gaps[:, axes]).any():
@@ -147,11 +147,11 @@ class _Search:
         wider = mutual_sets(near, np.maximum(counts, within))
         return np.where(np.bincount(wider)[wider] <= 2 * self.largest, wider, len(sets) + sets)
 
-    def _look_alike(self, rows: Rows, mates: Rows, judged: Axes, fewest: int) -> bool:
+    def _look_alike(self, rows: RowIndices, mates: RowIndices, judged: Axes, fewest: int) -> bool:
         alike = abs(self.ranks[rows] - self.ranks[mates]).mean(axis=0) < 0.6 * self.usual
         return bool((alike & judged & self.placing).sum() >= max(fewest, (~alike).sum() + 1))
 
-    def _give_away(self, rows: Rows, mates: Rows, outsiders: Rows) -> bool:
+    def _give_away(self, rows: RowIndices, mates: RowIndices, outsiders: RowIndices) -> bool:
         """Whether a mate's target is clearly a better guess than that of the nearest other row."""
         misses = self.y[rows] - self.y[np.stack([mates, outsiders, self.rng.permutation(rows)])]
         inside, outside, blind = np.sign(misses) ** 2 if self.are_classes else misses**2

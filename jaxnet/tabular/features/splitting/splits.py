@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtyping import Int
 from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 
-from jaxnet.tabular.features.labelled import Examples, Rows
+from jaxnet.tabular.features.labelled import Examples, RowIndices
 from jaxnet.tabular.features.schema import Schema
 from jaxnet.tabular.features.splitting.dependence import Dependence, find_dependence
 from jaxnet.tabular.features.splitting.time_order import Timeline
@@ -63,7 +63,7 @@ def split_rows(
     return Validation(_forward(order, count), dependence)
 
 
-def _shuffled(examples: Examples, units: Rows, count: int, seed: int) -> list[Split]:
+def _shuffled(examples: Examples, units: RowIndices, count: int, seed: int) -> list[Split]:
     """Stratified by class."""
     _, firsts = np.unique(units, return_index=True)
     count, strata = min(count, len(firsts)), examples.y[firsts]
@@ -82,7 +82,7 @@ def _shuffled(examples: Examples, units: Rows, count: int, seed: int) -> list[Sp
     return splits
 
 
-def _forward(order: Rows, count: int) -> list[Split]:
+def _forward(order: RowIndices, count: int) -> list[Split]:
     """Training rows come before stopping rows, and those before scored rows."""
     moments = int(order.max()) + 1
     # The first half is never scored, as a member that knows less says little about the last one.

@@ -13,7 +13,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 from scipy.stats import trim_mean
 
-from jaxnet.tabular.features.labelled import Rows
+from jaxnet.tabular.features.labelled import RowIndices
 
 PerRow = Float[np.ndarray, " rows"]
 
@@ -32,7 +32,7 @@ class Timeline(NamedTuple):
 
     moments: PerRow
     column: str | None
-    series: Rows
+    series: RowIndices
     keys: tuple[str, ...]
 
     def take(self, rows: Int[np.ndarray, " some"]) -> "Timeline":
@@ -56,7 +56,7 @@ def timeline_along(
 
 
 def find_timeline(
-    columns: pd.DataFrame, dates: Collection[str], target: PerRow, units: Rows
+    columns: pd.DataFrame, dates: Collection[str], target: PerRow, units: RowIndices
 ) -> Timeline | None:
     """The order that the target depends on. Rows that share a number in `units` are replicates."""
     numbers = columns.select_dtypes(float).dropna(axis=1, thresh=len(columns) // 2)
@@ -97,7 +97,9 @@ def words(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[^\w#]|_", " ", name).lower().strip()
 
 
-def _series(columns: pd.DataFrame, time: str | None) -> Iterator[tuple[tuple[str, ...], Rows]]:
+def _series(
+    columns: pd.DataFrame, time: str | None
+) -> Iterator[tuple[tuple[str, ...], RowIndices]]:
     """Ways to tell series apart: by a column of few values, or by all such text at once."""
     counts = columns.drop(columns=[time] if time else []).nunique()
     few = counts[(counts > 1) & (counts <= len(columns) / _FEWEST_IN_A_PANEL)].index
