@@ -6,8 +6,8 @@ from jaxnet.network.mlp import MLP
 from jaxnet.storage import archive
 from jaxnet.storage.archive import Archive
 from jaxnet.storage.atomic import PathLike
-from jaxnet.sweeps.codec import Decoder, Functions, Missing, encode_network
-from jaxnet.sweeps.grid import name_functions
+from jaxnet.sweeps.codec import Decoder, encode_network
+from jaxnet.sweeps.functions import Functions, Missing, name_functions
 from jaxnet.sweeps.result import SweepResult, on_device
 
 

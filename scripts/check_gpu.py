@@ -28,7 +28,7 @@ def difference_from_cpu(way: str, work: Workload, device: Any, runs: int) -> flo
     noise = np.random.default_rng(0).normal(0, 0.01, work.data.x.shape)
     data, seeds = jn.Dataset(work.data.x + noise, work.data.y), np.arange(runs, dtype=np.int32)
 
-    def train(seed: jax.Array) -> jn.MLP:
+    def train(seed: jax.Array) -> Any:
         return jn.train(work.recipe.replace(epochs=2), data, jax.random.key(seed)).net
 
     with jax.default_device(jax.devices("cpu")[0]):

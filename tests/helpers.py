@@ -1,6 +1,7 @@
 """Shared test data, and networks and losses written with JAX and optax alone."""
 
 import dataclasses
+import itertools
 import os
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import pytest
 
 import jaxnet as jn
 from jaxnet.compiler.targets.cards import card_of
+from jaxnet.engine.tiling import Workload
 
 ROOT = Path(__file__).parent.parent
 XOR = jn.datasets.xor()
@@ -80,6 +82,13 @@ def interrupted(result, finished):
     """The result as it would be if only these runs had finished."""
     outcomes = dataclasses.replace(result._outcomes, done=np.asarray(finished))
     return jn.SweepResult(result.plan, outcomes, result.environment)
+
+
+def workload(sizes, batch_size, steps, runs):
+    """Of an MLP in float32, on one batch of rows."""
+    parameters = sum((a + 1) * b for a, b in itertools.pairwise(sizes))
+    shape = parameters, sizes[0], sum(sizes[1:])
+    return Workload(*shape, batch_size, batch_size, steps, runs, "float32")
 
 
 def real_cards():

@@ -23,7 +23,7 @@ def assert_same_but_for_luck(printed, documented):
     "page",
     [
         "README.md",
-        *(f"docs/{name}.md" for name in ("tutorial", "sweeps", "compiler")),
+        *(f"docs/{name}.md" for name in ("tutorial", "sweeps", "own-models", "compiler")),
         *(f"docs/{name}.md" for name in ("analysis", "diagnosis", "pictures")),
     ],
 )

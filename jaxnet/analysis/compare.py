@@ -9,16 +9,18 @@ from jaxtyping import Int
 
 from jaxnet.analysis.intervals import mean_interval, rate_interval
 from jaxnet.analysis.pairing import (
-    DIRECTIONS,
     RATES,
     Side,
     default_metric,
+    direction_of,
     fewest_seeds,
     format_of,
     pair,
+    words_for,
 )
 from jaxnet.sweeps.grid import as_written
 from jaxnet.sweeps.result import SweepResult
+from jaxnet.training.task import tasks_among
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,8 +54,9 @@ class Comparison:
         if not self.significant:
             verdict = f"The difference between {a} and {b} could be luck"
         else:
-            better = self.difference * DIRECTIONS[self.metric] > 0
-            verdict = f"{a} is {'better' if better else 'worse'} than {b}"
+            _, ahead, behind = words_for(self.metric)
+            leads = self.difference * direction_of(self.metric) > 0
+            verdict = f"{a} is {ahead if leads else behind} than {b}"
         form = format_of(self.metric)
         sentence = (
             f"{verdict}: {self.metric} {self.mean_a:{form}} against {self.mean_b:{form}}, a "
@@ -78,6 +81,7 @@ def compare(
     chosen on half of the seeds, and the comparison is made on the other half. Each seed is one
     trial: its folds and datasets are averaged. The default metric is `test_accuracy` or
     `test_loss` if rows were held out, and otherwise `solved`; if no run is, `accuracy` or `loss`.
+    A scalar record is a metric too, and its highest counts as its best.
     """
     sides = [Side(_matching_rows(result, side), side) for side in (a, b)]
     metric = metric or default_metric(result, np.concatenate([side.rows for side in sides]))
@@ -89,7 +93,7 @@ def compare(
             f"{len(seeds)}; folds are not independent trials"
         )
     choose_on, measure_on = (seeds[::2], seeds[1::2]) if choosing else (seeds, seeds)
-    best = [(DIRECTIONS[metric] * table.loc[choose_on].mean()).idxmax() for table in tables]
+    best = [(direction_of(metric) * table.loc[choose_on].mean()).idxmax() for table in tables]
     first, second = (t[s].loc[measure_on].to_numpy() for t, s in zip(tables, best, strict=True))
     repeats = [
         result.is_repeat[side.rows[result.settings[side.rows] == setting]].all()
@@ -104,8 +108,9 @@ def compare(
         notes.append(f"Every seed of {'ab'[repeats.index(True)]} gives the same run.")
     if choosing:
         counts = " and ".join(str(table.shape[1]) for table in tables)
-        notes.append(f"They are the best of {counts} settings on {len(choose_on):,} other seeds.")
-    if result.plan.folds:
+        top = words_for(metric)[0]
+        notes.append(f"They are the {top} of {counts} settings on {len(choose_on):,} other seeds.")
+    if result.plan.folds and not tasks_among(result.plan.datasets):
         notes.append("The interval is over seeds, on these folds of this data.")
     span = max(span, np.ptp([table[s] for table, s in zip(tables, best, strict=True)]))
     limits = rate_interval(first, second) if metric in RATES else mean_interval(first, second, span)
@@ -133,5 +138,5 @@ def _matching_rows(result: SweepResult, side: Mapping[str, Any]) -> Int[np.ndarr
 def name_setting(result: SweepResult, setting: Any, side: Mapping[str, Any]) -> dict[str, Any]:
     plan = result.plan
     given = {"loss" if name == "loss_function" else name: value for name, value in side.items()}
-    chosen = {field: getattr(plan.settings[setting], field) for field in plan.fields}
+    chosen = {field: plan.settings[setting].value_of(field) for field in plan.fields}
     return {name: plan.label(value) for name, value in (given | chosen).items()}

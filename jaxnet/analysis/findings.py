@@ -10,21 +10,23 @@ from jaxtyping import Float, Int
 from scipy import special
 
 from jaxnet.analysis.compare import describe, name_setting
+from jaxnet.analysis.diagnosis.causes import NO_FAULT
 from jaxnet.analysis.diagnosis.diagnose import diagnose
 from jaxnet.analysis.intervals import mean_interval, rate_interval
 from jaxnet.analysis.pairing import (
-    DIRECTIONS,
     RATES,
     Side,
     best_first,
     default_metric,
+    direction_of,
     fewest_seeds,
     format_of,
     pair,
+    words_for,
 )
 from jaxnet.analysis.pictures.selection import fair_sample
-from jaxnet.sweeps.codec import MissingFunctionError
 from jaxnet.sweeps.result import SweepResult
+from jaxnet.training.knobs import MissingFunctionError
 
 _MOST_NAMED, _MOST_DIAGNOSED, _MOST_LINES_DIAGNOSED = 4, 200, 12
 _MOST_SEEDS = 1_000_000
@@ -74,12 +76,13 @@ def _rank(result: SweepResult, metric: str) -> tuple[Any, list[Any], int | None,
     if result.runs["diverged"].all():
         return None, [], None, ["Every run diverged."]
     # After an interruption, a setting that had hardly begun would leave the others little to share.
-    finished = np.bincount(result.settings)
+    has_value = result.runs[metric].notna() if metric in result.records else None
+    finished = np.bincount(result.settings, has_value)
     rows = np.flatnonzero(2 * finished[result.settings] > finished.max())
     (table,), span, notes = pair(result, metric, [Side(rows)])
     if table.empty:
         return None, [], None, ["The settings finished no runs in common, so none can be ranked."]
-    table = table[best_first(result, DIRECTIONS[metric] * table.mean(), result.settings)]
+    table = table[best_first(result, direction_of(metric) * table.mean(), result.settings)]
     means, (seeds, count) = table.mean().to_numpy(), table.shape
     if count < len(result.plan.settings):
         notes.append(f"{len(result.plan.settings) - count:,} unfinished settings are left out.")
@@ -92,7 +95,8 @@ def _rank(result: SweepResult, metric: str) -> tuple[Any, list[Any], int | None,
     if count == 1:
         return names[0], [], None, [f"There is one setting to judge, with {score}.", *notes]
 
-    said = [f"The best of {count:,} settings is {describe(names[0])}, with {score}."]
+    top, ahead, _ = words_for(metric)
+    said = [f"The {top} of {count:,} settings is {describe(names[0])}, with {score}."]
     if seeds < fewest_seeds(metric) or repeats.all():
         said.append(
             "Each setting is a single trial, so nothing can be said of luck."
@@ -100,21 +104,21 @@ def _rank(result: SweepResult, metric: str) -> tuple[Any, list[Any], int | None,
             else f"That could be luck: it takes {fewest_seeds(metric)} seeds or more to tell."
         )
         return names[0], names[1:], None, said + notes
-    values, tail = DIRECTIONS[metric] * table.to_numpy().T, 0.05 / (count * (count - 1))
+    values, tail = direction_of(metric) * table.to_numpy().T, 0.05 / (count * (count - 1))
     leads = _least_leads(values, metric, span, tail)
     rivals = 1 + np.flatnonzero(~(leads > 0) | (repeats[0] & repeats[1:]))
     if not len(rivals):
-        said.append(f"It is better than {labels[1]}" + " and all the others" * (count > 2) + ".")
+        said.append(f"It is {ahead} than {labels[1]}" + " and all the others" * (count > 2) + ".")
         return names[0], [], None, said + notes
     listed = "; ".join(labels[k] for k in rivals[:_MOST_NAMED])
     rest = len(rivals) - _MOST_NAMED
     said.append(
-        (f"Allowing for having picked the best of {count:,}, it" if count > 2 else "It")
+        (f"Allowing for having picked the {top} of {count:,}, it" if count > 2 else "It")
         + f" can't be told from {listed}"
         + (f"; and {rest:,} more." if rest > 0 else ".")
     )
     if beaten := count - 1 - len(rivals):
-        said.append(f"It is better than the other {f'{beaten:,}' if beaten > 1 else 'one'}.")
+        said.append(f"It is {ahead} than the other {f'{beaten:,}' if beaten > 1 else 'one'}.")
     behind = [k for k in rivals if not math.isclose(means[k], means[0])]
     more = _seeds_to_settle(values[[0, behind[0]]], metric, span, tail) if behind else None
     if not behind:
@@ -138,7 +142,7 @@ def _least_leads(
         seen = np.maximum(first.max(), others.max(1)) - np.minimum(first.min(), others.min(1))
         return mean_interval(first, others, np.maximum(span, seen), tail)[0]
     # A rate of which less is better has been negated.
-    shift = DIRECTIONS[metric] < 0
+    shift = direction_of(metric) < 0
     leads = rate_interval(first + shift, others + shift, tail)[0]
     # So far into its tail, Newcombe's interval is a little too short.
     return np.minimum(leads, mean_interval(first, others, 0, tail)[0]) if len(others) > 1 else leads
@@ -176,7 +180,7 @@ def _usual_failure(result: SweepResult) -> tuple[str | None, str | None, list[st
     if (example := typical_failure(diagnosis)) is None:
         return None, None, said
     cause, count = example["cause"], np.sum(diagnosis["cause"] == example["cause"])
-    setting = describe({key: example[key] for key in result.keys})
+    setting = describe({key: runs.at[example.name, key] for key in result.keys})
     said.append(
         f"The usual cause of failure is {cause.replace('_', ' ')}, in {count:,} of the "
         f"{len(diagnosis):,} examined. In one of them: {example['evidence']}"
@@ -187,7 +191,7 @@ def _usual_failure(result: SweepResult) -> tuple[str | None, str | None, list[st
 
 def typical_failure(diagnosis: pd.DataFrame) -> "pd.Series[Any] | None":
     """A run with the commonest cause of failure, and the commonest remedy for that."""
-    alike = diagnosis[diagnosis["cause"].notna() & (diagnosis["cause"] != "solved")]
+    alike = diagnosis[diagnosis["cause"].notna() & ~diagnosis["cause"].isin(NO_FAULT)]
     if alike.empty:
         return None
     for column in ("cause", "remedy"):

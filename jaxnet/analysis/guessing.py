@@ -1,18 +1,28 @@
 """What can be achieved without a network: the yardsticks for a loss."""
 
+from collections.abc import Iterator
+
 import jax
 import numpy as np
+from jaxtyping import Int
 
 from jaxnet.network.losses import Loss, get_loss
 from jaxnet.sweeps.result import SweepResult
+from jaxnet.sweeps.single_runs import data_of
 from jaxnet.training.batches import Pool
-from jaxnet.training.preparation import loss_of, pool_of
+from jaxnet.training.preparation import pool_of
 
 
 def examples_of(result: SweepResult, row: int) -> Pool:
     """A run's training rows, with the targets as its loss sees them."""
-    loss = loss_of(result.recipe(row), result.plan.start)
-    return pool_of(result.data(row), loss, result.architecture(row).sizes[-1], "float64")
+    return next(examples_of_each(result, np.array([row])))
+
+
+def examples_of_each(result: SweepResult, rows: Int[np.ndarray, " runs"]) -> Iterator[Pool]:
+    """Of runs on one dataset and fold that differ only in floats. Shared rows come once."""
+    recipe, architecture = result.recipe(rows[0]), result.architecture(rows[0])
+    for data in data_of(result.plan, result.numbers(rows)):
+        yield pool_of(data, recipe, architecture, "float64")
 
 
 def guessing_loss(examples: Pool, loss: str | Loss) -> float:

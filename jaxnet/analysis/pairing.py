@@ -10,12 +10,13 @@ from jaxtyping import Float, Int
 from jaxnet.analysis.guessing import examples_of, guessing_loss
 from jaxnet.checks import check_name
 from jaxnet.sweeps.result import SweepResult
-from jaxnet.sweeps.summary import metric_values
+from jaxnet.sweeps.summary import WAITS, metric_values
 
 # 1 where more is better, -1 where less is.
 DIRECTIONS = {
     "solved": 1,
     "solved_at": -1,
+    "stopped_at": -1,
     "diverged": -1,
     "loss": -1,
     "accuracy": 1,
@@ -24,6 +25,21 @@ DIRECTIONS = {
     "grad_norm": -1,
 }
 RATES = ("solved", "diverged")
+SHARES = (*RATES, "accuracy", "test_accuracy")
+
+
+def direction_of(metric: str) -> int:
+    """Nothing says which way a record is better, so settings are ranked from its highest."""
+    return DIRECTIONS.get(metric, 1)
+
+
+def metrics_of(result: SweepResult) -> list[str]:
+    return [name for name in (*DIRECTIONS, *result.records) if name in result.runs]
+
+
+def words_for(metric: str) -> tuple[str, str, str]:
+    """For the first in rank, for being ahead, and for being behind."""
+    return ("best", "better", "worse") if metric in DIRECTIONS else ("highest", "higher", "lower")
 
 
 class Side(NamedTuple):
@@ -63,7 +79,7 @@ def best_first(
 
 
 def format_of(metric: str) -> str:
-    return ".1%" if metric in RATES or "accuracy" in metric else ".3g"
+    return ".1%" if metric in SHARES else ".3g"
 
 
 def fewest_seeds(metric: str) -> int:
@@ -73,7 +89,7 @@ def fewest_seeds(metric: str) -> int:
 
 def pair(result: SweepResult, metric: str, sides: Sequence[Side]) -> Paired:
     """A seed's folds and datasets are averaged: those that every setting finished."""
-    check_name("metric", metric, [name for name in DIRECTIONS if name in result.runs])
+    check_name("metric", metric, metrics_of(result))
     involved = np.concatenate([side.rows for side in sides])
     values, notes = _values(result, metric, involved)
     counts = {"data": result.plan.shape[1], "fold": result.plan.shape[2]}
@@ -86,9 +102,10 @@ def pair(result: SweepResult, metric: str, sides: Sequence[Side]) -> Paired:
     for rows, picked in sides:
         grouped = frame.iloc[rows].groupby(["seed", *shared, "setting"])["value"]
         whole = np.prod([n for name, n in counts.items() if name not in (*shared, *picked)])
-        tables.append(grouped.mean().where(grouped.size() == whole).unstack().dropna())
+        tables.append(grouped.mean().where(grouped.count() == whole).unstack().dropna())
     common = tables[0].index.intersection(tables[-1].index)
-    if len(common) < len(result.plan.seeds) * np.prod([counts[name] for name in shared]):
+    is_short = len(common) < len(result.plan.seeds) * np.prod([counts[name] for name in shared])
+    if is_short and len(result) < result.plan.size:
         notes.append("The sweep was interrupted, so only what every setting finished is counted.")
     tables = [table.loc[common].groupby("seed").mean() for table in tables]
     return Paired(tables, _span_of_failing(result, metric, involved), notes)
@@ -99,10 +116,10 @@ def _span_of_failing(result: SweepResult, metric: str, rows: Int[np.ndarray, " r
     solved = rows[result.runs["solved"].to_numpy(bool, na_value=False)[rows]]
     if not len(solved):
         return 0
-    if "loss" in metric:
+    if metric in ("loss", "test_loss"):
         guessing = guessing_loss(examples_of(result, solved[0]), result.recipe(solved[0]).loss)
         return float(np.nan_to_num(guessing)) / 2
-    return 0.25 if "accuracy" in metric else 0
+    return 0.25 if metric in ("accuracy", "test_accuracy") else 0
 
 
 def _values(
@@ -110,27 +127,33 @@ def _values(
 ) -> tuple[Float[np.ndarray, " runs"], list[str]]:
     """The metric, with a finite stand-in for the runs that have none, and a note on those."""
     values = metric_values(result.runs, metric)
-    if "solved" in metric and result.runs["solved"].iloc[rows].isna().any():
+    if metric in ("solved", "solved_at") and result.runs["solved"].iloc[rows].isna().any():
         raise ValueError(
             f"{metric} is missing, as the targets aren't classes: sweep with tolerance="
         )
     finite = np.isfinite(values)
-    if metric == "solved_at":
+    if metric in WAITS:
         # The restricted mean of survival analysis: time spent unsolved, up to a common horizon.
         lengths = {result.plan.settings[s].epochs for s in np.unique(result.settings[rows])}
         if len(lengths) > 1 and result.plan.record_at is None:
             raise ValueError(
                 "runs of different lengths are recorded at different epochs, which would bias "
-                "solved_at: give the sweep one record_at"
+                f"{metric}: give the sweep one record_at"
             )
         horizon = min(lengths)
         late = np.sum(values[rows] > horizon)
-        note = f"{late:,} runs unsolved at epoch {horizon:,} count as taking that long."
+        state = "unsolved" if metric == "solved_at" else "still going"
+        note = f"{late:,} runs {state} at epoch {horizon:,} count as taking that long."
         return np.minimum(values, horizon), [note] if late else []
     if finite[rows].all():
         return values, []
     if not finite[rows].any():
         raise ValueError(f"every run on both sides diverged, so there is no {metric} to compare")
+    if metric in result.records:
+        note = (
+            f"{np.sum(~finite[rows]):,} runs have no finite {metric}, so their seeds are left out."
+        )
+        return np.where(finite, values, np.nan), [note]
     worst = values[rows][finite[rows]].max()
     note = f"{np.sum(~finite[rows]):,} diverged runs count as the worst finite run, {worst:.3g}."
     return np.where(finite, values, worst), [note]

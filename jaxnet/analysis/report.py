@@ -1,7 +1,7 @@
 """A sweep as one page."""
 
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
@@ -15,14 +15,20 @@ from jaxnet.analysis.findings import findings, typical_failure
 from jaxnet.analysis.page import Block, Listing, Section, write_page
 from jaxnet.analysis.pairing import DIRECTIONS, best_first, default_metric
 from jaxnet.analysis.pictures.figures import pictures
+from jaxnet.analysis.pictures.selection import evenly
+from jaxnet.engine.measures import solved
+from jaxnet.network.mlp import MLP
 from jaxnet.storage.archive import digest
 from jaxnet.storage.atomic import PathLike, check_writable
-from jaxnet.sweeps.codec import MissingFunctionError, encode_plan
+from jaxnet.sweeps.codec import encode_plan
 from jaxnet.sweeps.folds import make_folds
-from jaxnet.sweeps.grid import as_written, is_code
-from jaxnet.sweeps.plan import SET_BY_START, Plan
+from jaxnet.sweeps.grid import as_written
+from jaxnet.sweeps.plan import Plan
 from jaxnet.sweeps.result import SweepResult
 from jaxnet.sweeps.summary import metric_values
+from jaxnet.training.knobs import MissingFunctionError, is_code
+from jaxnet.training.recipe import MLP_FIELDS
+from jaxnet.training.task import tasks_among
 
 _MOST_LINES, _MOST_RUNS_DIAGNOSED, _LONGEST_CALL = 24, 1000, 4000
 
@@ -76,7 +82,7 @@ def _causes(result: SweepResult) -> Iterator[Block]:
     lines = _ranked_lines(result)
     if len(lines) > _MOST_LINES:
         yield f"These are {_MOST_LINES} of the {len(lines):,} lines, from the best to the worst."
-        lines = lines[np.linspace(0, len(lines) - 1, _MOST_LINES).astype(int)]
+        lines = lines[evenly(len(lines), _MOST_LINES)]
     by_line = [np.flatnonzero(result.lines == line) for line in lines]
     if (step := -(-max(map(len, by_line)) // _MOST_RUNS_DIAGNOSED)) > 1:
         yield f"One run in {step:,} was examined."
@@ -84,7 +90,7 @@ def _causes(result: SweepResult) -> Iterator[Block]:
     examined = diagnose(result, np.concatenate([rows[::step] for rows in by_line]).tolist())
     for rows in by_line:
         diagnosis = examined.loc[rows[::step]]
-        setting = {key: as_written(diagnosis[key].iloc[0]) for key in result.keys}
+        setting = {key: as_written(result.runs[key].iloc[rows[0]]) for key in result.keys}
         counts = diagnosis["cause"].fillna("levelled off").str.replace("_", " ").value_counts()
         entries.append(setting | {"runs": ", ".join(f"{n:,} {c}" for c, n in counts.items())})
         if (typical := typical_failure(diagnosis)) is not None:
@@ -102,10 +108,11 @@ def _provenance(result: SweepResult) -> Iterator[Block]:
     yield Listing(_call(plan))
     data = plan.datasets[0]
     facts["data"] = f"{len(plan.datasets):,} x {data!r}" if plan.names else repr(data)
-    if plan.start:
+    if isinstance(plan.start, MLP):
         activations = ", ".join(layer.activation.name for layer in plan.start.layers)
         facts["start"] = f"{'-'.join(map(str, plan.start.sizes))}: {activations}"
-    facts["data's SHA-256"] = digest("", encode_plan(plan)["data"][1])
+    if len(tasks_among(plan.datasets)) < len(plan.datasets):
+        facts["data's SHA-256"] = digest("", encode_plan(plan)["data"][1])
     yield pd.DataFrame(facts.items(), columns=["made with", ""])
 
 
@@ -113,6 +120,8 @@ def _call(plan: Plan) -> str:
     """The sweep as Python. Arrays, users' own functions and very long lists appear by name."""
 
     def source(value: Any) -> str:
+        if isinstance(value, Mapping):
+            return f"{{{', '.join(f'{name!r}: {source(each)}' for name, each in value.items())}}}"
         return str(plan.label(value)) if is_code(value) else repr(value)
 
     def wrap(name: str, items: list[str]) -> str:
@@ -123,10 +132,13 @@ def _call(plan: Plan) -> str:
         lists = (f"{name!r}: [{', '.join(map(source, each))}]" for name, each in values.items())
         return f"{{{', '.join(lists)}}}"
 
-    levels = {f: dict.fromkeys(getattr(s, f) for s in plan.settings) for f in plan.fields}
+    levels = {f: dict.fromkeys(s.value_of(f) for s in plan.settings) for f in plan.fields}
     grid = mapping(levels)
     if np.prod([len(values) for values in levels.values()]) != len(plan.settings):
-        each = (mapping({f: [getattr(s, f)] for f in plan.fields}) for s in plan.settings)
+        each = (
+            mapping({f: [s.value_of(f)] for f in plan.fields if not (s.model and f in MLP_FIELDS)})
+            for s in plan.settings
+        )
         grid = f"[{', '.join(each)}]"
     seeds = plan.seeds_of(np.arange(len(plan.seeds)))
     options = {
@@ -135,6 +147,8 @@ def _call(plan: Plan) -> str:
         "test": plan.tests and "test",
         "folds": plan.folds and (plan.shape[2] if _has_default_folds(plan) else "folds"),
         "start": plan.start and "start",
+        "mask": plan.mask and "mask",
+        "until": plan.until and ("'solved'" if plan.until is solved else "until"),
         "keep_best": plan.keep_best,
         "record": plan.record and "record",
         "record_at": None if plan.record_at is None else str(list(plan.record_at)),
@@ -142,9 +156,9 @@ def _call(plan: Plan) -> str:
     }
     options = {name: name if len(str(v)) > _LONGEST_CALL else v for name, v in options.items()}
     # A starting network overrides the fields that describe one.
-    others = SET_BY_START if plan.start else ()
+    others = MLP_FIELDS if plan.start else ()
     fields = [
-        f"{name}={source(v)}" for name, v in vars(plan.settings[0]).items() if name not in others
+        f"{name}={source(v)}" for name, v in plan.settings[0].in_use.items() if name not in others
     ]
     given = [f"{name}={value}" for name, value in options.items() if value]
     return f"{wrap('recipe = jn.Recipe', fields)}\n{wrap('jn.sweep', ['recipe', 'data', *given])}"

@@ -74,13 +74,15 @@ def _fields(side: str) -> dict[str, str]:
 def _value(result: "SweepResult", name: str, text: str) -> Any:
     """As the flag would read it, or as it is printed: a rounded number, or a function's name."""
     from jaxnet.checks import check_name
-    from jaxnet.sweeps.grid import as_written
-    from jaxnet.training.recipe import FIELDS
+    from jaxnet.sweeps.grid import as_written, keys_of
 
-    check_name("field", name, dict.fromkeys((*result.label_columns, *FIELDS)))
-    if name in FIELDS:
-        labels = {result.plan.label(getattr(setting, name)) for setting in result.plan.settings}
+    fields = keys_of(result.plan.settings[0])
+    check_name("field", name, dict.fromkeys((*result.label_columns, *fields)))
+    if name in fields:
+        labels = {result.plan.label(setting.value_of(name)) for setting in result.plan.settings}
         if len(printed := [label for label in labels if as_written(label) == text]) == 1:
             return printed[0]
+    if isinstance(result.plan.settings[0].knobs.get(name), float):
+        return float(text)
     value = parse(name, text, called=name)
     return getattr(value, "__name__", value)

@@ -52,22 +52,23 @@ def _story(result: "SweepResult", row: int) -> str:
     import pandas as pd
 
     from jaxnet.analysis.compare import describe
+    from jaxnet.analysis.pictures.selection import evenly
+    from jaxnet.sweeps.single_runs import outputs_of
 
     labels = {name: result.runs.at[row, name] for name in result.label_columns}
     curves = {name: curve[row] for name, curve in result.curves.items() if curve.ndim == 2}
     along = pd.DataFrame({"epoch": result.epochs, **curves}).dropna(subset="loss")
-    along = along.iloc[
-        np.unique(np.linspace(0, len(along) - 1, min(_MOST_LINES, len(along))).astype(int))
-    ]
+    along = along.iloc[evenly(len(along), _MOST_LINES)]
 
     net = result.net(row) if result.plan.keep_nets else result.replay(row).net
     data = result.data(row).take(slice(_MOST_LINES - 1))
     examples = {"inputs": data.x} if data.x.shape[1] <= _MOST_LINES else {}
     examples["target"] = data.y
-    if net.sizes[-1] > 1 and data.y.size == len(data):
-        examples["predicted"] = jn.predict(net, data.x)
+    outputs = outputs_of(result.recipe(row), result.architecture(row), net, data.x)
+    if outputs.shape[1] > 1 and data.y.size == len(data):
+        examples["predicted"] = outputs.argmax(axis=1)
     else:
-        examples["output"] = jn.forward(net, data.x)
+        examples["output"] = outputs
     cells = {
         name: [" ".join(f"{value:.3g}" for value in np.ravel(line)) for line in table]
         for name, table in examples.items()

@@ -86,9 +86,8 @@ def sweep(
         raise ValueError(f"--checkpoint {checkpoint} is a folder, and can't be an output file too")
     import jax
 
-    from jaxnet.training.recipe import FIELDS
-
-    values = {name: [parse(name, v) for v in dict.fromkeys(given[name] or ())] for name in FIELDS}
+    fields = jn.Recipe().in_use
+    values = {name: [parse(name, v) for v in dict.fromkeys(given[name] or ())] for name in fields}
     with jax.enable_x64("float64" in values["dtype"]):
         roles = {name: given[name] for name in ROLES if given[name]}
         its_folds: Any

@@ -31,9 +31,13 @@ class Executable(Protocol):
 
 
 class Backend(Protocol):
-    """`chunk` is how many rows it best takes at a time. Equal back ends share their programs."""
+    """`chunk` is how many rows it best takes at a time. Equal back ends share their programs.
+
+    One that `skips_branches` spends no time on a branch that none of the runs at hand takes.
+    """
 
     name: ClassVar[str]
+    skips_branches: ClassVar[bool]
 
     @property
     def chunk(self) -> int: ...
@@ -52,6 +56,7 @@ class KernelBackend:
     """Our compiler on a CPU. A program takes any number of runs."""
 
     name: ClassVar[str] = "kernel"
+    skips_branches: ClassVar[bool] = True
     processor: Processor
     chunk: int
 
@@ -87,6 +92,7 @@ class XlaBackend:
     """`jit(vmap(...))` on `size` runs for each device."""
 
     name: ClassVar[str] = "xla"
+    skips_branches: ClassVar[bool] = False
     devices: tuple[Any, ...]
     size: int
     chunk: int
@@ -110,6 +116,7 @@ class CardBackend(XlaBackend):
     """Our compiler on GPUs. XLA holds the arrays and launches the kernels."""
 
     name: ClassVar[str] = "kernel"
+    skips_branches: ClassVar[bool] = True
 
     def build(self, function: Callable[..., Any], signature: Signature) -> Executable:
         return OnCards(trace(function, signature), signature, self.devices, self.padded(1))

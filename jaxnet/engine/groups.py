@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import jax
 import numpy as np
-from jaxtyping import Int, UInt32
+from jaxtyping import Bool, Float, Int, UInt32
 
 from jaxnet.engine.stages import Own, Shared, Stages
 from jaxnet.training.recipe import Recipe
@@ -19,23 +19,24 @@ class Group:
     """Every seed of some settings, on some subsets of the rows. Its places count those runs.
 
     Attributes:
-        floats: The settings' float fields, stacked. Their other fields are the same.
+        floats: The settings' floats, stacked. Their other fields and knobs are the same.
+        starts: A row for each seed, or one for all. So too `masks`.
         firsts: The number, in the whole sweep, of each setting and subset's first run.
         recorded: The epochs at which curves are taken.
         curve_epochs: The columns of the sweep's curves, which other groups may add to.
-        tolerance: The largest error of a solved run, if that is defined.
     """
 
     stages: Stages
     shared: Shared
     floats: Recipe
+    starts: Float[np.ndarray, "_ parameters"] | None
+    masks: Bool[np.ndarray, "_ parameters"] | None
     subsets: Int[np.ndarray, " subsets"]
     seeds: Seeds
     firsts: Int[np.ndarray, "settings subsets"]
     epochs: int
     recorded: list[int]
     curve_epochs: Int[np.ndarray, " epochs"]
-    tolerance: float | None
 
     @property
     def size(self) -> int:
@@ -48,7 +49,15 @@ class Group:
     def own(self, places: Places) -> Own:
         setting, subset, _ = np.unravel_index(places, (*self.firsts.shape, len(self.seeds)))
         recipe = jax.tree.map(lambda values: values[setting], self.floats)
-        return Own(seeds_at(self.seeds, places), recipe, self.subsets[subset].astype(np.int32))
+        seeds, subsets = seeds_at(self.seeds, places), self.subsets[subset].astype(np.int32)
+        return Own(
+            seeds, recipe, subsets, rows_at(self.starts, places), rows_at(self.masks, places)
+        )
+
+
+def rows_at(rows: np.ndarray | None, runs: Int[np.ndarray, " runs"]) -> np.ndarray | None:
+    """Each run's own, where there is a row for each seed or one for all."""
+    return None if rows is None else rows[runs % len(rows)]
 
 
 def seeds_at(seeds: Seeds, runs: Int[np.ndarray, " runs"]) -> UInt32[np.ndarray, " runs"]:

@@ -94,7 +94,7 @@ def exchange(groups: list[Group], outcomes: Outcomes) -> None:
     for index, group in enumerate(groups):
         shares = [share_of(group.size, index, host) for host in hosts]
         longest = max(map(len, shares))
-        batch = max(1, _NUMBERS_PER_MESSAGE // (recorded + group.stages.architecture.parameters))
+        batch = max(1, _NUMBERS_PER_MESSAGE // (recorded + group.stages.architecture.skeleton.size))
         for first in range(0, longest, batch):
             # Messages must be of one size, so a short share is padded, and cut again on arrival.
             offsets = np.arange(first, min(first + batch, longest))

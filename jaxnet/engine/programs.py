@@ -68,7 +68,7 @@ def choose(
 
 
 def _programs(group: Group, backend: Backend, announce: Announce) -> Programs:
-    stages = group.stages._replace(chunk=backend.chunk)
+    stages = group.stages._replace(chunk=backend.chunk, skips_branches=backend.skips_branches)
     inputs = Signature.of((group.shared, group.own(np.zeros(1, int))), (None, 0))
     key = stages, backend, inputs
     for refused, kind, what in _refusals:
@@ -101,10 +101,9 @@ def _build(stages: Stages, backend: Backend, inputs: Signature, announce: Announ
         return executable
 
     begin = build(stages.begin)
-    state, _, best = progress = begin.results
-    advance = build(stages.advance, (progress, True), (Route.of(0, [(0, Action.NOTHING)]), False))
-    finish = build(stages.finish, (state, True), (best and best.net, True))
-    return Programs(begin, advance, finish)
+    progress = begin.results, True
+    advance = build(stages.advance, progress, (Route.of(0, [(0, Action.NOTHING)]), False))
+    return Programs(begin, advance, build(stages.finish, progress))
 
 
 def _try_out(programs: Programs, group: Group, backend: Backend) -> None:
@@ -114,10 +113,6 @@ def _try_out(programs: Programs, group: Group, backend: Backend) -> None:
     length: Any = np.int32(8)
     shared = group.shared._replace(all_steps=length)
     inputs = backend.place(shared, per_run=False), backend.place(group.own(places), per_run=True)
-    stops = [
-        (0, Action.MEASURE_AND_KEEP_BEST),
-        (1, Action.NOTHING),
-        (4, Action.MEASURE_AND_KEEP_BEST),
-    ]
-    (state, _, best), _ = programs.advance(*inputs, programs.begin(*inputs), Route.of(0, stops))
-    programs.finish(*inputs, state, best and best.net)
+    route = Route.of(0, [(0, Action.RECORD), (1, Action.NOTHING), (4, Action.RECORD)])
+    progress, _ = programs.advance(*inputs, programs.begin(*inputs), route)
+    programs.finish(*inputs, progress)

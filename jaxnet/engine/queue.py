@@ -84,7 +84,7 @@ def _workloads(groups: list[Group]) -> list[Workload]:
     works = [Workload.of(group) for group in groups]
     families = collections.defaultdict(list)
     for group, work in zip(groups, works, strict=True):
-        families[group.stages, work.rows, work.batch_size, work.dtype].append(work)
+        families[group.stages, work._replace(steps=0, runs=0)].append(work)
     largest = {
         family: members[0]._replace(
             steps=max(work.steps for work in members),
@@ -93,4 +93,4 @@ def _workloads(groups: list[Group]) -> list[Workload]:
         for family, members in families.items()
     }
     pairs = zip(groups, works, strict=True)
-    return [largest[group.stages, work.rows, work.batch_size, work.dtype] for group, work in pairs]
+    return [largest[group.stages, work._replace(steps=0, runs=0)] for group, work in pairs]

@@ -2,9 +2,8 @@
 
 import functools
 import operator
-from collections.abc import Callable
 from enum import IntEnum
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,55 +11,55 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxnet.checks import Numbers
-from jaxnet.engine.measures import Targets, gradient_norm, score
-from jaxnet.network.flat import Architecture, flatten
-from jaxnet.network.losses import Loss, get_loss
-from jaxnet.network.mlp import MLP
-from jaxnet.training.batches import Count, Pool, Rows
+from jaxnet.engine.measures import Gauges, Measurements, gradient_norm
+from jaxnet.training.architecture import Architecture
+from jaxnet.training.batches import Count
 from jaxnet.training.learner import Learner, State, first_state
-from jaxnet.training.preparation import first_network
+from jaxnet.training.objective import Objective
+from jaxnet.training.randomness import Salt, salt_of
 from jaxnet.training.recipe import Recipe
+from jaxnet.training.skeleton import Params, flatten
+from jaxnet.training.task import Source, rows_of
 
-Metric: TypeAlias = Callable[[MLP], Array]
-Measurements: TypeAlias = dict[str, Float[Array, "..."]]
-
-SCORES = ("loss", "accuracy", "test_loss", "test_accuracy")
 # The most stops that one call of `advance` can make.
 STOPS = 32
 
 
 class Shared(NamedTuple):
-    """What all the runs of a group have in common."""
+    """What all the runs of a group have in common. A `tolerance` says what counts as solved."""
 
-    train: Pool
-    test: Pool | None
-    start: MLP | None
+    train: Source
+    test: Source | None
+    tolerance: Float[Numbers, ""] | None
     steps_per_epoch: Count
     all_steps: Count
 
 
 class Own(NamedTuple):
-    """What tells a run from the others of its group. Only the recipe's float fields differ."""
+    """What tells a run from the others of its group. Only the recipe's floats differ."""
 
     seed: UInt32[Numbers, "*runs"]
     recipe: Recipe
     subset: Int[Numbers, "*runs"]
+    start: Float[Numbers, "*runs parameters"] | None
+    mask: Bool[Numbers, "*runs parameters"] | None
 
 
 class Best(NamedTuple):
     """The network of least held-out loss so far, and its step: -1 before there is one."""
 
-    net: MLP
+    net: Params
     loss: Float[Array, ""]
     step: Int[Array, ""]
 
 
 class Progress(NamedTuple):
-    """A run between two calls."""
+    """A run between two calls. `stopped` is the step at which `until` held, or -1 before that."""
 
     state: State
-    salt: UInt32[Array, " 2"]
+    salt: Salt
     best: Best | None
+    stopped: Int[Array, ""] | None
 
 
 class Finish(NamedTuple):
@@ -76,7 +75,8 @@ class Action(IntEnum):
 
     NOTHING = 0
     MEASURE = 1
-    MEASURE_AND_KEEP_BEST = 2
+    # Only a recorded epoch can be a run's best, or stop it.
+    RECORD = 2
 
 
 class Route(NamedTuple):
@@ -95,59 +95,73 @@ class Route(NamedTuple):
 
 
 class Stages(NamedTuple):
-    """What is fixed when a group's programs are compiled. `chunk` is as for a `Learner`."""
+    """What is fixed when a group's programs are compiled. The back end sets the last two."""
 
     architecture: Architecture
-    loss: str | Loss
-    targets: Targets
-    record: tuple[tuple[str, Metric], ...]
+    gauges: Gauges
     keep_best: bool
     # Unused here, but a function that now computes something else makes these other stages.
     behaviour: str
     chunk: int = 1
+    skips_branches: bool = False
 
     def begin(self, shared: Shared, own: Own) -> Progress:
-        def draw(own: Own, shared: Shared) -> Any:
-            return first_network(own.recipe, shared.train, jax.random.key(own.seed), shared.start)
-
-        # Under `vmap`, the rbg generators would give all runs numbers from the first one's key.
-        in_turn = "rbg" in str(jax.config.values["jax_default_prng_impl"])
-        net, salt = (jax.custom_batching.sequential_vmap(draw) if in_turn else draw)(own, shared)
-        best = Best(net, jnp.zeros((), net.dtype), jnp.full((), -1, jnp.int32))
-        return Progress(first_state(own.recipe, net), salt, best if self.keep_best else None)
+        net, salt = first_network(self.architecture, own)
+        never = jnp.full((), -1, jnp.int32)
+        best = Best(net, jnp.zeros((), own.recipe.dtype), never) if self.keep_best else None
+        return Progress(
+            first_state(own.recipe, net), salt, best, never if self.gauges.until else None
+        )
 
     def advance(
         self, shared: Shared, own: Own, progress: Progress, route: Route
     ) -> tuple[Progress, Measurements]:
         """Also gives what was measured at each stop, which spares a return to Python for it."""
-        rows = Rows(shared.train, own.subset)
-        learner = Learner(
-            own.recipe, rows, progress.salt, shared.steps_per_epoch, shared.all_steps, self.chunk
-        )
+        objective = Objective(own.recipe, self.architecture, own.mask)
+        lengths = shared.steps_per_epoch, shared.all_steps, self.chunk
+        learner = Learner.of(objective, shared.train, own.subset, progress.salt, *lengths)
+        test = None
+        if shared.test is not None:
+            test = rows_of(shared.test, own.recipe, progress.salt, own.subset)
 
-        def go_to(stop: Int[Array, ""], carry: Any) -> Any:
-            now, state, best, history = carry
-            step, action = (jnp.asarray(column)[stop] for column in (route.steps, route.actions))
-            state, _ = learner.advance(state, now, step - now)
+        @jax.jit
+        def measure(net: Params) -> Measurements:
+            held_out = None if test is None else test.whole(self.chunk)
+            return self.gauges.read(objective, net, learner.rows.whole(self.chunk), held_out)
+
+        def go(progress: Progress, now: Any, step: Any, action: Any) -> Any:
+            state, _ = learner.advance(progress.state, now, step - now)
             values = jax.lax.cond(action > Action.NOTHING, measure, lambda _: blank, state.net)
+            _, salt, best, stopped = progress
             if best is not None:
                 best = _better(best, Best(state.net, values["test_loss"], step), action)
+            if stopped is not None:
+                holds = self.gauges.holds(own.recipe.knobs, values, shared.tolerance)
+                stopped = jnp.where(holds & (action == Action.RECORD), step, stopped)
+            return Progress(state, salt, best, stopped), values
+
+        def visit(stop: Int[Array, ""], carry: Any) -> Any:
+            now, progress, history = carry
+            step, action = (jnp.asarray(column)[stop] for column in (route.steps, route.actions))
+            progress, values = self._unless_stopped(
+                progress.stopped, lambda: go(progress, now, step, action), (progress, blank)
+            )
             history = {
                 name: jax.lax.dynamic_update_index_in_dim(history[name], value, stop, 0)
                 for name, value in values.items()
             }
-            return step, state, best, history
+            return step, progress, history
 
-        measure = jax.jit(lambda net: self._measure(shared, own, net))
         blank = jax.tree.map(jnp.zeros_like, measure.eval_shape(progress.state.net))
         history = {name: jnp.zeros((STOPS, *a.shape), a.dtype) for name, a in blank.items()}
-        carry = (route.first, progress.state, progress.best, history)
-        _, state, best, history = jax.lax.fori_loop(np.int32(0), route.length, go_to, carry)
-        return Progress(state, progress.salt, best), history
+        carry = (route.first, progress, history)
+        _, progress, history = jax.lax.fori_loop(np.int32(0), route.length, visit, carry)
+        return progress, history
 
-    def finish(self, shared: Shared, own: Own, last: State, kept: MLP | None) -> Finish:
-        net, rows = kept or last.net, Rows(shared.train, own.subset).whole(self.chunk)
-        norm = gradient_norm(net, rows, get_loss(self.loss, net.output))
+    def finish(self, shared: Shared, own: Own, progress: Progress) -> Finish:
+        last, net = progress.state, (progress.best or progress.state).net
+        rows = rows_of(shared.train, own.recipe, progress.salt, own.subset).whole(self.chunk)
+        norm = gradient_norm(Objective(own.recipe, self.architecture, own.mask), net, rows)
         # Adam's squares, or the norm that clipping takes, can overflow and stop a run dead.
         start = first_state(own.recipe, jax.tree.map(jnp.zeros_like, last.net))
         finite = [
@@ -157,19 +171,29 @@ class Stages(NamedTuple):
         ]
         return Finish(flatten(net), norm, functools.reduce(operator.and_, finite, norm < jnp.inf))
 
-    def _measure(self, shared: Shared, own: Own, net: MLP) -> Measurements:
-        loss, values = get_loss(self.loss, net.output), {}
-        for prefix, pool in (("", shared.train), ("test_", shared.test)):
-            if pool is not None:
-                scores = score(net, Rows(pool, own.subset).whole(self.chunk), loss, self.targets)
-                values[f"{prefix}loss"] = scores.loss
-                if self.targets != "numbers":
-                    values[f"{prefix}accuracy"] = scores.accuracy
-                values.setdefault("worst_error", scores.worst_error)
-        return values | {name: jnp.asarray(metric(net), net.dtype) for name, metric in self.record}
+    def _unless_stopped(self, stopped: Int[Array, ""] | None, go: Any, stay: Any) -> Any:
+        if stopped is None:
+            return go()
+        if self.skips_branches:
+            return jax.lax.cond(stopped < 0, go, lambda: stay)
+        # `vmap` would run both branches, and give each run its own copy of all that they read.
+        return jax.tree.map(functools.partial(jnp.where, stopped < 0), go(), stay)
+
+
+def first_network(architecture: Architecture, own: Own) -> tuple[Params, Salt]:
+    """All that a seed decides comes from these two."""
+
+    def draw(own: Own) -> tuple[Params, Salt]:
+        key = jax.random.key(own.seed)
+        return Objective(own.recipe, architecture, own.mask).first(key, own.start), salt_of(key)
+
+    # Under `vmap`, the rbg generators would give all runs numbers from the first one's key.
+    in_turn = "rbg" in str(jax.config.values["jax_default_prng_impl"])
+    net, salt = (jax.custom_batching.sequential_vmap(draw) if in_turn else draw)(own)
+    return net, salt
 
 
 def _better(old: Best, new: Best, action: Int[Array, ""]) -> Best:
-    wins = (action == Action.MEASURE_AND_KEEP_BEST) & ((new.loss < old.loss) | (old.step < 0))
+    wins = (action == Action.RECORD) & ((new.loss < old.loss) | (old.step < 0))
     best: Best = jax.tree.map(lambda a, b: jnp.where(wins, a, b), new, old)
     return best

@@ -12,8 +12,9 @@ from jaxtyping import Bool, Float, Int
 from jaxnet.compiler.program import is_key, on_host
 from jaxnet.engine.backends import Backend
 from jaxnet.engine.groups import Group, Places
+from jaxnet.engine.measures import SCORES
 from jaxnet.engine.programs import Programs
-from jaxnet.engine.stages import SCORES, STOPS, Action, Route, Shared
+from jaxnet.engine.stages import STOPS, Action, Route, Shared
 from jaxnet.storage.archive import Arrays, nest, unnest
 
 _CALL_SECONDS = 0.25
@@ -44,6 +45,12 @@ class Snapshot(NamedTuple):
     @property
     def stops_made(self) -> int:
         return self.history["loss"].shape[1] if self.history else 0
+
+    @property
+    def has_stopped(self) -> Bool[np.ndarray, "..."]:
+        """For each run, whether `until` has held."""
+        stopped = self.progress.stopped
+        return np.asarray(stopped is not None and np.asarray(stopped) >= 0)
 
     def to_arrays(self) -> Arrays:
         # As bytes, since an optimizer may hold keys or 16-bit floats.
@@ -79,8 +86,10 @@ class Tile:
 
     @property
     def runs_done(self) -> float:
-        snapshot = self.snapshot
-        return len(self.places) * snapshot.step / max(int(self.steps[-1]), 1) if snapshot else 0
+        if not (snapshot := self.snapshot):
+            return 0
+        share = 1 if snapshot.has_stopped.all() else snapshot.step / max(int(self.steps[-1]), 1)
+        return len(self.places) * share
 
     def train(self) -> Iterator[None]:
         """Go on from `snapshot`, and yield whenever there is a new one."""
@@ -90,17 +99,19 @@ class Tile:
         self._inputs = (ready.shared, ready.backend.place(own, per_run=True))
         now = self.snapshot or Snapshot(0, programs.begin(*self._inputs), {})
         programs.advance.compile()
-        while now.stops_made < len(self.stops):
+        while now.stops_made < len(self.stops) and not now.has_stopped.all():
             stops, started = self._next_stops(now), time.perf_counter()
             route = Route.of(now.step, stops)
             progress, measured = programs.advance(*self._inputs, now.progress, route)
             step, count = stops[-1][0], np.count_nonzero(route.actions)
             history = {name: np.asarray(values)[:, :count] for name, values in measured.items()}
-            seconds = time.perf_counter() - started
-            ready.run_steps_per_second = self.width * max(step - now.step, 1) / seconds
+            speed = self.width * max(step - now.step, 1) / (time.perf_counter() - started)
             for name, earlier in now.history.items():
                 history[name] = np.concatenate([earlier, history[name]], axis=1)
             self.snapshot = now = Snapshot(step, progress, history)
+            # Runs that have stopped may cost nothing, and would make the next tile look quick.
+            if not now.has_stopped.any():
+                ready.run_steps_per_second = speed
             yield
 
     def _next_stops(self, now: Snapshot) -> list[tuple[int, Action]]:
@@ -111,35 +122,54 @@ class Tile:
             if self.steps[stop] > limit:
                 return [*stops, (limit, Action.NOTHING)]
             recorded = stop < len(self.group.recorded)
-            action = Action.MEASURE_AND_KEEP_BEST if recorded else Action.MEASURE
+            action = Action.RECORD if recorded else Action.MEASURE
             stops.append((int(self.steps[stop]), action))
         return stops
 
     def outcomes(self) -> tuple[Arrays, Float[np.ndarray, "runs parameters"]]:
         """Once `train` has ended: each run's columns and curves, and its network."""
         assert self.snapshot is not None
-        group, (state, _, best) = self.group, self.snapshot.progress
-        ending = self.ready.programs.finish(*self._inputs, state, best and best.net)
-        kept, grad_norm, finite = map(np.asarray, ending)
-        kept_step = np.asarray(best.step) if best else np.full(self.width, self.steps[-1])
-        history, kept_stop = dict(self.snapshot.history), self.steps.searchsorted(kept_step)
-        errors, each = history.pop("worst_error"), np.arange(self.width)
-        columns = {name: history[name][each, kept_stop] for name in SCORES if name in history}
-        columns["grad_norm"] = grad_norm
-        diverged = ~(finite & np.isfinite(history["loss"][:, -1]))
-        for name, values in columns.items():
-            columns[name] = np.where(diverged, 0 if "accuracy" in name else np.inf, values)
-        columns |= {"diverged": diverged, **self._solved(errors, kept_stop, diverged)}
+        group, progress, each = self.group, self.snapshot.progress, np.arange(self.width)
+        kept, grad_norm, finite = map(
+            np.asarray, self.ready.programs.finish(*self._inputs, progress)
+        )
+        last_stop = np.full(self.width, len(self.stops) - 1)
+        if (stopped := self.snapshot.has_stopped).any():
+            last_stop[stopped] = self.steps.searchsorted(np.asarray(progress.stopped)[stopped])
+        best = progress.best
+        kept_stop = self.steps.searchsorted(np.asarray(best.step)) if best else last_stop
+        history = {name: self._up_to(last_stop, v) for name, v in self.snapshot.history.items()}
+        errors = history.pop("worst_error")
+        diverged = ~(finite & np.isfinite(history["loss"][each, last_stop]))
+        columns = {"grad_norm": np.where(diverged, np.inf, grad_norm), "diverged": diverged}
+        columns |= self._solved(errors, kept_stop, diverged)
         if best:
             columns["best_epoch"] = np.take(self.stops, kept_stop)
+        if progress.stopped is not None:
+            columns["stopped_at"] = np.where(stopped, np.take(self.stops, last_stop), np.nan)
+        recorded = group.curve_epochs.searchsorted(group.recorded)
         for name, values in history.items():
+            if name in SCORES:
+                worst = 0 if "accuracy" in name else np.inf
+                columns[name] = np.where(diverged, worst, values[each, kept_stop])
+            elif values.ndim == 2:
+                columns[f"record/{name}"] = values[each, kept_stop]
             shape = (self.width, len(group.curve_epochs), *values.shape[2:])
             curve = columns[f"curve/{name}"] = np.full(shape, np.nan, values.dtype)
-            curve[:, group.curve_epochs.searchsorted(group.recorded)] = values[
-                :, : len(group.recorded)
-            ]
+            curve[:, recorded] = values[:, : len(recorded)]
         real = len(self.places)
         return {name: values[:real] for name, values in columns.items()}, kept[:real]
+
+    def _up_to(
+        self, last_stop: Int[np.ndarray, " runs"], values: Float[np.ndarray, "runs _ *shape"]
+    ) -> Float[np.ndarray, "runs stops *shape"]:
+        """With NaN at the stops after each run's last, however far its tile went on."""
+        if last_stop.min() == len(self.stops) - 1:
+            return values
+        padded = np.full((self.width, len(self.stops), *values.shape[2:]), np.nan, values.dtype)
+        padded[:, : values.shape[1]] = values
+        padded[np.arange(len(self.stops)) > last_stop[:, None]] = np.nan
+        return padded
 
     def _solved(
         self,
@@ -147,9 +177,9 @@ class Tile:
         kept_stop: Int[np.ndarray, " runs"],
         diverged: Bool[np.ndarray, " runs"],
     ) -> Arrays:
-        if self.group.tolerance is None:
+        if (tolerance := self.group.shared.tolerance) is None:
             return {}
-        within, stops = errors <= self.group.tolerance, np.arange(errors.shape[1])
+        within, stops = errors <= tolerance, np.arange(errors.shape[1])
         since = np.where(~within & (stops <= kept_stop[:, None]), stops + 1, 0).max(axis=1)
         solved = (since <= kept_stop) & ~diverged
         epochs = np.take(self.stops, since, mode="clip")

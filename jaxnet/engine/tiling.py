@@ -11,8 +11,8 @@ from jaxnet.compiler.targets.gpu import Card
 from jaxnet.engine.backends import Backend, CardBackend, KernelBackend, XlaBackend
 from jaxnet.engine.groups import Group
 from jaxnet.engine.machine import Machine
-from jaxnet.network.flat import count_parameters
 from jaxnet.training.batches import cut
+from jaxnet.training.task import Draws
 
 # A kernel's step on one vector of runs: what it costs to start, and its operations in each lane.
 _KERNEL_STEP_SECONDS, _KERNEL_LANE_FLOPS = 1e-7, 8e9
@@ -38,31 +38,38 @@ _THREAD_BYTES, _RUNS_PER_MULTIPROCESSOR = 1024, (1024, 64)
 
 
 class Workload(NamedTuple):
-    sizes: tuple[int, ...]
+    """`drawn` is how many numbers a run holds of the rows that it has drawn for itself."""
+
+    parameters: int
+    inputs: int
+    units: int
     rows: int
     batch_size: int
     steps: int
     runs: int
     dtype: str
+    drawn: int = 0
 
     @classmethod
     def of(cls, group: Group) -> "Workload":
         batch_size, _ = cut(group.shared.train.most_rows, group.floats.batch_size)
-        sizes, steps = group.stages.architecture.sizes, int(group.shared.all_steps)
-        rows = max(pool.most_rows for pool in (group.shared.train, group.shared.test) if pool)
-        return cls(sizes, rows, batch_size, max(steps, 10), group.size, group.floats.dtype)
+        net, steps = group.stages.architecture, max(int(group.shared.all_steps), 10)
+        sources = [source for source in (group.shared.train, group.shared.test) if source]
+        rows = max(source.most_rows for source in sources)
+        drawn = sum(source.task.rows for source in sources if isinstance(source, Draws))
+        sizes = net.skeleton.size, net.sizes[0], net.units, rows, batch_size, steps, group.size
+        return cls(*sizes, group.floats.dtype, drawn * (net.sizes[0] + net.sizes[-1]))
 
     @property
     def step_flops(self) -> int:
         """Of one run: three products a layer, and the elementwise work on units and parameters."""
-        parameters = count_parameters(self.sizes)
-        return self.batch_size * (6 * parameters + 24 * sum(self.sizes[1:])) + 16 * parameters
+        return self.batch_size * (6 * self.parameters + 24 * self.units) + 16 * self.parameters
 
     @property
     def run_bytes(self) -> int:
         """What one run touches in a step."""
-        signals = self.batch_size * (self.sizes[0] + 2 * sum(self.sizes[1:]))
-        return (4 * count_parameters(self.sizes) + signals) * np.dtype(self.dtype).itemsize
+        signals = self.batch_size * (self.inputs + 2 * self.units) + self.drawn
+        return (4 * self.parameters + signals) * np.dtype(self.dtype).itemsize
 
 
 class Tiling(NamedTuple):
@@ -89,7 +96,7 @@ def kernel_tiling(work: Workload, machine: Machine) -> Tiling:
         step_seconds *= 2
     most = min(_TILE_SECONDS / (work.steps * step_seconds), _LARGEST_KERNEL_TILE / processor.lanes)
     # Each chunk adds its gradient to a total, which for many parameters wants longer chunks.
-    chunk = _KERNEL_CHUNK * (1 if count_parameters(work.sizes) < _MANY_PARAMETERS else 2)
+    chunk = _KERNEL_CHUNK * (1 if work.parameters < _MANY_PARAMETERS else 2)
     backend = KernelBackend(processor, chunk)
     for_each_core = _divide_up(work.runs, processor.lanes * machine.cores)
 
@@ -142,7 +149,7 @@ def xla_tiling(work: Workload, machine: Machine) -> Tiling:
 
 
 def why_xla_is_quicker(work: Workload, kernel: Tiling, machine: Machine) -> str | None:
-    if count_parameters(work.sizes) > _MOST_KERNEL_PARAMETERS:
+    if work.parameters > _MOST_KERNEL_PARAMETERS:
         return "large layers"
     if isinstance(kernel.backend, CardBackend):
         return None

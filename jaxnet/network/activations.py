@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, SupportsIndex
 
 import jax
@@ -22,18 +22,22 @@ _FEW_UNITS = 12
 class Activation:
     """A function applied to each weighted sum z, and its derivative, also a function of z.
 
-    Both are given one row of one run.
+    Both are given one row of one run. Without a derivative, autodiff supplies it. One that you
+    give is checked against autodiff before training, unless `check` is false.
 
-    >>> sine = Activation("sine", jnp.sin, jnp.cos)
+    >>> sine = Activation("sine", jnp.sin)
     """
 
     name: str
     fn: Callable[[Units], Units]
-    derivative: Callable[[Units], Units]
+    derivative: Callable[[Units], Units] | None = None
+    _: KW_ONLY
+    check: bool = True
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.name, str) and callable(self.fn) and callable(self.derivative)):
-            raise TypeError("an Activation takes a name, a function and its derivative")
+        functions = self.fn, self.derivative or self.fn
+        if not (isinstance(self.name, str) and all(map(callable, functions))):
+            raise TypeError("an Activation takes a name, a function and optionally its derivative")
 
     def __repr__(self) -> str:
         return f"Activation({self.name!r})"
@@ -53,7 +57,13 @@ class Activation:
 
     def pull_back(self, z: Units, gradient: Units) -> Units:
         """The chain rule: from the gradient at the activations to the gradient at `z`."""
+        if self.derivative is None:
+            pulled: Array = jax.vjp(self.fn, z)[1](gradient)[0]
+            return pulled
         return gradient * self.derivative(z)
+
+    def slope(self, z: Units) -> Units:
+        return self.derivative(z) if self.derivative else self.pull_back(z, jnp.ones_like(z))
 
 
 def sum_units(values: Units) -> Float[Array, ""]:
@@ -116,7 +126,7 @@ def get_activation(activation: str | Activation) -> Activation:
     if isinstance(activation, Activation):
         return activation
     if callable(activation):
-        raise TypeError("backprop needs a derivative too: pass Activation(name, fn, derivative)")
+        raise TypeError("your own activation needs a name too: pass Activation(name, fn)")
     check_name("activation", activation, ACTIVATIONS)
     return ACTIVATIONS[activation]
 

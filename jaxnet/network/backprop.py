@@ -23,15 +23,11 @@ from jaxnet.network.mlp import MLP, Layer
 
 
 def backward(net: MLP, batch: Batch, loss: Loss) -> tuple[Float[Array, ""], MLP]:
-    """A batch's loss and gradient. Everything in jaxnet that learns does so through this."""
+    """A batch's loss and gradient. Every MLP that jaxnet trains learns through this."""
     sums, activations = propagate(net, batch.x)
     inputs = (batch.x, *activations)
 
-    delta = jax.vmap(loss.gradient)(sums[-1], batch.y)
-    if delta.shape != sums[-1].shape:
-        raise ValueError(f"the {loss.name} loss's gradient must have the shape of z: (outputs,)")
-    delta = delta * batch.shares
-
+    delta = last_delta(sums[-1], batch, loss)
     gradients: list[Layer] = []
     for index, layer in reversed(list(enumerate(net.layers))):
         gradients.append(Layer(matmul(inputs[index].T, delta), delta.sum(0), layer.activation))
@@ -42,6 +38,15 @@ def backward(net: MLP, batch: Batch, loss: Loss) -> tuple[Float[Array, ""], MLP]
     return mean_loss(sums[-1], batch, loss), MLP(gradients[::-1], net.threshold)
 
 
+def last_delta(
+    z: Float[Array, "rows outputs"], batch: Batch, loss: Loss
+) -> Float[Array, "rows outputs"]:
+    delta = jax.vmap(loss.delta)(z, batch.y)
+    if delta.shape != z.shape:
+        raise ValueError(f"the {loss.name} loss's gradient must have the shape of z: (outputs,)")
+    return delta * batch.shares
+
+
 @functools.partial(jax.jit, static_argnames="loss")
 def batch_backprop(net: MLP, batch: Batch, loss: str | Loss) -> tuple[Float[Array, ""], MLP]:
     return backward(net, batch, get_loss(loss, net.output))
@@ -50,6 +55,9 @@ def batch_backprop(net: MLP, batch: Batch, loss: str | Loss) -> tuple[Float[Arra
 def backprop(
     net: MLP, x: Any, y: Any, loss: str | Loss, weights: Any = None
 ) -> tuple[Float[Array, ""], MLP]:
-    """The mean loss and its gradient, which has the shape of `net`. No autodiff is used."""
+    """The mean loss and its gradient, which has the shape of `net`.
+
+    Autodiff is used only for an `Activation` or `Loss` of your own that has no derivative.
+    """
     value, gradients = batch_backprop(net, prepare_batch(net, x, y, loss, weights), loss)
     return value, gradients

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jaxnet.checks import Numbers, as_numbers, check_precision, check_values
 from jaxnet.network.activations import SOFTMAX, get_activation
@@ -14,11 +14,15 @@ from jaxnet.network.mlp import MLP, check_network
 
 
 class Batch(NamedTuple):
-    """`shares` is each row's part in the mean loss: 1 / rows, unweighted."""
+    """`shares` is each row's part in the mean loss: 1 / rows, unweighted.
+
+    In training, `places` is where each row stands in the whole batch, of which this may be a part.
+    """
 
     x: Float[Array, "rows inputs"]
     y: Float[Array, "rows outputs"]
     shares: Float[Array, "rows 1"]
+    places: Int[Array, " rows"] | None = None
 
 
 def prepare_inputs(net: MLP, x: Any) -> Float[Array, "*rows inputs"]:

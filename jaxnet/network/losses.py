@@ -29,32 +29,39 @@ class Loss:
     """A loss `value(z, y)` and its `gradient(z, y)` with respect to z.
 
     z is one row's last weighted sums, before the `output` activation that the loss goes with,
-    and y is its target. Both have shape `(outputs,)`.
+    and y is its target. Both have shape `(outputs,)`. Without a gradient, autodiff supplies it.
 
     Attributes:
         threshold: An output of this or more stands for class 1.
         check_targets: Raises `ValueError` for targets that the loss makes no sense of.
         guessing: The least loss of one answer for all rows, given the targets and rows' weights.
+        check: Whether a gradient that you give must agree with autodiff, or is a surrogate.
 
-    >>> absolute = Loss("mae", lambda z, y: abs(z - y).sum(), lambda z, y: jnp.sign(z - y))
+    >>> absolute = Loss("mae", lambda z, y: abs(z - y).sum())
     """
 
     name: str
-    value: Callable[[Units, Units], RowLoss]
-    gradient: Callable[[Units, Units], Units]
+    value: Callable[..., RowLoss]
+    gradient: Callable[..., Units] | None = None
     output: str | Activation = "linear"
     _: KW_ONLY
     threshold: float = 0.5
     check_targets: Callable[[Table], None] | None = None
     guessing: Callable[[Table, Weights], float] | None = None
+    check: bool = True
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.name, str) and callable(self.value) and callable(self.gradient)):
-            raise TypeError("a Loss takes a name, a value function and its gradient")
+        functions = self.value, self.gradient or self.value
+        if not (isinstance(self.name, str) and all(map(callable, functions))):
+            raise TypeError("a Loss takes a name, a value function and optionally its gradient")
         get_activation(self.output)
 
     def __repr__(self) -> str:
         return f"Loss({self.name!r})"
+
+    def delta(self, z: Units, y: Units) -> Units:
+        """The gradient, as given or by autodiff."""
+        return (self.gradient or jax.grad(lambda z, y: jnp.sum(self.value(z, y))))(z, y)
 
     def errors(self, outputs: Float[Array, "*shape"], y: Float[Array, "*shape"]) -> Array:
         """How far each output is from right, to be held against a sweep's tolerance."""

@@ -7,7 +7,8 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxnet.checks import whole_number
-from jaxnet.training.dataset import Dataset, check_dataset
+from jaxnet.training.dataset import Dataset
+from jaxnet.training.task import Data, check_data
 
 
 class Fold(NamedTuple):
@@ -15,19 +16,20 @@ class Fold(NamedTuple):
     test: Int[np.ndarray, " test"]
 
 
-def make_folds(data: Dataset, count: int, seed: int = 0) -> list[Fold]:
+def make_folds(data: Data, count: int, seed: int = 0) -> list[Fold]:
     """`count` pairs of (training, held-out) row indices: shuffled, and stratified for classes.
 
     `sweep(folds=k)` uses `make_folds(data, k)`. Join the lists of several seeds to repeat a
-    cross-validation on new divisions.
+    cross-validation on new divisions. A task's folds are only shuffled, as its rows differ by seed.
     """
-    check_dataset(data)
+    check_data(data)
     if whole_number("folds", count, 2) > len(data):
         raise ValueError(f"{count} folds need at least as many rows, and there are {len(data)}")
     order = np.random.default_rng(seed).permutation(len(data))
-    y = np.asarray(data.y).reshape(len(data), -1)
-    if data.classes is not None or np.isin(y, (0, 1)).all():
-        order = order[np.lexsort(y[order].T)]
+    if isinstance(data, Dataset):
+        y = np.asarray(data.y).reshape(len(data), -1)
+        if data.classes is not None or np.isin(y, (0, 1)).all():
+            order = order[np.lexsort(y[order].T)]
     # Dealing the rows out in turn gives each fold its share of every class.
     fold_of = np.empty(len(data), int)
     fold_of[order] = np.arange(len(data)) % count

@@ -3,12 +3,11 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Real
 from typing import Any, TypeAlias
 
 from jaxnet.checks import check_name
-from jaxnet.network.activations import Activation
-from jaxnet.network.losses import Loss
 from jaxnet.training.recipe import FIELDS, Recipe
 
 Grid: TypeAlias = Mapping[str, Iterable[Any]]
@@ -23,20 +22,46 @@ def expand(
     grids = [grid or {}] if grid is None or isinstance(grid, Mapping) else grid
     if not grids or not all(isinstance(each, Mapping) for each in grids):
         raise TypeError(f"grid must map fields to lists of values, or be a list of such: {grid!r}")
+    for name in itertools.chain(*grids):
+        check_name("grid key", name, keys_of(recipe))
     listed = [{name: _values(name, values) for name, values in each.items()} for each in grids]
     count = sum(math.prod(map(len, each.values())) for each in listed)
     if count > MOST_SETTINGS:
         raise ValueError(f"the grid has {count:,} settings, and the limit is {MOST_SETTINGS:,}")
-    settings = (
-        recipe.replace(**dict(zip(each, values, strict=True)))
-        for each in listed
-        for values in itertools.product(*each.values())
-    )
+    settings = (setting for each in listed for setting in _crossed(recipe, each))
     return tuple(dict.fromkeys(itertools.chain(*listed))), tuple(dict.fromkeys(settings))
 
 
+def _crossed(recipe: Recipe, grid: dict[str, list[Any]]) -> Iterator[Recipe]:
+    """Whether a float is valid doesn't depend on the others, which spares checking each setting."""
+    floats = {
+        name: values
+        for name, values in grid.items()
+        if isinstance(recipe.value_of(name), float)
+        and all(isinstance(value, Real) and not isinstance(value, bool) for value in values)
+    }
+
+    @functools.cache
+    def checked(*others: tuple[str, int]) -> Recipe:
+        firsts = {name: values[0] for name, values in floats.items()}
+        base = recipe.replace(**firsts, **{name: grid[name][place] for name, place in others})
+        for name, values in floats.items():
+            for value in values[1:]:
+                base.replace(**{name: value})
+        return base
+
+    for places in itertools.product(*(range(len(values)) for values in grid.values())):
+        chosen = dict(zip(grid, places, strict=True))
+        own = {name: float(values[chosen.pop(name)]) for name, values in floats.items()}
+        yield checked(*chosen.items()).with_floats(own)
+
+
+def keys_of(recipe: Recipe) -> list[str]:
+    """What can tell settings apart: the recipe's fields, with each knob on its own."""
+    return [*(name for name in FIELDS if name != "knobs"), *recipe.knobs]
+
+
 def _values(name: str, values: Any) -> list[Any]:
-    check_name("grid key", name, FIELDS)
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise TypeError(f"grid[{name!r}] must be a list of values, such as [{values!r}]")
     listed = list(values)
@@ -64,27 +89,3 @@ def as_written(value: object) -> str:
     if isinstance(value, tuple) and all(isinstance(width, int) for width in value):
         return ",".join(map(str, value)) or "none"
     return f"{value:g}" if isinstance(value, float) else str(value)
-
-
-def is_code(value: object) -> bool:
-    return callable(value) or isinstance(value, Activation | Loss)
-
-
-def name_functions(values: Iterable[Any]) -> dict[Any, str]:
-    """A distinct name for each of the users' functions among `values`."""
-    names: dict[Any, str] = {}
-    for value in values:
-        if is_code(value) and value not in names:
-            stem = name_of(value)
-            candidates = itertools.chain([stem], (f"{stem} #{n}" for n in itertools.count(2)))
-            names[value] = next(name for name in candidates if name not in names.values())
-    return names
-
-
-def name_of(code: Any) -> str:
-    if isinstance(code, Activation | Loss):
-        return code.name
-    if isinstance(code, functools.partial):
-        given = [f"{k}={name_of(v) if is_code(v) else v}" for k, v in code.keywords.items()]
-        return f"{name_of(code.func)}({', '.join(given)})"
-    return str(getattr(code, "__name__", type(code).__name__))

@@ -8,8 +8,8 @@ import numpy as np
 import psutil
 
 from jaxnet.engine.groups import Group
+from jaxnet.engine.measures import SCORES
 from jaxnet.engine.outcomes import Outcomes, Schema
-from jaxnet.engine.stages import SCORES
 from jaxnet.engine.tiling import Workload
 from jaxnet.sweeps.plan import Plan
 from jaxnet.system import cgroups
@@ -52,7 +52,7 @@ def check_room_to_start() -> None:
 def check_memory(plan: Plan, groups: list[Group], curves: int) -> None:
     """`curves` is how many numbers are recorded of a run at an epoch."""
     itemsize = _float_type(plan).itemsize
-    networks = sum(group.size * group.stages.architecture.parameters for group in groups)
+    networks = sum(group.size * group.stages.architecture.skeleton.size for group in groups)
     needs = {
         "for the table (use fewer seeds or settings)": plan.size * _TABLE_BYTES_PER_RUN,
         "for the networks (keep_nets=False drops them)": networks * itemsize * plan.keep_nets,
@@ -81,11 +81,15 @@ def allocate(plan: Plan, groups: list[Group], measured: dict[str, tuple[int, ...
     schema |= {"solved": ((), np.float32), "solved_at": ((), float), "diverged": ((), bool)}
     if plan.keep_best:
         schema["best_epoch"] = ((), int)
+    if plan.until:
+        schema["stopped_at"] = ((), float)
     for name, shape in measured.items():
         schema[f"curve/{name}"] = ((len(plan.epochs), *shape), dtype)
+        if name in plan.record and not shape:
+            schema[f"record/{name}"] = ((), dtype)
     lengths = np.zeros(len(plan.settings) * plan.splits, int)
     for group in groups if plan.keep_nets else ():
-        lengths[group.firsts // len(plan.seeds)] = group.stages.architecture.parameters
+        lengths[group.firsts // len(plan.seeds)] = group.stages.architecture.skeleton.size
     return Outcomes.empty(schema, lengths, len(plan.seeds), dtype)
 
 

@@ -4,48 +4,59 @@ Runs are numbered by setting, then dataset, then fold, then seed. A dataset's fo
 and a setting's split is a *cell*: the runs of a cell differ only in their seeds.
 """
 
+import dataclasses
 import functools
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import jax
 import numpy as np
 from jaxtyping import Array, Int, UInt32
 
 from jaxnet.checks import whole_number
 from jaxnet.engine.groups import Seeds, seeds_at
-from jaxnet.engine.stages import Metric
+from jaxnet.engine.measures import Metric
 from jaxnet.network.activations import get_activation
 from jaxnet.network.losses import get_loss
 from jaxnet.network.mlp import MLP
 from jaxnet.sweeps.folds import Fold, as_folds, make_folds
-from jaxnet.sweeps.grid import is_code, name_functions, name_of
-from jaxnet.training.dataset import Dataset, check_dataset
+from jaxnet.sweeps.functions import name_functions
+from jaxnet.training.architecture import Architecture
+from jaxnet.training.knobs import is_code, name_of
+from jaxnet.training.preparation import architecture_of
 from jaxnet.training.recipe import Recipe
+from jaxnet.training.skeleton import NamedArrays
+from jaxnet.training.task import Data, Task, check_data
 
-Data: TypeAlias = Dataset | Mapping[Any, Dataset]
+NamedData: TypeAlias = Data | Mapping[Any, Data]
 
 # A stuck network sits at 0.5 plus rounding, so a class counts as learnt only well clear of that.
 CLASS_TOLERANCE = 0.4
 _MOST_RECORDS = 24
-SET_BY_START = ("hidden", "activation", "output", "initializer", "init_scale")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Plan:
+    """`architectures` has those that are known so far, by kind of setting and dataset."""
+
     fields: tuple[str, ...]
     settings: tuple[Recipe, ...]
     names: tuple[Hashable, ...] | None
-    datasets: tuple[Dataset, ...]
-    tests: tuple[Dataset, ...] | None
+    datasets: tuple[Data, ...]
+    tests: tuple[Data, ...] | None
     folds: tuple[list[Fold], ...] | None
     seeds: Seeds
-    start: MLP | None
+    start: MLP | NamedArrays | None
+    mask: NamedArrays | None
     tolerance: float | None
     keep_best: bool
     keep_nets: bool
     record: dict[str, Metric]
     record_at: tuple[int, ...] | None
+    until: Callable[..., Any] | None
+    architectures: dict[tuple[int, int], Architecture] = dataclasses.field(
+        default_factory=dict, init=False
+    )
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
@@ -66,9 +77,25 @@ class Plan:
         return self.tests is not None or self.folds is not None
 
     @functools.cached_property
+    def kinds(self) -> Int[np.ndarray, " settings"]:
+        """For each setting, the first that differs from it at most in floats."""
+        firsts: dict[Any, int] = {}
+        structures = map(jax.tree.structure, self.settings)
+        return np.array([firsts.setdefault(each, place) for place, each in enumerate(structures)])
+
+    def architecture(self, setting: int, dataset: int) -> Architecture:
+        """It is kept, as a user's function may give another once the sweep is over."""
+        key = int(self.kinds[setting]), int(dataset)
+        if key not in self.architectures:
+            recipe, data = self.settings[setting], self.datasets[dataset]
+            self.architectures[key] = architecture_of(recipe, data, self.start)
+        return self.architectures[key]
+
+    @functools.cached_property
     def function_names(self) -> dict[Any, str]:
-        values = [value for setting in self.settings for value in vars(setting).values()]
-        layers = self.start.layers if self.start else ()
+        kinds = [self.settings[kind] for kind in np.unique(self.kinds)]
+        values = [v for each in kinds for v in (*vars(each).values(), *each.knobs.values())]
+        layers = self.start.layers if isinstance(self.start, MLP) else ()
         own = [layer.activation for layer in layers if not layer.activation.is_built_in]
         return name_functions([*values, *own])
 
@@ -78,7 +105,7 @@ class Plan:
 
     def as_trained(self, setting: Recipe) -> Recipe:
         """With the layers of `start`, which override the setting's own."""
-        if self.start is None:
+        if setting.model or not isinstance(self.start, MLP):
             return setting
         *hidden, output = (
             layer.activation.name if layer.activation.is_built_in else layer.activation
@@ -100,7 +127,7 @@ class Plan:
             return [epoch for epoch in self.record_at if epoch <= epochs]
         # A record costs up to a whole epoch, so short runs take few.
         affordable = max(epochs // 12, min(epochs // 5, 4), 1)
-        count = min(epochs if self.keep_best else affordable, _MOST_RECORDS)
+        count = min(epochs if self.keep_best or self.until else affordable, _MOST_RECORDS)
         if count >= epochs:
             return list(range(epochs + 1))
         # Closer together early on, when most happens.
@@ -137,37 +164,47 @@ def _check_seed_range(lowest: int, highest: int) -> None:
         raise ValueError(f"seeds must be in [0, 2^32), and these go from {lowest} to {highest}")
 
 
-def as_datasets(data: Data) -> tuple[tuple[Hashable, ...] | None, tuple[Dataset, ...]]:
+def as_datasets(data: NamedData) -> tuple[tuple[Hashable, ...] | None, tuple[Data, ...]]:
     """The names, if there are any, and the datasets."""
     if not isinstance(data, Mapping):
-        check_dataset(data)
+        check_data(data)
         return None, (data,)
     if not data:
         raise ValueError("data is an empty mapping")
     for name, dataset in data.items():
-        check_dataset(dataset, f"data[{name!r}]")
+        check_data(dataset, f"data[{name!r}]")
     return tuple(data), tuple(data.values())
 
 
-def as_tests(test: Data | None, names: tuple[Hashable, ...] | None) -> tuple[Dataset, ...] | None:
+def as_tests(
+    test: NamedData | None, names: tuple[Hashable, ...] | None, datasets: Sequence[Data]
+) -> tuple[Data, ...] | None:
     if test is None:
         return None
     if not isinstance(test, Mapping):
-        check_dataset(test, "test")
-        return (test,) * len(names or [None])
-    if names is None or set(test) != set(names):
+        check_data(test, "test")
+        tests = [test] * len(datasets)
+    elif names is None or set(test) != set(names):
         odd = next(iter(set(test) ^ set(names or ())), None)
         raise ValueError(f"test must be one Dataset or have data's names; only one has {odd!r}")
-    for name in names:
-        check_dataset(test[name], f"test[{name!r}]")
-    return tuple(test[name] for name in names)
+    else:
+        tests = [test[name] for name in names]
+        for name in names:
+            check_data(test[name], f"test[{name!r}]")
+    pairs = zip(tests, datasets, strict=True)
+    return tuple(each.as_test_of(data) if isinstance(each, Task) else each for each, data in pairs)
 
 
 def folds_for(
-    folds: int | Iterable[Any] | None, datasets: Sequence[Dataset]
+    folds: int | Iterable[Any] | None, datasets: Sequence[Data]
 ) -> tuple[list[Fold], ...] | None:
     if folds is None:
         return None
+    if any(isinstance(data, Task) and data.fresh for data in datasets):
+        raise ValueError(
+            "a fresh task has no rows to divide into folds, and needs none: it is scored on rows "
+            "that no step sees"
+        )
     if isinstance(folds, Iterable):
         return (as_folds(folds, min(map(len, datasets))),) * len(datasets)
     return tuple(make_folds(dataset, folds) for dataset in datasets)

@@ -1,49 +1,83 @@
 """A plan's data, pooled so that runs on different folds and datasets can share a program."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from jaxnet.engine.measures import Targets
-from jaxnet.network.examples import check_width
 from jaxnet.sweeps.plan import Plan
+from jaxnet.sweeps.single_runs import draw_many
+from jaxnet.training.architecture import Architecture
 from jaxnet.training.batches import Pool, Subsets
-from jaxnet.training.preparation import architecture_of, loss_of, pool_of
+from jaxnet.training.preparation import pool_of, sample_pool
+from jaxnet.training.randomness import Stream
 from jaxnet.training.recipe import Recipe
+from jaxnet.training.task import Data, Draws, Source, Task
 
 _Indices: TypeAlias = Int[np.ndarray, " rows"]
 
+# A task's targets are judged from a few runs' draws, of about this many rows in all.
+_SAMPLED_RUNS, _SAMPLED_ROWS = (4, 64), 1024
+
 
 class PooledData(NamedTuple):
-    """Datasets of like shape. Subset i of both pools belongs to the plan's split `splits[i]`."""
+    """Datasets of like shape. Subset i of both sources belongs to the plan's split `splits[i]`."""
 
     splits: Int[np.ndarray, " subsets"]
-    train: Pool
-    test: Pool | None
+    train: Source
+    test: Source | None
     targets: Targets
+    some_targets: Float[np.ndarray, "rows outputs"]
+
+    @property
+    def tasks(self) -> tuple[Task, ...]:
+        return tuple(each.task for each in (self.train, self.test) if isinstance(each, Draws))
 
 
-def pool_data(plan: Plan, recipe: Recipe) -> list[PooledData]:
-    """Check the data against a recipe's loss and precision, and pool it."""
-    loss = loss_of(recipe, plan.start)
-    alike: dict[Any, list[tuple[int, list[Pool]]]] = defaultdict(list)
+class _Checked(NamedTuple):
+    """A dataset is its own sample."""
+
+    source: Any
+    sample: Pool
+
+
+def pool_data(plan: Plan, settings: list[int]) -> list[PooledData]:
+    """Check the data against some settings that differ only in floats, and pool it."""
+    recipes = [plan.settings[setting] for setting in settings]
+    alike: dict[Any, dict[int, list[_Checked]]] = defaultdict(dict)
     for index, data in enumerate(plan.datasets):
         where = "" if plan.names is None else f"data {plan.names[index]!r}: "
         try:
-            sizes = architecture_of(recipe, data, plan.start).sizes
-            pools = [pool_of(data, loss, sizes[-1], recipe.dtype)]
+            architecture = plan.architecture(settings[0], index)
+            parts = [_checked(data, Stream.ROWS, recipes, architecture)]
             if plan.tests is not None:
                 where += "test: "
-                check_width(plan.tests[index].x.shape, sizes)
-                pools.append(pool_of(plan.tests[index], loss, sizes[-1], recipe.dtype))
+                parts.append(_checked(plan.tests[index], Stream.TEST_ROWS, recipes, architecture))
         except ValueError as error:
-            raise ValueError(f"{where}{error}") from None
+            raise ValueError(f"{where}{error}") from error.__cause__
         # Rows are padded to the longest dataset's, so only those within a factor of 2 share.
-        alike[sizes, len(data).bit_length(), kind_of_targets(pools)].append((index, pools))
-    return [_pool(plan, members, targets) for (_, _, targets), members in alike.items()]
+        length = (len(data).bit_length(), index if isinstance(data, Task) else None)
+        test_task = parts[-1].source if isinstance(parts[-1].source, Draws) else None
+        targets = kind_of_targets([part.sample for part in parts])
+        if isinstance(data, Task) and recipes[0].loss == "mse" and not np.ptp(parts[0].sample.y):
+            targets = "numbers"
+        alike[architecture, length, test_task, targets][index] = parts
+    return [_pool(plan, members, targets) for (*_, targets), members in alike.items()]
+
+
+def _checked(data: Data, stream: Stream, recipes: list[Recipe], net: Architecture) -> _Checked:
+    if not isinstance(data, Task):
+        pool = pool_of(data, recipes[0], net)
+        return _Checked(pool, pool)
+    runs = int(np.clip(_SAMPLED_ROWS // data.rows, *_SAMPLED_RUNS))
+    spread = [recipes[place] for place in np.linspace(0, len(recipes) - 1, runs).astype(int)]
+    drawn = draw_many(data, stream, spread, np.arange(runs, dtype=np.uint32), net)
+    x, y = (np.concatenate(table[:, :_SAMPLED_ROWS]) for table in drawn)
+    return _Checked(Draws(data, stream, net.sizes[-1]), sample_pool(data, x, y, recipes[0], net))
 
 
 def kind_of_targets(pools: Sequence[Pool]) -> Targets:
@@ -53,33 +87,29 @@ def kind_of_targets(pools: Sequence[Pool]) -> Targets:
     return "one_hot" if one_hot else "labels"
 
 
-def _pool(plan: Plan, members: list[tuple[int, list[Pool]]], targets: Targets) -> PooledData:
-    indices = [index for index, _ in members]
-    folds = plan.shape[2]
-    splits = (np.array(indices)[:, None] * folds + np.arange(folds)).ravel()
-    joined, rows = _join([pools[0] for _, pools in members])
+def _pool(plan: Plan, members: dict[int, list[_Checked]], targets: Targets) -> PooledData:
+    folds, first = plan.shape[2], next(iter(members.values()))
+    splits = (np.array([*members])[:, None] * folds + np.arange(folds)).ravel()
+    joined, rows = _join([parts[0].source for parts in members.values()])
+    train, test = joined if len(members) == 1 else _with_subsets(joined, rows), None
     if plan.folds is not None:
         pairs = [
             (own[fold.train], own[fold.test])
-            for index, own in zip(indices, rows, strict=True)
+            for index, own in zip(members, rows, strict=True)
             for fold in plan.folds[index]
         ]
         train, test = (_with_subsets(joined, side) for side in zip(*pairs, strict=True))
-        return PooledData(splits, train, test, targets)
-    train = joined if len(members) == 1 else _with_subsets(joined, rows)
-    if plan.tests is None:
-        return PooledData(splits, train, None, targets)
-    if len({id(plan.tests[index]) for index in indices}) == 1:
-        return PooledData(splits, train, members[0][1][1], targets)
-    return PooledData(
-        splits, train, _with_subsets(*_join([pools[1] for _, pools in members])), targets
-    )
+    elif plan.tests is not None and len({plan.tests[index] for index in members}) == 1:
+        test = first[1].source
+    elif plan.tests is not None:
+        test = _with_subsets(*_join([parts[1].source for parts in members.values()]))
+    return PooledData(splits, train, test, targets, np.asarray(first[0].sample.y))
 
 
-def _join(pools: list[Pool]) -> tuple[Pool, list[_Indices]]:
-    """The pools end to end, and where each one's rows are."""
-    ends = np.cumsum([len(pool.x) for pool in pools])
-    rows = [np.arange(end - len(pool.x), end) for pool, end in zip(pools, ends, strict=True)]
+def _join(pools: list[Any]) -> tuple[Source, list[_Indices]]:
+    """The pools end to end, and where each one's rows are. A task comes alone."""
+    ends = np.cumsum([pool.most_rows for pool in pools])
+    rows = [np.arange(end - pool.most_rows, end) for pool, end in zip(pools, ends, strict=True)]
     if len(pools) == 1:
         return pools[0], rows
     x, y = np.concatenate([pool.x for pool in pools]), np.concatenate([pool.y for pool in pools])
@@ -89,13 +119,15 @@ def _join(pools: list[Pool]) -> tuple[Pool, list[_Indices]]:
     return Pool(x, y, np.concatenate(weights)), rows
 
 
-def _with_subsets(pool: Pool, subsets: Sequence[_Indices]) -> Pool:
+def _with_subsets(pool: Source, subsets: Sequence[_Indices]) -> Source:
     counts = np.array([len(rows) for rows in subsets], np.int32)
     members = np.zeros((len(subsets), counts.max()), np.int32)
     members[np.arange(counts.max()) < counts[:, None]] = np.concatenate(subsets)
-    means = np.ones(len(subsets), pool.x.dtype)
+    if isinstance(pool, Draws):
+        return dataclasses.replace(pool, subsets=Subsets(members, counts, None))
+    means = None
     if pool.weights is not None:
-        means[:] = [pool.weights[rows].mean() for rows in subsets]
+        means = np.array([pool.weights[rows].mean() for rows in subsets], pool.x.dtype)
         if not means.all():
             raise ValueError("one side of a fold has only rows of weight zero")
     return pool._replace(subsets=Subsets(members, counts, means))

@@ -3,13 +3,15 @@
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxnet.network.mlp import MLP
 from jaxnet.sweeps.plan import Plan
+from jaxnet.training.task import tasks_among
 
 
 def repeats(
-    plan: Plan, numbers: Int[np.ndarray, " runs"], losses: Float[np.ndarray, " runs"]
+    plan: Plan, numbers: Int[np.ndarray, " runs"], losses: Float[np.ndarray, "runs epochs"]
 ) -> Bool[np.ndarray, " runs"]:
-    """Whether each run is the same for every seed. A seed decides only a start and an order."""
+    """Whether each run is the same for every seed. `losses` are all that is known of each."""
     settings, datasets, _, _ = np.unravel_index(numbers, plan.shape)
     fixed_start = np.array(
         [
@@ -17,15 +19,18 @@ def repeats(
             for setting in plan.settings
         ]
     )[settings]
-    own_initializer = np.array([callable(each.initializer) for each in plan.settings])[settings]
-    if own_initializer.any():
-        # It may ignore its key, as `jax.nn.initializers.ones` does. Then all seeds end alike.
+    # Users' functions may use their keys or ignore them, and a stack may hold copies.
+    has_stack = isinstance(plan.start, MLP) and plan.start.layers[0].bias.ndim > 1
+    has_tasks = bool(tasks_among((*plan.datasets, *(plan.tests or ()))))
+    in_doubt = np.array([bool(s.model) or callable(s.initializer) for s in plan.settings])[settings]
+    in_doubt |= has_stack or has_tasks or plan.mask is not None
+    if in_doubt.any():
         cells = numbers // len(plan.seeds)
-        alike = np.isclose(losses, losses[cells.searchsorted(cells)], rtol=1e-6, atol=0)
-        differing = np.unique(
-            cells[~(alike & np.isfinite(losses) & (losses != 0))] // plan.shape[2]
-        )
-        fixed_start |= own_initializer & ~np.isin(cells // plan.shape[2], differing)
+        firsts = losses[cells.searchsorted(cells)]
+        alike = np.isclose(losses, firsts, rtol=1e-6, atol=0, equal_nan=True).all(axis=1)
+        alike &= np.isfinite(losses[:, 0]) & (losses[:, 0] != 0) & (len(plan.seeds) > 1)
+        lines = cells // plan.shape[2]
+        fixed_start = np.where(in_doubt, ~np.isin(lines, lines[~alike]), fixed_start)
 
     rows = np.array(
         [max(len(fold.train) for fold in folds) for folds in plan.folds]

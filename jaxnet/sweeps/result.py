@@ -2,33 +2,33 @@
 
 import functools
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Int
+from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from jaxnet.checks import check_name
+from jaxnet.engine.measures import SCORES
 from jaxnet.engine.outcomes import Outcomes
-from jaxnet.network.flat import Architecture
 from jaxnet.network.mlp import MLP
 from jaxnet.storage.archive import Archive, nest, unnest
-from jaxnet.sweeps.codec import Decoder, Functions, encode_plan
-from jaxnet.sweeps.grid import as_written, column_of
+from jaxnet.sweeps import single_runs
+from jaxnet.sweeps.codec import Decoder, encode_architectures, encode_plan
+from jaxnet.sweeps.columns import label_columns, measured_columns, record_columns
+from jaxnet.sweeps.functions import Functions
+from jaxnet.sweeps.grid import as_written, column_of, keys_of
 from jaxnet.sweeps.plan import Plan
 from jaxnet.sweeps.repeats import repeats
 from jaxnet.sweeps.summary import summarize
+from jaxnet.training.architecture import Architecture
 from jaxnet.training.dataset import Dataset
-from jaxnet.training.preparation import architecture_of
-from jaxnet.training.recipe import FIELDS, Recipe
-from jaxnet.training.train import Run, train
+from jaxnet.training.recipe import MLP_FIELDS, Recipe
+from jaxnet.training.train import Run
 
-_COLUMNS = (
-    *("loss", "grad_norm", "accuracy", "solved", "solved_at", "diverged"),
-    *("test_loss", "test_accuracy", "best_epoch"),
-)
+SomeRows: TypeAlias = int | np.integer | Sequence[int] | np.ndarray | pd.Index | pd.DataFrame
 
 
 class SweepResult:
@@ -38,21 +38,24 @@ class SweepResult:
         runs: A pandas DataFrame with a row per run. You may add columns to it.
         curves: Names to arrays of shape (runs, recorded epochs), in the order of `runs`.
         epochs: The recorded epochs. Epoch e is after e passes over the data; 0 is the start.
+        records: The columns of `runs` that hold scalar records.
         environment: The versions, devices and back ends that made the result.
     """
 
-    def __init__(self, plan: Plan, outcomes: Outcomes, environment: dict[str, str]) -> None:
+    def __init__(
+        self, plan: Plan, outcomes: Outcomes, environment: dict[str, str], epochs: Any = None
+    ) -> None:
         self.plan, self.environment, self._outcomes = plan, environment, outcomes
-        self.epochs = plan.epochs
+        self.epochs = plan.epochs if epochs is None else epochs
         # The plan's number for each row. They differ only if the sweep was interrupted.
         self._numbers = np.flatnonzero(outcomes.done)
         finished = slice(None) if len(self._numbers) == plan.size else self._numbers
         columns = {name: values[finished] for name, values in outcomes.columns.items()}
         self.curves = unnest("curve", columns)
-        measured: dict[str, Any] = {name: columns[name] for name in _COLUMNS if name in columns}
-        solved = measured["solved"]
-        measured["solved"] = pd.array(solved, "boolean") if np.isnan(solved).any() else solved > 0
-        self._keep(pd.DataFrame(self._labels() | measured))
+        recorded = record_columns(plan, self._numbers, columns, self.epochs)
+        self.records = list(recorded)
+        labels = label_columns(plan, self._numbers)
+        self._keep(pd.DataFrame(labels | measured_columns(columns) | recorded))
 
     @property
     def runs(self) -> pd.DataFrame:
@@ -108,7 +111,8 @@ class SweepResult:
     @functools.cached_property
     def is_repeat(self) -> Bool[np.ndarray, " runs"]:
         """For each run, whether every seed gives the same one: they are then a single trial."""
-        return repeats(self.plan, self._numbers, self.runs["loss"].to_numpy())
+        losses = [self.runs[name] for name in ("loss", "test_loss") if name in self.runs]
+        return repeats(self.plan, self._numbers, np.column_stack([*losses, self.curves["loss"]]))
 
     def summary(self) -> pd.DataFrame:
         """A row per setting and dataset: the solved rate, and each metric's median and quartiles.
@@ -116,39 +120,37 @@ class SweepResult:
         The 95% interval and the quartiles are over seeds, each averaged over its folds. Where
         the seeds can't differ, they count as one of the `trials`.
         """
-        return summarize(self.runs, self.keys, self.lines, self.is_repeat, self.plan.shape[2])
+        folds = self.plan.shape[2]
+        return summarize(self.runs, self.keys, self.lines, self.is_repeat, folds, self.records)
 
     def where(self, **values: Any) -> Int[np.ndarray, " rows"]:
-        """The rows whose recipe fields, `data`, `fold`, `seed` or `solved` have these values."""
+        """The rows whose fields, knobs, `data`, `fold`, `seed` or `solved` have these values."""
         others = [name for name in ("data", "fold", "seed", "solved") if name in self.runs]
-        chosen = np.ones(len(self.runs), bool)
+        chosen, fields = np.ones(len(self.runs), bool), keys_of(self.plan.settings[0])
         for name, value in values.items():
             name = "loss" if name == column_of("loss") else name
-            check_name("field", name, (*FIELDS, *others))
+            check_name("field", name, (*fields, *others))
             if name != "hidden" and isinstance(value, list | set | range | np.ndarray):
                 raise TypeError(f"where takes one value of {name}; for several, filter runs")
-            if name in FIELDS:
+            if name in fields:
                 chosen &= self._settings_with(name, value)[self.settings]
             else:
                 chosen &= self.runs[name].isin([value]).to_numpy(bool)
         return np.flatnonzero(chosen)
 
-    def net(self, rows: int | Sequence[int] | np.ndarray | pd.Index | pd.DataFrame) -> MLP:
+    def net(self, rows: SomeRows) -> PyTree:
         """The network of a row, or a stack of those of several rows, for `jax.vmap`."""
         if not self.plan.keep_nets:
             raise ValueError("this sweep had keep_nets=False; sweep the seeds that you want again")
-        picked = self._rows(rows)
-        _, first = np.unique(self.lines[picked], return_index=True)
-        kinds = {(self.architecture(row), self.recipe(row).dtype) for row in picked[first]}
-        if len(kinds) != 1:
-            raise ValueError(
-                f"a stack needs networks of one shape and activation, and these rows have "
-                f"{len(kinds)} kinds; choose rows with where(), such as where(hidden=(8,))"
-            )
-        ((architecture, dtype),) = kinds
-        flat = self._outcomes.parameters_of(self._numbers[picked]).astype(dtype, copy=False)
-        net = architecture.unflatten(flat if _is_one_row(rows) else flat.reshape(len(picked), -1))
-        return on_device(net)
+        return self._networks(rows, self._outcomes.parameters_of)
+
+    def start(self, rows: SomeRows) -> PyTree:
+        """As `net`, but the networks that the runs began with."""
+        return self._networks(rows, functools.partial(single_runs.first_parameters, self.plan))
+
+    def outputs(self, row: int, x: Any) -> Float[Array, "rows outputs"]:
+        """What a row's network gives for rows of inputs, whatever its model."""
+        return single_runs.outputs_of(self.recipe(row), self.architecture(row), self.net(row), x)
 
     def recipe(self, row: int) -> Recipe:
         """The setting of a row."""
@@ -156,24 +158,24 @@ class SweepResult:
 
     def architecture(self, row: int) -> Architecture:
         """The layer sizes and activations of a row's network."""
-        setting, index, _ = self._place(row)
-        return architecture_of(
-            self.plan.settings[setting], self.plan.datasets[index], self.plan.start
-        )
+        return self.plan.architecture(*self._place(row)[:2])
 
     def data(self, row: int) -> Dataset:
-        """The rows that a run learnt from."""
-        _, index, fold = self._place(row)
-        data, folds = self.plan.datasets[index], self.plan.folds
-        return data if folds is None else data.take(folds[index][fold].train)
+        """The rows that a run learnt from; for a fresh task, those that it was scored on."""
+        return next(single_runs.data_of(self.plan, self.numbers(row)))
 
     def replay(self, row: int) -> Run:
-        """Train a row's run again with `train`, which gives its loss at every epoch.
+        """Train a row's run again as `train` would, which gives its loss at every epoch.
 
-        It trains to the last epoch, even if the sweep kept an earlier one with `keep_best`.
+        It ends where the run did, even if the sweep kept an earlier network with `keep_best`.
         """
-        seed = self.plan.seeds_of(self._numbers[self._rows(row)])[0]
-        return train(self.recipe(row), self.data(row), jax.random.key(seed), self.plan.start)
+        stopped_at = self.runs["stopped_at"].iloc[self._rows(row)[0]] if self.plan.until else np.nan
+        epochs = self.recipe(row).epochs if np.isnan(stopped_at) else int(stopped_at)
+        return single_runs.replay(self.plan, self.numbers(row), epochs)
+
+    def numbers(self, rows: SomeRows) -> Int[np.ndarray, " runs"]:
+        """The plan's numbers for these rows."""
+        return np.asarray(self._numbers[self._rows(rows)])
 
     def __len__(self) -> int:
         return len(self.runs)
@@ -206,7 +208,7 @@ class SweepResult:
                 "" if np.isnan(rate) else f"{rate:.1%} ({low:.1%} to {high:.1%})"
                 for rate, low, high in rates
             ]
-        for metric in ("loss", "accuracy", "test_loss", "test_accuracy"):
+        for metric in (*SCORES, "stopped_at", *self.records):
             if metric in self.runs:
                 table[f"median {metric}"] = summary[f"{metric}_median"].map("{:.3g}".format)
         if summary["diverged"].any():
@@ -220,6 +222,7 @@ class SweepResult:
         for part, (_, part_arrays) in parts.items():
             arrays |= nest(part, part_arrays)
         metadata = {part: described for part, (described, _) in parts.items()}
+        metadata |= {"architectures": encode_architectures(self.plan)}
         return Archive("sweep", metadata | {"environment": self.environment}, arrays)
 
     @classmethod
@@ -227,34 +230,40 @@ class SweepResult:
         _, metadata, arrays = archive
         columns = unnest("columns", arrays)
         outcomes = Outcomes(arrays["done"], columns, arrays["lengths"], arrays["parameters"])
-        result = cls(Decoder(functions).plan(metadata, arrays), outcomes, metadata["environment"])
-        result.epochs = arrays["epochs"]
-        return result
+        plan = Decoder(functions).plan(metadata, arrays)
+        return cls(plan, outcomes, metadata["environment"], arrays["epochs"])
 
-    def _labels(self) -> dict[str, Any]:
-        plan = self.plan
-        setting, data, fold, _ = self._locate(slice(None))
-        labels = {
-            column_of(field): _column([plan.label(getattr(s, field)) for s in plan.settings])[
-                setting
-            ]
-            for field in plan.fields
+    def _networks(self, rows: SomeRows, parameters_of: Callable[[Any], np.ndarray]) -> PyTree:
+        picked = self._rows(rows)
+        settings, datasets, _, _ = self._locate(picked)
+        places = np.unique([self.plan.kinds[settings], datasets], axis=1).T
+        kinds = {
+            (self.plan.architecture(s, d).skeleton, self.plan.settings[s].dtype) for s, d in places
         }
-        if plan.names:
-            labels["data"] = _column(plan.names)[data]
-        if plan.folds:
-            labels["fold"] = fold
-        return labels | {"seed": plan.seeds_of(self._numbers).astype(np.int64)}
+        if len(kinds) != 1:
+            raise ValueError(
+                f"a stack needs networks of one shape and activation, and these rows have "
+                f"{len(kinds)} kinds; choose rows with where(), such as where(hidden=(8,))"
+            )
+        ((skeleton, dtype),) = kinds
+        flat = parameters_of(self._numbers[picked]).astype(dtype, copy=False)
+        flat = flat.reshape((-1,) if _is_one_row(rows) else (len(picked), -1))
+        return skeleton.whole(on_device(skeleton.unflatten(flat)))
 
     def _settings_with(self, field: str, value: Any) -> np.ndarray:
         if field == "hidden":
             value = Recipe(hidden=value).hidden
         plan, wanted = self.plan, self.plan.label(value)
-        if field == "activation" and plan.start is not None:
+        if field == "activation" and isinstance(plan.start, MLP):
             used = {plan.label(layer.activation) for layer in plan.start.layers[:-1]}
             return np.full(len(plan.settings), used == {wanted})
-        settings = map(plan.as_trained, plan.settings)
-        return np.array([plan.label(getattr(setting, field)) == wanted for setting in settings])
+        return np.array(
+            [
+                not (setting.model and field in MLP_FIELDS)
+                and plan.label(setting.value_of(field)) == wanted
+                for setting in map(plan.as_trained, plan.settings)
+            ]
+        )
 
     def _rows(self, rows: Any) -> Int[np.ndarray, " rows"]:
         if isinstance(rows, pd.Series) and rows.dtype.kind == "b" and len(rows) == len(self):
@@ -307,13 +316,7 @@ def _is_one_row(rows: Any) -> bool:
     return _is_line(rows) or not np.ndim(rows)
 
 
-def on_device(net: MLP) -> MLP:
+def on_device(net: PyTree) -> PyTree:
     """With JAX's arrays, unless that would round float64 away."""
     fits = all(a.dtype == jax.dtypes.canonicalize_dtype(a.dtype) for a in jax.tree.leaves(net))
-    placed: MLP = jax.device_put(net) if fits else net
-    return placed
-
-
-def _column(values: Sequence[Any]) -> Any:
-    """None and tuples stay what they are, where pandas would make NaN or more columns."""
-    return pd.Series(values, dtype=object if None in values else None).array
+    return jax.device_put(net) if fits else net

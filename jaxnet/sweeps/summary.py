@@ -9,7 +9,10 @@ from jaxtyping import Bool, Float, Int
 Values = Float[np.ndarray, "*shape"]
 
 Z_95 = 1.959963984540054
-_METRICS = ("loss", "accuracy", "test_loss", "test_accuracy", "grad_norm", "solved_at")
+SUMMARY_COLUMNS = ("runs", "trials", "solved_rate", "solved_low", "solved_high")
+# Epochs by which something happened. Where it never did, they count as infinite.
+WAITS = ("solved_at", "stopped_at")
+_METRICS = ("loss", "accuracy", "test_loss", "test_accuracy", "grad_norm", *WAITS)
 _QUANTILES = {"median": 0.5, "q25": 0.25, "q75": 0.75}
 
 
@@ -30,7 +33,7 @@ def metric_values(runs: pd.DataFrame, metric: str) -> Float[np.ndarray, " runs"]
     values = runs[metric].to_numpy(float, na_value=np.nan)
     if metric == "solved_at":
         return np.where(metric_values(runs, "solved") == 0, np.inf, values)
-    return values
+    return np.where(np.isnan(values), np.inf, values) if metric == "stopped_at" else values
 
 
 def summarize(
@@ -39,11 +42,12 @@ def summarize(
     lines: Int[np.ndarray, " runs"],
     is_repeat: Bool[np.ndarray, " runs"],
     folds: int,
+    records: list[str],
 ) -> pd.DataFrame:
     """`lines` says which line of the summary each run belongs to."""
     _, first, counts = np.unique(lines, return_index=True, return_counts=True)
     table = runs[keys].iloc[first].reset_index(drop=True).assign(runs=counts)
-    names = ["solved", "diverged", *(metric for metric in _METRICS if metric in runs)]
+    names = ["solved", "diverged", *(metric for metric in _METRICS if metric in runs), *records]
     values = pd.DataFrame({name: metric_values(runs, name) for name in names})
     diverged = values.pop("diverged").groupby(lines).sum().to_numpy(int)
     trials: Any

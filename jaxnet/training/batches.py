@@ -21,7 +21,7 @@ class Subsets(NamedTuple):
 
     members: Int[Numbers, "subsets most"]
     counts: Int[Numbers, " subsets"]
-    mean_weights: Float[Numbers, " subsets"]
+    mean_weights: Float[Numbers, " subsets"] | None
 
 
 class Pool(NamedTuple):
@@ -107,7 +107,7 @@ class Rows(NamedTuple):
                 return _window(table, first, size) if picks is None else _pick(table, picks)
 
             shares = shares if weights is None else shares * take(weights) / mean
-            return Batch(take(x), take(y), shares[:, None])
+            return Batch(take(x), take(y), shares[:, None], offsets)
 
         return Chunks(count, chunk)
 

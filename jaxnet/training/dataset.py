@@ -69,7 +69,7 @@ class Dataset:
 
 def check_dataset(data: object, name: str = "data") -> None:
     if not isinstance(data, Dataset):
-        raise TypeError(f"{name} must be a jaxnet.Dataset(x, y), not {type_name(data)}")
+        raise TypeError(f"{name} must be a jaxnet.Dataset(x, y) or a Task, not {type_name(data)}")
     check_rows(data.x.shape, data.y.shape)
 
 

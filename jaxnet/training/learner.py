@@ -6,39 +6,63 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float, Int, PyTree, UInt32
+from jaxtyping import Array, Float, Int, PyTree
 
-from jaxnet.network.backprop import backward
-from jaxnet.network.losses import get_loss
-from jaxnet.network.mlp import MLP
 from jaxnet.training.batches import Chunks, Count, Rows, cut
+from jaxnet.training.knobs import name_of
+from jaxnet.training.objective import Objective
 from jaxnet.training.optimizers import adam, sgd
+from jaxnet.training.randomness import Salt, Stream, shuffled, stream_key
 from jaxnet.training.recipe import Recipe
 from jaxnet.training.schedules import SCHEDULES
-from jaxnet.training.shuffle import shuffled
+from jaxnet.training.skeleton import Params
+from jaxnet.training.task import RowsOfEpoch, Source, fresh_rows, rows_of
 
 # The shuffle is worked out for about this many rows at a time: enough to vectorize.
 _ROWS_AHEAD = 128
 
 
 class State(NamedTuple):
-    net: MLP
+    net: Params
     optimizer: PyTree
 
 
 class Learner(NamedTuple):
     """What stays the same while a run learns. A gradient is summed over `chunk` rows at a time."""
 
-    recipe: Recipe
+    objective: Objective
     rows: Rows
-    salt: UInt32[Array, " 2"]
+    fresh: RowsOfEpoch | None
+    salt: Salt
     steps_per_epoch: Count
     all_steps: Count
     chunk: int
 
+    @classmethod
+    def of(
+        cls, objective: Objective, source: Source, subset: Any, salt: Salt, *lengths: Any
+    ) -> "Learner":
+        rows = rows_of(source, objective.recipe, salt, subset)
+        return cls(objective, rows, fresh_rows(source, objective.recipe, salt), salt, *lengths)
+
     def advance(self, state: State, first: Count, steps: Count) -> tuple[State, Float[Array, ""]]:
         """Take `steps` steps from step `first`. Also sums the losses of the rows that they use."""
-        batch_size, most_batches = cut(self.rows.pool.most_rows, self.recipe.batch_size)
+        carry, fresh = (state, jnp.zeros((), self.objective.recipe.dtype)), self.fresh
+        if fresh is None:
+            return self._learn(carry, first, steps)
+
+        def learn_epoch(epoch: Int[Array, ""], carry: Any) -> Any:
+            begin = jnp.maximum(first, epoch * self.steps_per_epoch)
+            end = jnp.minimum(first + steps, (epoch + 1) * self.steps_per_epoch)
+            return self._replace(rows=fresh(epoch))._learn(carry, begin, end - begin)
+
+        epochs = self._locate(first)[0], self._locate(first + steps + self.steps_per_epoch - 1)[0]
+        state, total = jax.lax.fori_loop(*epochs, learn_epoch, carry)
+        return state, total
+
+    def _learn(self, start: Any, first: Count, steps: Count) -> tuple[State, Float[Array, ""]]:
+        recipe = self.objective.recipe
+        batch_size, most_batches = cut(self.rows.pool.most_rows, recipe.batch_size)
         whole = self.rows.whole(self.chunk) if most_batches == 1 else None
 
         def learn(step: Count, carry: Any, chosen: Int[Array, " rows"] | None = None) -> Any:
@@ -51,8 +75,7 @@ class Learner(NamedTuple):
             state, value = self._update(state, chunks, step)
             return state, total + value * real
 
-        start = (state, jnp.zeros((), state.net.dtype))
-        if whole or not self.recipe.shuffle:
+        if whole or not recipe.shuffle:
             state, total = jax.lax.fori_loop(first, first + steps, learn, start)
             return state, total
 
@@ -79,26 +102,33 @@ class Learner(NamedTuple):
         return shuffled(positions, self.rows.size, self.salt, epochs[:, None])
 
     def _update(self, state: State, chunks: Chunks, step: Count) -> tuple[State, Float[Array, ""]]:
-        recipe, net = self.recipe, state.net
-        loss = get_loss(recipe.loss, net.output)
-        value, gradients = chunks.reduce(lambda batch: backward(net, batch, loss))
+        recipe, net = self.objective.recipe, state.net
+        key = None
+        if self.objective.architecture.takes_key:
+            key = jax.random.fold_in(stream_key(self.salt, Stream.DROPOUT), step)
+        value, gradients = self.objective.gradient(net, chunks, key)
         if recipe.clip_norm is not None:
             clip = optax.clip_by_global_norm(recipe.clip_norm)
             gradients, _ = clip.update(gradients, optax.EmptyState())
 
-        schedule = recipe.schedule if callable(recipe.schedule) else SCHEDULES[recipe.schedule]
-        progress = jnp.asarray(step, net.dtype) / jnp.asarray(self.all_steps, net.dtype)
-        optimizer = optimizer_of(recipe, jnp.asarray(schedule(progress), net.dtype))
+        progress = jnp.asarray(step, recipe.dtype) / jnp.asarray(self.all_steps, recipe.dtype)
+        optimizer = optimizer_of(recipe, jnp.asarray(factor_at(progress, recipe), recipe.dtype))
         if callable(recipe.optimizer):
             updates, moments = _foreign_update(optimizer, gradients, state)
         else:
             # The same number, but one that all runs share, so Adam's powers of it are taken once.
             counted = state.optimizer._replace(steps=jnp.asarray(step, jnp.int32))
             updates, moments = optimizer.update(gradients, counted, net)
-        return State(optax.apply_updates(net, updates), moments), value
+        return State(self.objective.masked(optax.apply_updates(net, updates)), moments), value
 
 
-def first_state(recipe: Recipe, net: MLP) -> State:
+def factor_at(progress: Float[Array, ""], recipe: Recipe) -> Any:
+    if callable(recipe.schedule):
+        return recipe.knobs.give("the schedule", recipe.schedule)(progress)
+    return SCHEDULES[recipe.schedule](progress)
+
+
+def first_state(recipe: Recipe, net: Params) -> State:
     fresh = optimizer_of(recipe, 1.0).init(net)
     # Weak types would change after the first step, and with them the compiled program.
     return State(net, jax.tree.map(lambda array: jnp.asarray(array, array.dtype), fresh))
@@ -108,9 +138,12 @@ def optimizer_of(recipe: Recipe, factor: float | Float[Array, ""]) -> optax.Grad
     """The recipe's optimizer, with the schedule's `factor` on its rate."""
     rate = recipe.learning_rate * factor
     if callable(recipe.optimizer):
-        made = recipe.optimizer(rate)
+        made = recipe.knobs.give("the optimizer", recipe.optimizer)(rate)
         if not isinstance(made, optax.GradientTransformation):
-            raise TypeError("optimizer(learning_rate) must give an optax.GradientTransformation")
+            raise TypeError(
+                f"the optimizer {name_of(recipe.optimizer)!r} gets the learning rate, and must "
+                "give an optax.GradientTransformation"
+            )
         return made
     if recipe.optimizer == "sgd":
         return sgd(rate, recipe.momentum)
@@ -118,8 +151,8 @@ def optimizer_of(recipe: Recipe, factor: float | Float[Array, ""]) -> optax.Grad
 
 
 def _foreign_update(
-    optimizer: optax.GradientTransformation, gradients: MLP, state: State
-) -> tuple[MLP, PyTree]:
+    optimizer: optax.GradientTransformation, gradients: Params, state: State
+) -> tuple[Params, PyTree]:
     def keeps_rate(node: Any) -> bool:
         return hasattr(node, "hyperparams")
 
@@ -139,7 +172,7 @@ def _foreign_update(
 
 
 def update_with(
-    optimizer: optax.GradientTransformation, gradients: MLP, moments: PyTree, net: MLP
+    optimizer: optax.GradientTransformation, gradients: Params, moments: PyTree, net: Params
 ) -> Any:
     try:
         return optimizer.update(gradients, moments, net)

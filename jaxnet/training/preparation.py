@@ -1,40 +1,39 @@
 """Fitting a recipe to its data, before the first step: sizes, targets and starting weights."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray, UInt32
+from jaxtyping import Bool, Float, PyTree
 
-from jaxnet.checks import check_precision, check_values, float_type, type_name
-from jaxnet.network.activations import get_activation
+from jaxnet.checks import Numbers, check_precision, check_values, float_type, is_traced, type_name
+from jaxnet.network.derivatives import check_activation, check_loss
 from jaxnet.network.examples import (
     check_width,
     encode_targets,
     takes_class_indices,
     without_weightless,
 )
-from jaxnet.network.flat import Architecture
-from jaxnet.network.initializers import init
 from jaxnet.network.losses import Loss, get_loss
-from jaxnet.network.mlp import MLP, check_network, check_output
+from jaxnet.network.mlp import MLP, check_network
+from jaxnet.training.architecture import Architecture, MLPArchitecture, ModelArchitecture, abstract
 from jaxnet.training.batches import Pool, cut
 from jaxnet.training.dataset import MOST_CLASSES, Dataset
+from jaxnet.training.knobs import name_of
+from jaxnet.training.objective import Objective, loss_of
 from jaxnet.training.recipe import Recipe
 from jaxnet.training.schedules import check_schedule
+from jaxnet.training.task import Data, Task
 
 MOST_STEPS = 2**31 - 1024
 
 
-def check_recipe(recipe: Recipe, start: MLP | None) -> None:
+def check_recipe(recipe: Recipe) -> None:
     if not isinstance(recipe, Recipe):
         raise TypeError(f"expected a jaxnet.Recipe, not {type_name(recipe)}")
     float_type(recipe.dtype)
-    if start is not None:
-        check_network(start)
-        for array in jax.tree.leaves(start):
-            if not isinstance(array, jax.core.Tracer):
-                values = np.asarray(array)
-                check_values("start", values, np.isfinite(values), "weights must be finite")
 
 
 def check_length(recipe: Recipe, rows: int) -> None:
@@ -46,54 +45,107 @@ def check_length(recipe: Recipe, rows: int) -> None:
             "use fewer epochs or larger batches"
         )
     if callable(recipe.schedule):
-        check_schedule(recipe.schedule)
+        check_schedule(recipe.schedule, recipe.knobs)
 
 
-def loss_of(recipe: Recipe, start: MLP | None) -> Loss:
-    return get_loss(recipe.loss, recipe.output if start is None else start.output)
+def check_derivatives(
+    recipes: Sequence[Recipe], architecture: Architecture, y: Float[Numbers, "rows outputs"]
+) -> None:
+    """Those that users wrote, on some real targets. The recipes differ only in their floats."""
+    layers = zip(architecture.activations, architecture.sizes[1:], strict=True)
+    for activation, units in dict(layers).items():
+        check_activation(activation, units)
+    if isinstance(recipes[0].loss, Loss) and not is_traced(y):
+        for recipe in {id(each): each for each in (recipes[0], recipes[-1])}.values():
+            check_loss(Objective(recipe, architecture).loss, np.asarray(y))
 
 
-def architecture_of(recipe: Recipe, data: Dataset, start: MLP | None) -> Architecture:
-    """That of `start`, or the recipe's hidden layers between the data's inputs and outputs."""
+def architecture_of(recipe: Recipe, data: Data, start: PyTree = None) -> Architecture:
+    """The recipe's model; else the layers of `start`; else the recipe's, fitted to the data."""
+    x, y = _shapes_of(recipe, data)
+    if recipe.model is not None:
+        return _fitted_model(recipe, x, y)
     if start is not None:
-        check_width(data.x.shape, start.sizes)
-        return Architecture.of(start)._replace(threshold=loss_of(recipe, start).threshold)
-    loss, outputs = loss_of(recipe, None), data.y.size // len(data)
-    if takes_class_indices(data.y, loss):
+        # Any stack is checked against the seeds later.
+        is_stack = isinstance(start, MLP) and all(a.ndim > 1 for a in jax.tree.leaves(start))
+        check_network(jax.tree.map(lambda array: array[0], start) if is_stack else start)
+        check_width(x.shape, start.sizes)
+        return MLPArchitecture.of_start(recipe, start)
+    loss, outputs = get_loss(recipe.loss, recipe.output), y.size // len(y)
+    if takes_class_indices(y, loss):
         if data.classes is None:
             raise ValueError(
                 f"{loss.name} needs class indices in y: whole numbers from 0 to at most "
                 f"{MOST_CLASSES - 1:,}. If y is traced, give Dataset(x, y, classes=...)"
+                if isinstance(data, Dataset)
+                else f"{loss.name} needs the number of classes: give Task(..., classes=...)"
             )
         outputs = data.classes
-    output = get_activation(loss.output)
-    check_output(output, outputs)
-    hidden = (get_activation(recipe.activation),) * len(recipe.hidden)
-    return Architecture(
-        (data.x.shape[1], *recipe.hidden, outputs), (*hidden, output), loss.threshold
+    return MLPArchitecture.of(recipe, x.shape[1], outputs)
+
+
+def _shapes_of(recipe: Recipe, data: Data) -> tuple[Any, Any]:
+    if isinstance(data, Dataset):
+        return data.x, data.y
+    salt = jax.ShapeDtypeStruct((2,), jnp.uint32)
+    x, y = jax.eval_shape(
+        lambda *each: data.scored(*each), abstract(recipe.knobs, recipe.dtype), salt
     )
+    return x, y
 
 
-def pool_of(data: Dataset, loss: Loss, outputs: int, dtype: str) -> Pool:
+def _fitted_model(recipe: Recipe, x: Any, y: Any) -> ModelArchitecture:
+    architecture = ModelArchitecture.of(recipe, x.shape[1])
+    outputs = architecture.sizes[-1]
+    if y.size != len(y) * outputs and not takes_class_indices(y, get_loss(recipe.loss)):
+        raise ValueError(
+            f"the model's apply {name_of(architecture.model.apply)!r} gives {outputs} outputs for "
+            f"a row, but y has the shape {y.shape}"
+        )
+    return architecture
+
+
+def pool_of(data: Dataset, recipe: Recipe, architecture: Architecture, dtype: str = "") -> Pool:
     """The data in the form and precision that training needs, still on the host if concrete."""
+    dtype = dtype or recipe.dtype
+    if data.x.shape[1] != architecture.sizes[0]:
+        raise ValueError(f"x has shape {data.x.shape}, but must be (rows, {architecture.sizes[0]})")
     x, y = without_weightless(data.weights, data.x, data.y)
-    y = encode_targets(y, loss, outputs)
+    y = encode_targets(y, loss_of(recipe, architecture), architecture.sizes[-1])
     check_precision("x", x, dtype)
     check_precision("y", y, dtype)
     weights = None if data.weights is None else data.weights / data.weights.mean()
     return Pool(*jax.tree.map(lambda a: a.astype(dtype, copy=False), (x, y, weights)))
 
 
-def first_network(
-    recipe: Recipe, pool: Pool, key: PRNGKeyArray, start: MLP | None
-) -> tuple[MLP, UInt32[Array, " 2"]]:
-    """All that a seed decides: the starting weights, and the salt of the shuffles."""
-    # The shuffle has a hash of its own, so the key needs no split, which is slow to compile.
-    salt = jax.random.key_data(key)[-2:]
-    loss = loss_of(recipe, start)
+def sample_pool(task: Task, x: Any, y: Any, recipe: Recipe, architecture: Architecture) -> Pool:
+    """Some rows that a task drew, checked as a dataset's are."""
+    try:
+        return pool_of(Dataset(x, y, classes=task.classes), recipe, architecture)
+    except ValueError as error:
+        raise ValueError(f"in rows from the task's draw {name_of(task.draw)!r}, {error}") from None
+
+
+def starts_of(
+    start: PyTree, architecture: Architecture, dtype: str, seeds: int | None = None
+) -> Float[Numbers, "_ parameters"] | None:
+    """A row for one network, or for a stack, one for each of the `seeds`."""
     if start is None:
-        sizes = (pool.x.shape[1], *recipe.hidden, pool.y.shape[1])
-        drawing = recipe.initializer, recipe.init_scale, recipe.dtype
-        start = init(key, sizes, recipe.activation, loss.output, *drawing)
-    layers = jax.tree.map(lambda array: jnp.asarray(array, recipe.dtype), start.layers)
-    return MLP(layers, loss.threshold), salt
+        return None
+    rows = architecture.skeleton.rows("start", start, seeds)
+    if not is_traced(rows):
+        values = np.asarray(rows, float)
+        check_values("start", values, np.isfinite(values), "weights must be finite")
+    return rows.astype(dtype)
+
+
+def masks_of(
+    mask: PyTree, architecture: Architecture, seeds: int | None = None
+) -> Bool[Numbers, "_ parameters"] | None:
+    if mask is None:
+        return None
+    rows = architecture.skeleton.rows("mask", mask, seeds)
+    if not is_traced(rows):
+        values = np.asarray(rows, float)
+        check_values("mask", values, (values == 0) | (values == 1), "a mask holds only 0 and 1")
+    return rows.astype(bool)

@@ -2,28 +2,34 @@
 
 import dataclasses
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 import optax
 
-from jaxnet.checks import check_name, is_traced, whole_number
+from jaxnet.checks import check_name, is_traced, type_name, whole_number
 from jaxnet.network.activations import Activation, get_hidden_activation
 from jaxnet.network.initializers import Initializer, check_initializer
 from jaxnet.network.losses import Loss, get_loss
 from jaxnet.network.pytree import pytree
+from jaxnet.training.knobs import Knobs
+from jaxnet.training.model import Model
 from jaxnet.training.optimizers import check_range
 from jaxnet.training.schedules import SCHEDULES, Schedule
 
 FLOAT_FIELDS = ("init_scale", "learning_rate", "momentum", "weight_decay", "clip_norm")
+# A model of the user's own, or a starting network, takes the place of these.
+MLP_FIELDS = ("hidden", "activation", "output", "initializer", "init_scale")
+# A recipe that doesn't use these is shown and saved without them.
+_EXTENSIONS = ("model", "penalty", "knobs")
 
 
-@pytree(*FLOAT_FIELDS)
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@pytree(*FLOAT_FIELDS, "knobs")
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
 class Recipe:
-    """How to build and train a network. The float fields are traced: new values compile nothing.
+    """How to build and train a network. Floats are traced: new values compile nothing.
 
     Attributes:
         hidden: The hidden layers' widths; `()` for none.
@@ -43,6 +49,10 @@ class Recipe:
         batch_size: Rows for each update; `None` for all of them.
         shuffle: Whether each epoch's batches are drawn in a new order.
         dtype: `float32`, or `float64` with JAX's x64 switch on.
+        model: Your own `Model`, in place of the MLP that `hidden` to `init_scale` describe.
+        penalty: A function of the network, which is added to what training minimizes.
+        knobs: Your own settings. Each of your functions gets those that it names as keyword-only
+            parameters.
 
     >>> Recipe(hidden=(2,)).replace(learning_rate=0.5).learning_rate
     0.5
@@ -54,7 +64,7 @@ class Recipe:
     loss: str | Loss = "bce"
     initializer: str | Initializer | None = None
     init_scale: float = 1.0
-    optimizer: str | Callable[[Any], optax.GradientTransformation] = "adam"
+    optimizer: str | Callable[..., optax.GradientTransformation] = "adam"
     learning_rate: float = 0.05
     momentum: float = 0.0
     weight_decay: float = 0.0
@@ -64,10 +74,16 @@ class Recipe:
     batch_size: int | None = None
     shuffle: bool = True
     dtype: str = "float32"
+    model: Model | None = None
+    penalty: Callable[..., Any] | None = None
+    knobs: Any = Knobs({})  # noqa: RUF009 (given as any mapping, and frozen)
 
     def __new__(cls, *positional: Any, **fields: Any) -> "Recipe":
         for name in fields:
             check_name("recipe field", name, FIELDS)
+        # A copy gives every field, so only its values tell which were meant.
+        if fields.get("model") is not None and len(fields) < len(FIELDS):
+            _refuse_beside_model(fields)
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
@@ -85,12 +101,66 @@ class Recipe:
         for name in FLOAT_FIELDS:
             if name != "clip_norm" or self.clip_norm is not None:
                 tidy[name] = _as_float(name, tidy[name])
+        tidy["knobs"] = self.knobs if isinstance(self.knobs, Knobs) else Knobs(self.knobs or {})
         self._check_names()
         self._check_optimizer()
+        self._check_extensions()
+
+    def __repr__(self) -> str:
+        return f"Recipe({', '.join(f'{name}={v!r}' for name, v in self.in_use.items())})"
 
     def replace(self, **changes: Any) -> "Recipe":
-        """A copy with some fields changed."""
-        return dataclasses.replace(self, **changes)
+        """A copy with some fields or knobs changed."""
+        if changes.get("model", self.model) is not None:
+            _refuse_beside_model(changes)
+        if turned := {name: changes.pop(name) for name in self.knobs if name in changes}:
+            changes["knobs"] = Knobs(changes.get("knobs", self.knobs)).replace(turned)
+        return Recipe(**vars(self) | changes)
+
+    def with_floats(self, values: dict[str, float]) -> "Recipe":
+        """As `replace`, but quick, for floats that are known to be valid."""
+        copy, knobs = object.__new__(Recipe), self.knobs.with_floats(values)
+        fields = {name: value for name, value in values.items() if name in FLOAT_FIELDS}
+        vars(copy).update(vars(self), **fields, knobs=knobs)
+        return copy
+
+    def value_of(self, name: str) -> Any:
+        """Of a field or a knob."""
+        return self.knobs[name] if name in self.knobs else getattr(self, name)
+
+    @property
+    def in_use(self) -> dict[str, Any]:
+        """The fields that mean something here."""
+        unused = [name for name in _EXTENSIONS if not getattr(self, name)]
+        unused += MLP_FIELDS if self.model else ()
+        return {name: getattr(self, name) for name in FIELDS if name not in unused}
+
+    @property
+    def functions(self) -> list[Callable[..., Any]]:
+        """Those of the user's that can read knobs."""
+        values = [self.initializer, self.optimizer, self.schedule, self.penalty]
+        values += [self.model.init, self.model.apply] if self.model else []
+        values += [self.loss.value, self.loss.gradient] if isinstance(self.loss, Loss) else []
+        return [value for value in values if callable(value)]
+
+    def _check_extensions(self) -> None:
+        if not isinstance(self.model, Model | None):
+            raise TypeError(
+                f"model must be a jaxnet.Model(init, apply), not {type_name(self.model)}"
+            )
+        if self.model:
+            now = vars(self)
+            _refuse_beside_model(
+                name
+                for name in MLP_FIELDS
+                if is_traced(now[name]) or now[name] != getattr(Recipe, name)
+            )
+        if not (self.penalty is None or callable(self.penalty)):
+            raise TypeError(f"penalty must be a function of the network, not {self.penalty!r}")
+        for name in self.knobs:
+            if name in FIELDS or name == "key":
+                owner = "a model's random key" if name == "key" else "the recipe's field"
+                raise ValueError(f"the knob {name!r} would shadow {owner}: give it another name")
 
     def _check_names(self) -> None:
         get_hidden_activation(self.activation)
@@ -123,6 +193,25 @@ class Recipe:
 
 
 FIELDS = tuple(field.name for field in dataclasses.fields(Recipe))
+
+
+def stack(recipes: Sequence[Recipe], like: Recipe | None = None) -> Recipe:
+    """Recipes that differ only in floats as one, whose floats are arrays."""
+    like = like or recipes[0]
+    # A value too large for the precision is infinite, and its runs diverge.
+    with np.errstate(over="ignore"):
+        columns = np.array([jax.tree.leaves(recipe) for recipe in recipes], like.dtype).T
+    stacked: Recipe = jax.tree.unflatten(jax.tree.structure(like), columns)
+    return stacked
+
+
+def _refuse_beside_model(names: Iterable[str]) -> None:
+    for name in names:
+        if name in MLP_FIELDS:
+            raise ValueError(
+                f"{name} describes the built-in MLP, and this recipe has a model of its own: "
+                "leave it out, or make a knob of another name that your model reads"
+            )
 
 
 def _as_float(name: str, value: Any) -> Any:

@@ -11,8 +11,9 @@ import optax
 from jaxtyping import Array, Float
 
 from jaxnet.checks import is_traced
+from jaxnet.training.knobs import Knobs
 
-Schedule: TypeAlias = Callable[[Float[Array, ""]], Any]
+Schedule: TypeAlias = Callable[..., Any]
 
 _WARMUP_COSINE = optax.warmup_cosine_decay_schedule(0.0, 1.0, warmup_steps=5, decay_steps=100)
 # From progress in [0, 1] to a factor on the learning rate.
@@ -27,14 +28,14 @@ _WITHIN, _BEYOND = np.linspace(0, 1, 33), 2.0 ** np.arange(1, 25)
 _SHORT_STEPS, _LARGEST_FACTOR = 64, 100
 
 
-def check_schedule(schedule: Schedule) -> None:
+def check_schedule(schedule: Schedule, knobs: Knobs) -> None:
     """Refuse one that expects a count of steps, as most of optax's do.
 
     Such a schedule has hardly begun at 1, and then goes on through sensible factors. One of
     progress has run its course at 1, and beyond that stays put, repeats itself or runs wild.
     """
     with jax.ensure_compile_time_eval():
-        factors = _factors(schedule)
+        factors = _factors(schedule, knobs)
     if is_traced(factors):
         return
     factors = np.asarray(factors, float)
@@ -53,5 +54,6 @@ def check_schedule(schedule: Schedule) -> None:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _factors(schedule: Schedule) -> Float[Array, " points"]:
-    return jnp.asarray(jax.vmap(schedule)(jnp.asarray(np.concatenate([_WITHIN, _BEYOND]))))
+def _factors(schedule: Schedule, knobs: Knobs) -> Float[Array, " points"]:
+    progress = jnp.asarray(np.concatenate([_WITHIN, _BEYOND]))
+    return jnp.asarray(jax.vmap(knobs.give("the schedule", schedule))(progress))

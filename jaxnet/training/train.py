@@ -1,68 +1,111 @@
 """Training one network."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxnet.network.initializers import check_key
-from jaxnet.network.mlp import MLP
-from jaxnet.training.batches import Pool, Rows, cut
-from jaxnet.training.dataset import Dataset, check_dataset
+from jaxnet.training.architecture import Architecture
+from jaxnet.training.batches import cut
+from jaxnet.training.behaviour import behaviour_of
+from jaxnet.training.knobs import check_read
 from jaxnet.training.learner import Learner, State, first_state
+from jaxnet.training.objective import Objective
 from jaxnet.training.preparation import (
     architecture_of,
+    check_derivatives,
     check_length,
     check_recipe,
-    first_network,
-    loss_of,
+    masks_of,
     pool_of,
+    sample_pool,
+    starts_of,
 )
+from jaxnet.training.randomness import Stream, salt_of
 from jaxnet.training.recipe import Recipe
+from jaxnet.training.task import Data, Draws, Source, Task, check_data, tasks_among
 
 
 class Run(NamedTuple):
     """The trained network, and each epoch's mean loss, taken before each batch's update."""
 
-    net: MLP
-    losses: Float[Array, " epochs"]
+    net: Any
+    losses: Float[Array, "*runs epochs"]
 
 
-def train(recipe: Recipe, data: Dataset, key: PRNGKeyArray, start: MLP | None = None) -> Run:
+def train(
+    recipe: Recipe, data: Data, key: PRNGKeyArray, start: PyTree = None, *, mask: PyTree = None
+) -> Run:
     """Train one network. This is a pure function, so it works under `jax.jit` and `jax.vmap`.
 
-    The key decides the starting weights and the order of the rows. The network takes its inputs
-    and outputs from the data, or is `start`, whose architecture then overrides the recipe's.
+    The key decides the starting weights, the order of the rows, and a task's rows. An MLP takes
+    its inputs and outputs from the data, or is `start`, whose layers then override the recipe's.
+    Weights under a 0 of `mask`, which is shaped like the network, are zero throughout.
 
+    >>> from jaxnet import Dataset
     >>> data = Dataset([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0])
     >>> bool(train(Recipe(), data, jax.random.key(0)).losses[-1] < 0.001)
     True
     """
-    check_recipe(recipe, start)
-    check_dataset(data)
+    check_recipe(recipe)
+    check_data(data)
     check_key(key)
+    check_read(
+        recipe.knobs, [*recipe.functions, *(data.functions if isinstance(data, Task) else ())]
+    )
     check_length(recipe, len(data))
-    outputs = architecture_of(recipe, data, start).sizes[-1]
-    pool = pool_of(data, loss_of(recipe, start), outputs, recipe.dtype)
+    architecture = architecture_of(recipe, data, start)
+    rows = starts_of(start, architecture, recipe.dtype), masks_of(mask, architecture)
+    start, mask = jax.tree.map(lambda row: row[0], rows)
+    return train_for(recipe.epochs, Objective(recipe, architecture, mask), data, key, start)
+
+
+def train_for(
+    epochs: int,
+    objective: Objective,
+    data: Data,
+    key: PRNGKeyArray,
+    start: Float[Array, " parameters"] | None,
+) -> Run:
+    """The first `epochs` of a run."""
+    recipe, architecture, mask = objective
+    behaviour = behaviour_of(recipe, architecture, tasks_among([data]))
+    source: Source
+    if isinstance(data, Task):
+        pool = sample_pool(data, *data.scored(recipe.knobs, salt_of(key)), recipe, architecture)
+        source = Draws(data, Stream.ROWS, architecture.sizes[-1])
+    else:
+        source = pool = pool_of(data, recipe, architecture)
+    check_derivatives([recipe], architecture, pool.y)
     # Users' functions may broadcast, whatever JAX is set to allow.
     with jax.numpy_rank_promotion("allow"):
-        run: Run = _train(recipe, pool, key, start)
-    return run
+        params, losses = _train(epochs, architecture, behaviour, recipe, source, key, start, mask)
+    return Run(objective.whole(params), losses)
 
 
-@jax.jit
-def _train(recipe: Recipe, pool: Pool, key: PRNGKeyArray, start: MLP | None) -> Run:
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _train(
+    epochs: int,
+    architecture: Architecture,
+    behaviour: str,  # Unused, but functions that now compute something else need a new trace.
+    recipe: Recipe,
+    source: Source,
+    key: PRNGKeyArray,
+    start: Float[Array, " parameters"] | None,
+    mask: Bool[Array, " parameters"] | None,
+) -> Run:
     recipe = jax.tree.map(functools.partial(jnp.asarray, dtype=recipe.dtype), recipe)
-    net, salt = first_network(recipe, pool, key, start)
-    _, steps = cut(len(pool.x), recipe.batch_size)
-    learner = Learner(recipe, Rows(pool), salt, steps, recipe.epochs * steps, chunk=len(pool.x))
+    objective, rows = Objective(recipe, architecture, mask), source.most_rows
+    _, steps = cut(rows, recipe.batch_size)
+    learner = Learner.of(objective, source, None, salt_of(key), steps, recipe.epochs * steps, rows)
 
     def epoch(state: State, index: Int[Array, ""]) -> tuple[State, Float[Array, ""]]:
         state, total = learner.advance(state, index * steps, steps)
-        return state, total / len(pool.x)
+        return state, total / rows
 
-    epochs = jnp.arange(recipe.epochs, dtype=jnp.int32)
-    state, losses = jax.lax.scan(epoch, first_state(recipe, net), epochs)
+    state = first_state(recipe, objective.first(key, start))
+    state, losses = jax.lax.scan(epoch, state, jnp.arange(epochs, dtype=jnp.int32))
     return Run(state.net, losses)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from helpers import KEY, XOR, assert_close, assert_equals_solo_runs, blobs
+from helpers import KEY, XOR, assert_close, assert_equals_solo_runs, blobs, workload
 
 import jaxnet as jn
 from jaxnet.engine import backends, programs, tiling
@@ -170,13 +170,13 @@ CPU = Machine(tuple(jax.devices("cpu")[:1]), 2, 2**21, 1e-5, 3e10)
     ],
 )
 def test_the_back_end_follows_from_shapes_and_counts(sizes, batch_size, steps, runs, reason):
-    work = tiling.Workload(sizes, batch_size, batch_size, steps, runs, "float32")
+    work = workload(sizes, batch_size, steps, runs)
     assert tiling.why_xla_is_quicker(work, tiling.kernel_tiling(work, CPU), CPU) == reason
 
 
 @pytest.mark.parametrize("runs", [33, 1000, 4096, 10**6])
 def test_a_kernels_tiles_keep_every_core_busy(runs):
-    size = tiling.kernel_tiling(tiling.Workload((2, 8, 1), 4, 4, 2000, runs, "float32"), CPU).size
+    size = tiling.kernel_tiling(workload((2, 8, 1), 4, 2000, runs), CPU).size
     assert size < runs
     assert -(-runs // (size * CPU.cores)) * size * CPU.cores <= 1.05 * runs + 64
 
@@ -185,7 +185,7 @@ def test_xlas_tiles_follow_from_memory():
     class Card:
         platform = "gpu"
 
-    work = tiling.Workload((30, 64, 64, 1), 32, 32, 2000, 10**8, "float32")
+    work = workload((30, 64, 64, 1), 32, 2000, 10**8)
     small, large = (
         tiling.xla_tiling(work, accelerator((Card(),), memory)).size for memory in (2**30, 2**36)
     )

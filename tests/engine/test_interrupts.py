@@ -6,7 +6,7 @@ import threading
 
 import jax
 import pytest
-from helpers import XOR
+from helpers import XOR, workload
 
 import jaxnet as jn
 from jaxnet.engine import checkpoint, runner, tile, tiling
@@ -95,7 +95,5 @@ def test_a_deferred_press_comes_afterwards_unless_saving_hangs(monkeypatch, pati
 )
 def test_most_of_the_work_is_finished_runs_70_percent_of_the_way(choose, cores, sizes, rows, steps):
     machine = Machine(tuple(jax.devices("cpu")[:1]), cores, 2**21, 1e-5, 3e10)
-    at_once = (
-        cores * choose(tiling.Workload(sizes, rows, rows, steps, 1000, "float32"), machine).size
-    )
+    at_once = cores * choose(workload(sizes, rows, steps, 1000), machine).size
     assert int(0.7 * math.ceil(1000 / at_once)) * at_once >= 500

@@ -77,7 +77,7 @@ def test_a_traced_class_index_out_of_range_poisons_the_loss():
         (lambda: jn.init(KEY, (2, 1), output="softmax"), "softmax over one unit"),
         (lambda: jn.init(KEY, (2, 2, 1), "softmax"), "output only"),
         (lambda: jn.init(KEY, (2, 2, 1), "rleu"), "tanh, relu"),
-        (lambda: jn.init(KEY, (2, 2, 1), jnp.sin), "derivative"),
+        (lambda: jn.init(KEY, (2, 2, 1), jnp.sin), "needs a name"),
         (lambda: jn.init(KEY, (2, 0, 1)), "at least 1"),
         (lambda: jn.init(KEY, (2, 1), initializer="xavier"), "glorot, he"),
         (lambda: jn.init(KEY, (2, 1), dtype="float64"), "jax_enable_x64"),

@@ -2,6 +2,7 @@ import jax.numpy as jnp
 import optax
 import pytest
 
+from jaxnet.training.knobs import Knobs
 from jaxnet.training.schedules import SCHEDULES, check_schedule
 
 CYCLE = {"init_value": 0.1, "peak_value": 1, "warmup_steps": 50, "decay_steps": 500}
@@ -22,7 +23,7 @@ CYCLE = {"init_value": 0.1, "peak_value": 1, "warmup_steps": 50, "decay_steps": 
 )
 def test_one_that_counts_steps_is_refused(schedule):
     with pytest.raises(ValueError, match="counts steps"):
-        check_schedule(schedule)
+        check_schedule(schedule, Knobs({}))
 
 
 @pytest.mark.parametrize(
@@ -41,4 +42,4 @@ def test_one_that_counts_steps_is_refused(schedule):
     ],
 )
 def test_one_of_progress_is_accepted(schedule):
-    assert check_schedule(schedule) is None
+    assert check_schedule(schedule, Knobs({})) is None

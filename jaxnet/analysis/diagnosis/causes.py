@@ -10,8 +10,10 @@ from jaxnet.analysis.diagnosis.symptoms import NUMBERS
 
 # These say what would happen, so a trial can prove them wrong. The others say what is there.
 FORECASTS = ("too_much_decay", "clipped", "unstable", "still_learning", "stuck")
+NO_FAULT = ("solved", "stopped")
 _EVIDENCE = {
     "solved": "Every output is within the tolerance, from epoch {solved_at:.0f} on.",
+    "stopped": "The sweep's until held, at a loss of {loss:.3g}.",
     "diverged": "The weights, the loss or the optimizer's state became infinite or NaN.",
     "underpowered": "The network is linear, and a line explains {linear_share:.0%} of the targets.",
     "unscaled": "The {unscaled} have a scale of {scale:.2g}, where a network expects about 1.",
@@ -41,6 +43,12 @@ _EVIDENCE = {
 }
 
 
+def has_stopped(runs: pd.DataFrame) -> np.ndarray:
+    return (
+        runs["stopped_at"].notna().to_numpy() if "stopped_at" in runs else np.zeros(len(runs), bool)
+    )
+
+
 def causes_of(facts: pd.DataFrame) -> np.ndarray:
     """The first cause that fits. A comparison with a missing number doesn't fit."""
     f = {name: facts[name].to_numpy(float) for name in (*NUMBERS, "loss", "grad_norm")}
@@ -62,6 +70,7 @@ def causes_of(facts: pd.DataFrame) -> np.ndarray:
     fits = [
         ("diverged", facts["diverged"].to_numpy()),
         ("solved", facts["solved"].to_numpy(bool, na_value=False)),
+        ("stopped", has_stopped(facts)),
         ("underpowered", f["linear_share"] < 0.01),
         ("unscaled", unscaled & has_failed & ~overfitting),
         ("too_much_decay", (f["total_decay"] > 1) & held_down & has_failed & ~overfitting),

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxnet.analysis.diagnosis.advice import advise
-from jaxnet.analysis.diagnosis.causes import causes_of, evidence_of
+from jaxnet.analysis.diagnosis.causes import NO_FAULT, causes_of, evidence_of, has_stopped
 from jaxnet.analysis.diagnosis.remedies import Patient
 from jaxnet.analysis.diagnosis.scales import Scales, scales_of
 from jaxnet.analysis.diagnosis.symptoms import NUMBERS, Rows, measure
@@ -37,7 +37,7 @@ def diagnose(
     picked = picked if rows is None else picked[np.atleast_1d(rows) if np.size(rows) else []]
     runs = result.runs.iloc[picked]
     unsolved = ~runs["solved"].to_numpy(bool, na_value=False)
-    examined = unsolved & ~runs["diverged"].to_numpy()
+    examined = unsolved & ~runs["diverged"].to_numpy() & ~has_stopped(runs)
     if examined.any() and not result.plan.keep_nets:
         raise ValueError("a diagnosis needs the networks: sweep without keep_nets=False")
     numbers = np.full((len(runs), len(NUMBERS)), np.nan)
@@ -48,7 +48,10 @@ def diagnose(
     advice = _advise_all(result, picked, facts, Trials(result) if trials else None)
     causes = advice.pop("cause")
     words = {"cause": list(causes), "evidence": evidence_of(facts, causes), **advice}
-    return runs[result.label_columns].assign(**words, **facts[["loss", *NUMBERS]])
+    found = {**words, **facts[["loss", *NUMBERS]]}
+    # A knob may have one of these names, and then keeps its column under another.
+    labels = runs[result.label_columns].rename(columns={name: f"knob_{name}" for name in found})
+    return labels.assign(**found)
 
 
 def _advise_all(
@@ -67,18 +70,19 @@ def _advise_all(
     alike: Any
     for alike in sorted(failures.values(), key=len, reverse=True):
         cause, row = causes[alike[0]], rows[alike[0]]
-        if cause in ("solved", None):
+        if cause in (*NO_FAULT, None):
             continue
         recipe = result.recipe(row)
-        kind = result.lines[row] % plan.shape[1], recipe.loss, recipe.output
+        kind = result.lines[row] % plan.shape[1], recipe.loss, recipe.output, recipe.knobs
         if kind not in known_scales:
-            known_scales[kind] = scales_of(result, row)
+            known_scales[kind] = scales_of(result.data(row), recipe, result.architecture(row))
         scales = known_scales[kind]
         patient = Patient(
             recipe,
             steps_per_epoch=cut(scales.rows, recipe.batch_size)[1],
             rescales=scales.are_unusual,
             has_start=plan.start is not None,
+            has_mask=plan.mask is not None,
             keeps_best=plan.keep_best,
             best_epoch=np.median(best_epochs[alike]) if cause == "overfitting" else np.nan,
         )

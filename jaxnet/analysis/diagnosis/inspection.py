@@ -1,22 +1,25 @@
 """Looking inside trained networks, for what keeps them from learning."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxnet.network.backprop import backward
+from jaxnet.analysis.guessing import examples_of_each
 from jaxnet.network.examples import Batch
-from jaxnet.network.flat import flatten
 from jaxnet.network.forward import propagate
-from jaxnet.network.losses import Loss, get_loss
 from jaxnet.network.mlp import MLP
 from jaxnet.sweeps.plan import CLASS_TOLERANCE
 from jaxnet.sweeps.result import SweepResult
-from jaxnet.training.batches import Pool
+from jaxnet.sweeps.single_runs import own_of
+from jaxnet.training.architecture import Architecture, Gradient, MLPArchitecture
+from jaxnet.training.batches import Chunks, Pool
+from jaxnet.training.objective import Objective
+from jaxnet.training.skeleton import NamedArrays, Params, flatten
+from jaxnet.training.task import Task
 
 # A slope below this passes back too little gradient to learn from.
 _FLAT = 1e-4
@@ -24,7 +27,7 @@ _NUMBERS_AT_ONCE = 2**23
 
 
 class Inspection(NamedTuple):
-    """Those about units are of the hidden layer where they are worst.
+    """Those about units are of the hidden layer where they are worst; NaN for a user's model.
 
     Attributes:
         symmetric: 1 if all of a layer's units have the same weights.
@@ -50,76 +53,98 @@ class Inspection(NamedTuple):
 
 
 def inspect(
-    result: SweepResult,
-    rows: Int[np.ndarray, " runs"],
-    examples: Pool,
-    rates: Float[np.ndarray, " runs"],
+    result: SweepResult, rows: Int[np.ndarray, " runs"], rates: Float[np.ndarray, " runs"]
 ) -> Float[np.ndarray, "runs findings"]:
-    """The `Inspection` of runs that have the same architecture and examples, and SGD's `rates`."""
+    """Of runs on one dataset and fold that differ only in floats, given SGD's `rates`."""
     architecture, dtype = result.architecture(rows[0]), result.recipe(rows[0]).dtype
-    per_run = len(examples.x) * sum(architecture.sizes) + architecture.parameters
+    data = result.plan.datasets[result.lines[rows[0]] % result.plan.shape[1]]
+    per_run = len(data) * (architecture.sizes[0] + architecture.units) + architecture.skeleton.size
     # One size of batch, padded, means one compilation.
-    batch = int(np.clip(_NUMBERS_AT_ONCE // per_run, 1, 256))
-    weights = np.ones(len(examples.x)) if examples.weights is None else examples.weights
+    size = int(np.clip(_NUMBERS_AT_ONCE // per_run, 1, 256))
     tolerance = result.plan.tolerance
     if tolerance is None:
         tolerance = 0 if result.runs["solved"].isna().iloc[rows[0]] else CLASS_TOLERANCE
+    parts, axis = [], 0 if isinstance(data, Task) else None
+    for first in range(0, len(rows), size):
+        some, padded = rows[first : first + size], np.arange(size) % len(rows[first : first + size])
+        if axis == 0 or first == 0:
+            batches = [_as_batch(each, dtype) for each in examples_of_each(result, some)]
+            batch = batches[0]
+        if axis == 0:
+            batch = jax.tree.map(lambda *each, at=padded: np.stack(each)[at], *batches)
+        own = own_of(result.plan, result.numbers(some[padded]))
+        nets = architecture.skeleton.params([*NamedArrays.of(result.net(some[padded])).values()])
+        each = own.recipe, own.mask, nets, rates[first + padded].astype(dtype)
+        with jax.numpy_rank_promotion("allow"):
+            found = _inspect_all(architecture, axis, each, batch, tolerance)
+        parts.append(np.stack(found, axis=1)[: len(some)])
+    return np.concatenate(parts)
+
+
+def _as_batch(examples: Pool, dtype: str) -> Any:
+    weights = np.ones(len(examples.x)) if examples.weights is None else examples.weights
     tables = examples.x, examples.y, weights[:, None] / weights.sum()
-    arrays = (jnp.asarray(table[weights > 0], dtype) for table in tables)
-    shared = Batch(*arrays), tolerance, result.recipe(rows[0]).loss
-    places = np.arange(len(rows))
-    batches = (np.resize(places[first : first + batch], batch) for first in places[::batch])
-    parts = [_inspect_all(result.net(rows[at]), rates[at].astype(dtype), *shared) for at in batches]
-    return np.concatenate([np.stack(part, axis=1) for part in parts])[: len(rows)]
+    return tuple(np.asarray(table[weights > 0], dtype) for table in tables)
 
 
-@functools.partial(jax.jit, static_argnames="loss")
+@functools.partial(jax.jit, static_argnums=(0, 1))
 def _inspect_all(
-    nets: MLP, rates: Float[Array, " runs"], batch: Batch, tolerance: float, loss: str | Loss
+    architecture: Architecture, axis: int | None, each: Any, tables: Any, tolerance: Any
 ) -> Inspection:
-    inspect_one = functools.partial(
-        _inspect, batch=batch, tolerance=tolerance, loss=get_loss(loss, nets.output)
-    )
-    return jax.vmap(inspect_one)(nets, rates)
+    def inspect_one(own: Any, tables: Any) -> Inspection:
+        recipe, mask, net, rate = own
+        return _inspect(Objective(recipe, architecture, mask), net, rate, Batch(*tables), tolerance)
+
+    return jax.vmap(inspect_one, (0, axis))(each, tables)
 
 
 def _inspect(
-    net: MLP, rate: Float[Array, ""], batch: Batch, tolerance: float, loss: Loss
+    objective: Objective, net: Params, rate: Float[Array, ""], batch: Batch, tolerance: Any
 ) -> Inspection:
-    x, y, weights = batch
-    sums, activations = propagate(net, x)
-    symmetric, dead, live, saturated = ([jnp.array(none)] for none in (False, 0.0, jnp.inf, 0.0))
-    for layer, z in zip(net.layers[:-1], sums, strict=False):
-        slope = layer.activation.derivative
-        flat = abs(jax.vmap(slope)(z)) < _FLAT
-        # A rectifier is flat only below zero; a squashing function is flat at both ends.
-        squashes = abs(slope(jnp.full_like(z[0], 30))).max() < _FLAT
-        units, off = z.shape[1], jnp.sum(flat.all(axis=0) & ~squashes)
-        incoming = jnp.vstack([layer.weights, layer.bias])
-        alike = jnp.ptp(incoming, axis=1).max() <= 1e-5 * abs(incoming).max()
-        symmetric.append(alike & (units > 1))
-        dead.append(off / units)
-        live.append(jnp.where(off > 0, units - off, jnp.inf))
-        saturated.append(flat.mean() * squashes)
-    errors = abs(activations[-1] - y)
+    def gradient_at(net: Params, batch: Batch) -> Gradient:
+        return objective.gradient(net, Chunks(1, lambda _: batch))
+
+    outputs = objective.outputs(objective.sums(net, batch.x))
+    errors, architecture = abs(outputs - batch.y), objective.architecture
     wrong = errors > CLASS_TOLERANCE
-    pinned = wrong & (abs(activations[-1] - 0.5) > 0.499) & (net.output.name == "sigmoid")
-    unsolved = weights * (errors > tolerance).any(axis=1, keepdims=True)
-    value, gradient = backward(net, Batch(x, y, unsolved), loss)
+    pinned = wrong & (abs(outputs - 0.5) > 0.499) & (architecture.activations[-1].name == "sigmoid")
+    unsolved = batch.shares * (errors > tolerance).any(axis=1, keepdims=True)
+    value, pull = gradient_at(net, batch._replace(shares=unsolved))
+    _, gradient = gradient_at(net, batch)
+    stepped = jax.tree.map(lambda weights, slope: weights - rate * slope, net, gradient)
+    before, after = flatten(gradient), flatten(gradient_at(stepped, batch)[1])
+    has_layers = isinstance(architecture, MLPArchitecture)
+    mask = None if objective.mask is None else architecture.skeleton.unflatten(objective.mask)
+    units = _inspect_units(net, mask, batch.x) if has_layers else jnp.full(4, jnp.nan)
     return Inspection(
-        symmetric=jnp.array(symmetric).any(),
-        dead_share=jnp.array(dead).max(),
-        live_units=jnp.array(live).min(),
-        saturated_share=jnp.array(saturated).max(),
+        **dict(zip(Inspection._fields, units, strict=False)),
         pinned_outputs=pinned.sum() / jnp.maximum(wrong.sum(), 1),
-        pull=jnp.linalg.norm(flatten(gradient)) / abs(value),
+        pull=jnp.linalg.norm(flatten(pull)) / abs(value),
         largest_weight=abs(flatten(net)).max(),
-        overshoot=_overshoot(net, rate, batch, loss),
+        overshoot=1 - jnp.sum(before * after) / jnp.sum(before * before),
     )
 
 
-def _overshoot(net: MLP, rate: Float[Array, ""], batch: Batch, loss: Loss) -> Float[Array, ""]:
-    _, gradient = backward(net, batch, loss)
-    stepped = jax.tree.map(lambda weights, slope: weights - rate * slope, net, gradient)
-    before, after = flatten(gradient), flatten(backward(stepped, batch, loss)[1])
-    return 1 - jnp.sum(before * after) / jnp.sum(before * before)
+def _inspect_units(
+    net: MLP, mask: MLP | None, x: Float[Array, "rows inputs"]
+) -> tuple[Array, Array, Array, Array]:
+    """The first four of an `Inspection`. Units that a mask has cut off were meant to be idle."""
+    symmetric, dead, live, saturated = ([jnp.array(none)] for none in (False, 0.0, jnp.inf, 0.0))
+    sums = propagate(net, x).weighted_sums
+    for index, (layer, z) in enumerate(zip(net.layers[:-1], sums, strict=False)):
+        used = jnp.ones(z.shape[1], bool)
+        if mask is not None:
+            used = mask.layers[index].weights.any(0) & mask.layers[index + 1].weights.any(1)
+        slope, units = layer.activation.slope, jnp.maximum(used.sum(), 1)
+        flat = (abs(jax.vmap(slope)(z)) < _FLAT) & used
+        # A rectifier is flat only below zero; a squashing function is flat at both ends.
+        squashes = abs(slope(jnp.full_like(z[0], 30))).max() < _FLAT
+        off = jnp.sum(flat.all(axis=0) & ~squashes)
+        incoming = jnp.vstack([layer.weights, layer.bias])
+        apart = jnp.where(used, abs(incoming - incoming[:, used.argmax(), None]), 0).max()
+        symmetric.append((apart <= 1e-5 * abs(incoming).max()) & (units > 1))
+        dead.append(off / units)
+        live.append(jnp.where(off > 0, units - off, jnp.inf))
+        saturated.append(flat.sum() / (len(z) * units) * squashes)
+    worst = jnp.array(symmetric).any(), jnp.array(dead).max(), jnp.array(live).min()
+    return (*worst, jnp.array(saturated).max())

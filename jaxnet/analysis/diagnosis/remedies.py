@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
-from jaxnet.sweeps.plan import SET_BY_START
-from jaxnet.training.recipe import Recipe
+from jaxnet.training.knobs import keywords_of
+from jaxnet.training.recipe import MLP_FIELDS, Recipe
 
 Changes: TypeAlias = dict[str, Any]
 
@@ -22,6 +22,7 @@ class Patient(NamedTuple):
     steps_per_epoch: int
     rescales: bool
     has_start: bool
+    has_mask: bool
     keeps_best: bool
     best_epoch: float
 
@@ -79,9 +80,17 @@ def _heeded(changes: Changes, patient: Patient) -> Changes:
     return {
         field: value
         for field, value in changes.items()
-        if getattr(patient.recipe, field) != value
-        and not (patient.has_start and field in SET_BY_START)
+        if getattr(patient.recipe, field) != value and not _is_fixed(field, patient)
     }
+
+
+def _is_fixed(field: str, patient: Patient) -> bool:
+    """Whether the sweep would ignore or refuse another value."""
+    recipe, value = patient.recipe, getattr(patient.recipe, field)
+    if field in MLP_FIELDS and (patient.has_start or recipe.model):
+        return True
+    reads_knobs = callable(value) and not keywords_of(value).keys().isdisjoint(recipe.knobs)
+    return reads_knobs or (field == "hidden" and patient.has_mask)
 
 
 def _repairs(patient: Patient) -> Changes:
@@ -157,6 +166,10 @@ def _default_start(patient: Patient) -> Iterator[Remedy]:
 def _less_decay(patient: Patient) -> Iterator[Remedy]:
     for decay in (_rounded(min(patient.recipe.weight_decay / 10, 0.01)), 0.0):
         yield Remedy({"weight_decay": decay}, "let the weights grow")
+
+
+def _no_penalty(patient: Patient) -> Iterator[Remedy]:
+    yield Remedy({"penalty": None}, "the penalty outweighs the loss")
 
 
 def _no_clipping(patient: Patient) -> Iterator[Remedy]:
@@ -260,7 +273,7 @@ _TREATMENTS: dict[str, tuple[Treatment, ...]] = {
     "still_learning": (_brisk_rate, _usual_start, _more_epochs, _higher_rate),
     "stuck": (_tame_rate, _usual_start, _brisk_rate, _more_units),
     "unknown": (
-        *(_all_usual, _less_decay, _lower_rate, _higher_rate),
+        *(_all_usual, _less_decay, _no_penalty, _lower_rate, _higher_rate),
         *(_more_units, _adam, _more_epochs, _lively_units, _afresh),
     ),
 }

@@ -1,13 +1,17 @@
 """Whether data is of a size that a new network suits, and how to make it so."""
 
-from typing import NamedTuple
+import dataclasses
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.training.architecture import Architecture
 from jaxnet.training.dataset import Dataset
-from jaxnet.training.preparation import loss_of
+from jaxnet.training.objective import loss_of
+from jaxnet.training.recipe import Recipe
+from jaxnet.training.task import Data, Task
 
 # Starting weights and usual rates suit numbers within this factor of 1.
 _USUAL = 10
@@ -34,14 +38,24 @@ class Scales(NamedTuple):
     def are_unusual(self) -> bool:
         return bool(is_unusual(self.input_scale) | is_unusual(self.target_scale))
 
-    def apply(self, data: Dataset) -> Dataset:
+    def apply(self, data: Data) -> Data:
         """The data as `code` leaves it."""
-        x, y = data.x, data.y
+        if not self.are_unusual:
+            return data
+        classes = None if is_unusual(self.target_scale) else data.classes
+        if not isinstance(data, Task):
+            return Dataset(*self._rescaled(data.x, data.y), data.weights, classes=classes)
+
+        @functools.wraps(data.draw)
+        def draw(*arguments: Any, **knobs: Any) -> tuple[Any, Any]:
+            return self._rescaled(*data.draw(*arguments, **knobs))
+
+        return dataclasses.replace(data, draw=draw, classes=classes)
+
+    def _rescaled(self, x: Any, y: Any) -> tuple[Any, Any]:
         if is_unusual(self.input_scale):
             x = (x - self.x_mean) / np.where(self.x_spread > 0, self.x_spread, 1)
-        if is_unusual(self.target_scale):
-            return Dataset(x, (y - self.y_mean) / self.y_spread, data.weights)
-        return Dataset(x, y, data.weights, classes=data.classes)
+        return x, (y - self.y_mean) / self.y_spread if is_unusual(self.target_scale) else y
 
     @property
     def target_divisor(self) -> float:
@@ -62,13 +76,16 @@ class Scales(NamedTuple):
         return lines
 
 
-def scales_of(result: SweepResult, row: int) -> Scales:
-    data, loss = result.data(row), loss_of(result.recipe(row), result.plan.start)
+def scales_of(data: Dataset, recipe: Recipe, architecture: Architecture) -> Scales:
+    loss = loss_of(recipe, architecture)
     counted = slice(None) if data.weights is None else np.asarray(data.weights) > 0
     x, y = (np.asarray(table, float)[counted] for table in (data.x, data.y))
     output = getattr(loss.output, "name", loss.output)
     are_free = loss.name == "mse" and output == "linear"
     targets = (y.mean(), y.std() if np.ptp(y) else 1.0) if are_free else (np.nan, np.nan)
+    if recipe.model and (x == x.round()).all():
+        # To a user's model, whole numbers may be indices.
+        return Scales(len(data), np.zeros(x.shape[1]), np.ones(x.shape[1]), *targets)
     spread = np.where(np.ptp(x, axis=0), x.std(axis=0), 0)
     return Scales(len(data), x.mean(axis=0), spread, *targets)
 

@@ -2,16 +2,17 @@
 
 from typing import TypeAlias
 
-import jax
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
 from jaxnet.analysis.diagnosis.inspection import Inspection, inspect
 from jaxnet.analysis.diagnosis.scales import scales_of
-from jaxnet.analysis.guessing import examples_of, guessing_loss, linear_share
+from jaxnet.analysis.guessing import guessing_loss, linear_share
 from jaxnet.sweeps.result import SweepResult
+from jaxnet.sweeps.single_runs import data_of
 from jaxnet.training.batches import cut
+from jaxnet.training.preparation import pool_of
 
 Rows: TypeAlias = Int[np.ndarray, " runs"]
 PerRun: TypeAlias = Float[np.ndarray, " runs"]
@@ -28,10 +29,9 @@ _FEWEST_PEERS = 10
 def measure(result: SweepResult, rows: Rows) -> pd.DataFrame:
     """The `NUMBERS` of some runs, in their order."""
     numbers = np.full((len(rows), len(NUMBERS)), np.nan)
-    settings, places = np.unique(result.settings[rows], return_inverse=True)
-    # Settings that differ only in float fields are examined together, as a grid may have thousands.
-    kinds = pd.factorize(pd.Series([jax.tree.structure(result.plan.settings[s]) for s in settings]))
-    keys = [kinds[0][places], result.lines[rows] % result.plan.shape[1], folds_of(result, rows)]
+    # Settings that differ only in floats are examined together, as a grid may have thousands.
+    kinds = result.plan.kinds[result.settings[rows]]
+    keys = [kinds, result.lines[rows] % result.plan.shape[1], folds_of(result, rows)]
     for alike in pd.Series(rows).groupby(keys).indices.values():
         found = _examine(result, rows[alike])
         numbers[alike] = np.column_stack(np.broadcast_arrays(*(found[name] for name in NUMBERS)))
@@ -44,15 +44,14 @@ def folds_of(result: SweepResult, rows: Rows) -> Rows:
 
 
 def _examine(result: SweepResult, rows: Rows) -> dict[str, PerRun | float]:
-    """For runs on the same training rows, whose settings differ at most in float fields."""
-    recipe, examples = result.recipe(rows[0]), examples_of(result, rows[0])
+    """For runs on the same dataset and fold, whose settings differ at most in floats."""
+    recipe = result.recipe(rows[0])
     recipes = [result.plan.settings[setting] for setting in result.settings[rows]]
     rate, momentum, decay, clip = np.array(
         [(r.learning_rate, r.momentum, r.weight_decay, r.clip_norm or np.inf) for r in recipes]
     ).T
-    steps = recipe.epochs * cut(len(examples.x), recipe.batch_size)[1]
-    is_linear = all(f.name == "linear" for f in result.architecture(rows[0]).activations[:-1])
-    scales = scales_of(result, rows[0])
+    of_data = _of_data(result, rows)
+    steps = recipe.epochs * cut(int(of_data.pop("rows")[0]), recipe.batch_size)[1]
     with np.errstate(all="ignore"):
         clip_factor = np.minimum(clip / result.runs["grad_norm"].to_numpy()[rows], 1)
         # Adam divides out the gradient's size, and so is blind to clipping.
@@ -61,18 +60,30 @@ def _examine(result: SweepResult, rows: Rows) -> dict[str, PerRun | float]:
         step = rate * clip_factor / (1 + momentum)
         step = np.where(is_sgd and recipe.schedule == "constant", step, np.nan)
         return {
-            "guessing_loss": guessing_loss(examples, recipe.loss),
-            "linear_share": linear_share(examples) if is_linear else np.nan,
+            **of_data,
             "late_solvers": np.nan,
-            "input_scale": scales.input_scale,
-            "target_scale": scales.target_scale,
             "total_decay": rate * decay * steps,
             "decay_limit": 1 / decay,
             "clip_factor": clip_factor if is_sgd else np.nan,
             **_trend(result, rows),
             **_held_out_trend(result, rows),
-            **dict(zip(Inspection._fields, inspect(result, rows, examples, step).T, strict=True)),
+            **dict(zip(Inspection._fields, inspect(result, rows, step).T, strict=True)),
         }
+
+
+def _of_data(result: SweepResult, rows: Rows) -> dict[str, PerRun]:
+    """For each run, or once if they share their rows."""
+    recipe, architecture = result.recipe(rows[0]), result.architecture(rows[0])
+    is_linear = not recipe.model and all(f.name == "linear" for f in architecture.activations[:-1])
+    found = []
+    for data in data_of(result.plan, result.numbers(rows)):
+        examples = pool_of(data, recipe, architecture, "float64")
+        scales = scales_of(data, recipe, architecture)
+        share = linear_share(examples) if is_linear else np.nan
+        guessing = guessing_loss(examples, recipe.loss)
+        found.append((len(data), guessing, share, scales.input_scale, scales.target_scale))
+    names = "rows", "guessing_loss", "linear_share", "input_scale", "target_scale"
+    return dict(zip(names, np.transpose(found), strict=True))
 
 
 def _late_solvers(result: SweepResult, rows: Rows) -> PerRun:

@@ -1,7 +1,8 @@
 """Trying remedies on a few of the failed runs, within a budget."""
 
+import dataclasses
 from collections.abc import Hashable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -10,12 +11,12 @@ from jaxnet.analysis.diagnosis.remedies import Remedy
 from jaxnet.analysis.diagnosis.scales import Scales
 from jaxnet.analysis.diagnosis.symptoms import Rows, folds_of
 from jaxnet.analysis.guessing import examples_of, guessing_loss
-from jaxnet.sweeps.call import SweepInterrupted, sweep
-from jaxnet.sweeps.codec import MissingFunctionError
+from jaxnet.sweeps.plan import Plan
 from jaxnet.sweeps.result import SweepResult
-from jaxnet.training.dataset import Dataset
-from jaxnet.training.preparation import architecture_of
+from jaxnet.sweeps.running import SweepInterrupted, run_plan
+from jaxnet.training.knobs import MissingFunctionError
 from jaxnet.training.recipe import Recipe
+from jaxnet.training.skeleton import NamedArrays
 
 _RUNS = 16
 # Work is counted in weights times rows times epochs, and not timed, so that answers repeat.
@@ -67,25 +68,15 @@ class Trials:
         return max(working, key=lambda each: (each.solved, each.helped), default=None), complete
 
     def _try(self, remedy: Remedy, rows: Rows, scales: Scales, held_out: bool) -> Trial | None:
-        result, plan = self._result, self._result.plan
-        recipe, data = result.recipe(rows[0]).replace(**remedy.changes), result.data(rows[0])
+        result = self._result
+        recipe = result.recipe(rows[0]).replace(**remedy.changes)
         if jax.dtypes.canonicalize_dtype(recipe.dtype) != recipe.dtype:
             return None
-        if not self._afford(recipe, data):
-            return None
-        test = _held_out_rows(result, rows[0]) if held_out or plan.keep_best else None
         try:
-            after = sweep(
-                recipe,
-                scales.apply(data),
-                result.runs["seed"].to_numpy()[rows],
-                test=None if test is None else scales.apply(test),
-                start=plan.start,
-                keep_best=plan.keep_best,
-                keep_nets=False,
-                tolerance=plan.tolerance and plan.tolerance / scales.target_divisor,
-                progress=False,
-            ).runs
+            plan = _plan_again(result, rows, recipe, scales)
+            if not self._afford(plan, scales.rows):
+                return None
+            after = run_plan(plan, "auto", None, None, progress=False).runs
         except MissingFunctionError:
             return None
         except SweepInterrupted:
@@ -107,13 +98,13 @@ class Trials:
         works = helped.mean() >= 0.5 and helped.mean() > by_luck
         return Trial(remedy, len(rows), int(solved.sum()), int(helped.sum()), bool(works))
 
-    def _afford(self, recipe: Recipe, data: Dataset) -> bool:
+    def _afford(self, plan: Plan, rows: int) -> bool:
         """Take a trial's cost from the budget, if that much is left."""
-        weights = architecture_of(recipe, data, self._result.plan.start).parameters
-        program = jax.tree.structure(recipe.replace(epochs=0)), data.x.shape
+        (recipe,), architecture = plan.settings, plan.architecture(0, 0)
+        program = jax.tree.structure(recipe.replace(epochs=0)), rows, architecture.sizes
         # Asking costs too, or a huge grid would ask about every setting.
         self._left -= _SWEEP
-        cost = (weights + _LEAST_PER_ROW) * len(data) * recipe.epochs
+        cost = (architecture.skeleton.size + _LEAST_PER_ROW) * rows * recipe.epochs
         cost += _COMPILATION * (program not in self._compiled)
         if cost > self._left:
             return False
@@ -122,11 +113,33 @@ class Trials:
         return True
 
 
-def _held_out_rows(result: SweepResult, row: int) -> Dataset:
-    plan = result.plan
-    index = int(result.lines[row]) % plan.shape[1]
-    if plan.folds:
-        _, held_out = plan.folds[index][result.runs["fold"].iloc[row]]
-        return plan.datasets[index].take(held_out)
-    assert plan.tests
-    return plan.tests[index]
+def _plan_again(result: SweepResult, rows: Rows, recipe: Recipe, scales: Scales) -> Plan:
+    """The runs of one setting, dataset and fold, with another recipe and on rescaled data."""
+    plan, numbers = result.plan, result.numbers(rows)
+    _, (index, *_), (fold, *_), places = np.unravel_index(numbers, plan.shape)
+    shapes = result.architecture(rows[0]).skeleton.shapes
+
+    def for_these_seeds(given: Any) -> Any:
+        if given is None or NamedArrays.of(given)[shapes[0][0]].shape == shapes[0][1]:
+            return given
+        if isinstance(given, NamedArrays):
+            return NamedArrays({path: array[places] for path, array in given.items()})
+        return jax.tree.map(lambda array: array[places], given)
+
+    return dataclasses.replace(
+        plan,
+        fields=(),
+        settings=(recipe,),
+        names=None,
+        datasets=(scales.apply(plan.datasets[index]),),
+        tests=plan.tests and (scales.apply(plan.tests[index]),),
+        folds=plan.folds and ([plan.folds[index][fold]],),
+        seeds=plan.seeds_of(numbers),
+        start=for_these_seeds(plan.start),
+        mask=for_these_seeds(plan.mask),
+        tolerance=plan.tolerance and plan.tolerance / scales.target_divisor,
+        keep_nets=False,
+        record={},
+        record_at=None,
+        until=None,
+    )

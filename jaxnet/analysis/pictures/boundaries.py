@@ -18,7 +18,6 @@ from jaxnet.analysis.pictures.drawing import (
 )
 from jaxnet.analysis.pictures.endings import rows_by_ending
 from jaxnet.analysis.pictures.selection import Where, evenly, matching_rows, standings
-from jaxnet.network.forward import forward
 from jaxnet.network.losses import get_loss
 from jaxnet.sweeps.result import SweepResult
 
@@ -34,8 +33,8 @@ def plot_boundary(result: SweepResult, row: int, *, ax: Axes | None = None) -> A
     margin = 0.2 * np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0), 1)
     across, up = np.linspace(x.min(axis=0) - margin, x.max(axis=0) + margin, _RESOLUTION).T
     plane = np.stack(np.meshgrid(across, up), axis=-1)
-    outputs = np.asarray(forward(result.net(row), plane.reshape(-1, 2))).reshape(
-        len(up), -1, y.shape[1]
+    outputs = np.asarray(result.outputs(row, plane.reshape(-1, 2))).reshape(
+        len(up), len(across), -1
     )
 
     scale: dict[str, Any]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float, Int
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -154,7 +155,7 @@ def _draw_medians(ax: Axes, curve: _Curve, settings: list[tuple[Rows, str]]) -> 
         colour, endings = f"C{place}", rows_by_ending(curve.result, rows)
         for ending, own in endings.items():
             epochs, values = curve.of(own)
-            ranked = np.sort(values, axis=0)
+            ranked = np.sort(values if ending is DIVERGED else _held(values), axis=0)
             median = (ranked[(len(own) - 1) // 2] + ranked[len(own) // 2]) / 2
             width = 0.5 + 2 * len(own) / len(rows)
             ax.plot(epochs, median, color=colour, linestyle=ending.dashes, linewidth=width)
@@ -166,6 +167,14 @@ def _draw_medians(ax: Axes, curve: _Curve, settings: list[tuple[Rows, str]]) -> 
     entries += [(Line2D([], [], color="0.25", linestyle=e.dashes), e.name) for e in seen]
     entries += _draw_guessing(ax, curve, np.concatenate([rows for rows, _ in settings]))
     legend_below(ax, entries, "Medians" + " by ending; thicker for more runs" * (len(seen) > 1))
+
+
+def _held(
+    values: Float[np.ndarray, "rows epochs elements"],
+) -> Float[np.ndarray, "rows epochs elements"]:
+    """A run that `until` stopped keeps its last value, or a median would be of the slow ones."""
+    known = np.where(np.isnan(values), 0, np.arange(values.shape[1])[:, None])
+    return np.take_along_axis(values, np.maximum.accumulate(known, axis=1), axis=1)
 
 
 def _cross_out(
@@ -185,7 +194,9 @@ def _cross_out(
 def _draw_guessing(ax: Axes, curve: _Curve, rows: Rows) -> list[tuple[Any, str]]:
     if not curve.is_loss:
         return []
-    levels = np.unique(guessing_levels(curve.result, rows))
+    # On a task each run has a level of its own, and a setting's line is at their median.
+    each = pd.Series(guessing_levels(curve.result, rows))
+    levels = np.unique(each.groupby(curve.result.lines[rows]).median())
     lines = [ax.axhline(level, zorder=3, **_GUESSING_STYLE) for level in levels[levels > 0]]
     return [(line, "guessing") for line in lines[:1]]
 

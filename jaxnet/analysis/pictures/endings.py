@@ -1,20 +1,21 @@
 """How each run ended, in the few kinds that a picture can tell apart."""
 
 import contextlib
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from jaxnet.analysis.guessing import examples_of, guessing_loss
+from jaxnet.analysis.guessing import examples_of_each, guessing_loss
 from jaxnet.analysis.pictures.drawing import BLUE, CRIMSON, GREEN, GREY, ORANGE
-from jaxnet.analysis.pictures.selection import Rows
-from jaxnet.sweeps.codec import MissingFunctionError
+from jaxnet.analysis.pictures.selection import Rows, evenly
 from jaxnet.sweeps.result import SweepResult
+from jaxnet.training.knobs import MissingFunctionError
 
 _CLEARLY_BELOW = 0.95
 _BLOWN_UP = 10
+_MOST_GUESSES = 256
 
 
 class Ending(NamedTuple):
@@ -51,24 +52,22 @@ def rows_by_ending(result: SweepResult, rows: Rows) -> dict[Ending, Rows]:
 
 
 def guessing_levels(result: SweepResult, rows: Rows) -> Float[np.ndarray, " rows"]:
-    """The loss of guessing for each run's dataset and loss, or NaN where it isn't known."""
-    levels = np.full(len(rows), np.nan)
-    tasks = np.zeros(len(rows), int)
-    for key in {"data", "loss_function"} & set(result.keys):
-        codes, names = pd.factorize(result.runs[key].iloc[rows], use_na_sentinel=False)
-        tasks = tasks * len(names) + codes
-    for task, row in zip(*np.unique(tasks, return_index=True), strict=True):
-        # A loaded result may lack the user's loss, and its curves are still worth drawing.
+    """The loss of guessing for each run's rows and loss, or NaN where it isn't known."""
+    levels, datasets = np.full(len(rows), np.nan), result.lines[rows] % result.plan.shape[1]
+    kinds = result.plan.kinds[result.settings[rows]]
+    alike: Any
+    for alike in pd.Series(rows).groupby([kinds, datasets]).indices.values():
+        # A loaded result may lack the user's functions, and its curves are still worth drawing.
         with contextlib.suppress(MissingFunctionError):
-            examples, recipe = examples_of(result, rows[row]), result.recipe(rows[row])
-            levels[tasks == task] = guessing_loss(examples, recipe.loss)
+            loss, each = result.recipe(rows[alike[0]]).loss, examples_of_each(result, rows[alike])
+            levels[alike] = [guessing_loss(examples, loss) for examples in each]
     return levels
 
 
 def loss_ceiling(result: SweepResult, rows: Rows) -> float:
     """A loss above this has blown up, even if it is finite, and shouldn't set a scale."""
     starts = result.curves["loss"][rows][:, result.epochs == 0]
-    for yardsticks in (guessing_levels(result, rows), starts):
+    for yardsticks in (guessing_levels(result, rows[evenly(len(rows), _MOST_GUESSES)]), starts):
         usable = yardsticks[np.isfinite(yardsticks) & (yardsticks > 0)]
         if usable.size:
             return _BLOWN_UP * float(usable.max())

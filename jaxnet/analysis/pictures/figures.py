@@ -32,7 +32,8 @@ def pictures(result: SweepResult) -> Iterator[Picture]:
     table = settings_table(result, None)
     yield from _comparisons(result, table)
     yield from _curves(result, len(table))
-    if result.plan.keep_nets and all(data.x.shape[1] == 2 for data in result.plan.datasets):
+    _, rows = np.unique(result.lines % result.plan.shape[1], return_index=True)
+    if result.plan.keep_nets and all(result.architecture(row).sizes[0] == 2 for row in rows):
         height = 2.3 + _LINE_OF_TEXT * len(result.keys)
         figure, panels = _panels(min(4, len(result)), height)
         plot_boundaries(result, axes=panels)

@@ -32,8 +32,8 @@ def plot_heatmap(
 ) -> Axes:
     """The share solved or diverged, or another metric's median, over two fields.
 
-    Brighter is better, and settings whose runs diverged are marked. `where` must fix any other
-    field of a grid. The settings of a random search are drawn as dots.
+    Brighter is better (for a record, higher), and settings whose runs diverged are marked. `where`
+    must fix any other field of a grid. The settings of a random search are drawn as dots.
     """
     x, y, table = key_of(result, x), key_of(result, y), settings_table(result, where)
     scores, across, up = scores_of(result, table, metric), Ruler(table[x]), Ruler(table[y])
@@ -56,7 +56,7 @@ def plot_heatmap(
     lost = diverged >= 0.5
     blanks = {
         "half or more diverged": (CRIMSON, lost),
-        "mostly never solved": (_NEVER, np.isinf(scores.values) & ~lost),
+        f"mostly {scores.never}": (_NEVER, np.isinf(scores.values) & ~lost),
     }
     if as_cells:
         shown = _draw_cells(ax, across, up, scores, colours, list(blanks.values()))

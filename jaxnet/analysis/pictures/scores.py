@@ -8,7 +8,7 @@ from jaxtyping import Float
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import Formatter, PercentFormatter
 
-from jaxnet.analysis.pairing import DIRECTIONS, RATES, default_metric
+from jaxnet.analysis.pairing import RATES, SHARES, default_metric, direction_of, metrics_of
 from jaxnet.analysis.pictures.endings import loss_ceiling
 from jaxnet.checks import check_name
 from jaxnet.sweeps.result import SweepResult
@@ -29,11 +29,16 @@ class Scores:
 
     @property
     def is_share(self) -> bool:
-        return self.metric in RATES or "accuracy" in self.metric
+        return self.metric in SHARES
 
     @property
     def more_is_better(self) -> bool:
-        return DIRECTIONS[self.metric] > 0
+        return direction_of(self.metric) > 0
+
+    @property
+    def never(self) -> str:
+        """What an infinite value means, where runs didn't diverge."""
+        return f"never {self.metric.removesuffix('_at')}"
 
     @property
     def formatter(self) -> Formatter | None:
@@ -64,8 +69,8 @@ def scores_of(result: SweepResult, table: pd.DataFrame, metric: str | None) -> S
     """`table` is from `settings_table`."""
     rows = np.flatnonzero(np.isin(result.lines, table.index))
     metric = metric or default_metric(result, rows)
-    check_name("metric", metric, [*RATES, *(m for m in DIRECTIONS if f"{m}_median" in table)])
-    if "solved" in metric and table["solved_rate"].isna().all():
+    check_name("metric", metric, metrics_of(result))
+    if metric in ("solved", "solved_at") and table["solved_rate"].isna().all():
         raise ValueError(
             f"{metric} is missing, as the targets aren't classes: sweep with tolerance="
         )

@@ -8,12 +8,13 @@ from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 
-from jaxnet.analysis.pairing import RATES
+from jaxnet.analysis.pairing import RATES, words_for
 from jaxnet.analysis.pictures.drawing import BLUE, CRIMSON, ORANGE, new_panels, take_axes, tidy
 from jaxnet.analysis.pictures.rulers import Ruler
 from jaxnet.analysis.pictures.scores import Scores, scores_of
 from jaxnet.analysis.pictures.selection import Where, settings_table, standings, varying_keys
 from jaxnet.sweeps.result import SweepResult
+from jaxnet.sweeps.summary import WAITS
 
 _MOST_BINS = 16
 _LEAST_IN_A_BIN = 12
@@ -75,7 +76,7 @@ def draw_dots(ax: Axes, ruler: Ruler, scores: Scores, best: int | None, room: in
     size = float(np.clip(70 / len(x) ** 0.5, 2, 6))
     dots: dict[str, Any] = {"linestyle": "", "alpha": float(np.clip(25 / len(x) ** 0.5, 0.2, 0.8))}
     ax.plot(x[~lost & ~beyond], y[~lost & ~beyond], marker="o", ms=size, mew=0, c=BLUE, **dots)
-    off_scale = "never solved" if scores.metric == "solved_at" else "off the scale"
+    off_scale = scores.never if scores.metric in WAITS else "off the scale"
     for which, marker, colour, label in [
         (beyond & ~lost, "^", ORANGE, off_scale),
         (lost, "x", CRIMSON, "mostly diverged"),
@@ -85,7 +86,8 @@ def draw_dots(ax: Axes, ruler: Ruler, scores: Scores, best: int | None, room: in
     if (trend := _trend(ruler, scores)).size:
         ax.plot(trend[0], in_view(trend[1]), c="k", label="trend")
     if best is not None and not lost[best]:
-        ax.plot(x[best], y[best], "*", ms=13, c="gold", mec="k", mew=0.7, label="best", zorder=4)
+        top = words_for(scores.metric)[0]
+        ax.plot(x[best], y[best], "*", ms=13, c="gold", mec="k", mew=0.7, label=top, zorder=4)
 
     ax.set_yscale("log" if isinstance(norm, LogNorm) else "linear")
     ax.set_ylim(*norm.inverse(np.array([-0.05, 1.11 if beyond.any() else 1.05])))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from jaxnet.analysis.pairing import DIRECTIONS, best_first, default_metric
+from jaxnet.analysis.pairing import best_first, default_metric, direction_of
 from jaxnet.checks import check_name
 from jaxnet.sweeps.grid import column_of
 from jaxnet.sweeps.result import SweepResult
@@ -47,7 +47,7 @@ def varying_keys(result: SweepResult, table: pd.DataFrame) -> list[str]:
 def standings(result: SweepResult, rows: Rows, metric: str | None = None) -> pd.DataFrame:
     """The lines of `rows`, best first by the metric's mean, and how much `luck` matters in each."""
     metric = metric or default_metric(result, rows)
-    scores = DIRECTIONS[metric] * metric_values(result.runs, metric)[rows]
+    scores = direction_of(metric) * metric_values(result.runs, metric)[rows]
     runs = pd.DataFrame({"score": scores}).fillna(-np.inf)
     # The spread of ranks suits every metric, and an infinite loss doesn't swamp it.
     runs["rank"] = runs["score"].rank(pct=True)

@@ -1,20 +1,47 @@
-"""A shuffle that tells which row is at any position without sorting or storing the order.
+"""All that a seed decides after its start: each step's order of rows, draws and dropout.
 
-It is the swap-or-not shuffle (Hoang, Morris and Rogaway, 2012). Each round pairs up all the
-positions by reflecting them about a random pivot, and a coin that both members of a pair can see
-decides whether they swap. Every round is a permutation, for any number of rows, and is plain
-arithmetic that vectorizes. `jax.random.permutation` sorts, which on a CPU can cost more than the
-training.
+Each is a function of the seed's salt and the step, so a run has no random state to carry.
+
+The shuffle tells which row is at any position without sorting or storing the order. It is the swap-
+or-not shuffle (Hoang, Morris and Rogaway, 2012). Each round pairs up all the positions by
+reflecting them about a random pivot, and a coin that both members of a pair can see decides whether
+they swap. Every round is a permutation, for any number of rows, and is plain arithmetic that
+vectorizes. `jax.random.permutation` sorts, which on a CPU can cost more than the training.
 """
+
+from enum import IntEnum
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int, UInt32
+from jaxtyping import Array, Int, PRNGKeyArray, UInt32
+
+Salt = UInt32[Array, " 2"]
 
 # Each round halves what is left of the original order: 2⁻¹⁶ of it remains.
 _ROUNDS = 16
 _GOLDEN_RATIO = np.uint32(0x9E3779B9)
+
+
+class Stream(IntEnum):
+    """Numbered from the top, where a user's own splits of the starting key don't reach."""
+
+    SETUP = 2**32 - 1
+    ROWS = 2**32 - 2
+    FRESH_ROWS = 2**32 - 3
+    TEST_ROWS = 2**32 - 4
+    DROPOUT = 2**32 - 5
+
+
+def salt_of(key: PRNGKeyArray) -> Salt:
+    # The shuffle has a hash of its own, so the key needs no split, which is slow to compile.
+    return jax.random.key_data(key)[-2:]
+
+
+def stream_key(salt: Salt, stream: Stream) -> PRNGKeyArray:
+    # Whatever JAX's default is: under `vmap`, rbg would give all runs the first one's numbers.
+    key = jax.random.wrap_key_data(salt, impl="threefry2x32")
+    return jax.random.fold_in(key, np.uint32(stream))
 
 
 def shuffled(

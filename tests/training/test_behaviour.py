@@ -6,7 +6,7 @@ import pytest
 from helpers import KEY, XOR, assert_close
 
 import jaxnet as jn
-from jaxnet.sweeps.behaviour import behaviour_of
+from jaxnet.training.behaviour import behaviour_of, digest_of
 from jaxnet.training.preparation import architecture_of
 
 NOW = {}
@@ -39,7 +39,7 @@ def test_every_function_of_a_recipe_counts_as_it_is_now(fields):
 
     def behaviour(factor):
         NOW["factor"] = factor
-        return behaviour_of(recipe, architecture_of(recipe, XOR, None), {})
+        return behaviour_of(recipe, architecture_of(recipe, XOR))
 
     assert behaviour(2.0) == behaviour(2.0) != behaviour(2.0001)
 
@@ -59,15 +59,14 @@ def test_every_number_of_a_large_captured_array_counts(use):
 
     def behaviour(place):
         rows = np.eye(500, 2, -place, np.float32)
-        record = {"mine": lambda net: use(net, rows)}
-        return behaviour_of(recipe, architecture_of(recipe, XOR, None), record)
+        return digest_of(lambda _, net, __: use(net, rows), recipe, architecture_of(recipe, XOR))
 
     assert behaviour(250) == behaviour(250) != behaviour(251)
 
 
 @pytest.mark.slow
 def test_a_result_is_looked_at_through_the_functions_that_made_it():
-    recipe = jn.Recipe(activation=jn.Activation("mine", scaled, same), epochs=3)
+    recipe = jn.Recipe(activation=jn.Activation("mine", scaled), epochs=3)
     for NOW["factor"] in (1.0, 0.5):
         record = {"mine": lambda net: jn.loss(net, XOR.x, XOR.y, "bce")}
         result = jn.sweep(recipe, XOR, 1, record=record)

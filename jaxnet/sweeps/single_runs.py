@@ -1,0 +1,132 @@
+"""Some of a plan's runs, outside the engine: their rows, their starts, and training one again."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jaxtyping import Array, Float, Int, Shaped, UInt32
+
+from jaxnet.checks import as_numbers
+from jaxnet.engine.groups import rows_at
+from jaxnet.engine.stages import Own, first_network
+from jaxnet.sweeps.plan import Plan
+from jaxnet.training.architecture import Architecture
+from jaxnet.training.behaviour import digest_of
+from jaxnet.training.dataset import Dataset
+from jaxnet.training.knobs import Knobs
+from jaxnet.training.objective import Objective
+from jaxnet.training.preparation import masks_of, starts_of
+from jaxnet.training.randomness import Stream, salt_of
+from jaxnet.training.recipe import Recipe, stack
+from jaxnet.training.skeleton import NamedArrays, flatten
+from jaxnet.training.task import Drawn, Task
+from jaxnet.training.train import Run, train_for
+
+RunNumbers = Int[np.ndarray, " runs"]
+
+_MOST_ROWS_AT_ONCE, _MOST_RUNS_AT_ONCE = 2**17, 256
+
+
+def own_of(plan: Plan, numbers: RunNumbers) -> Own:
+    """For runs on one dataset, whose settings differ only in floats."""
+    settings, datasets, folds, _ = np.unravel_index(numbers, plan.shape)
+    recipes = stack([plan.settings[setting] for setting in settings])
+    architecture, seeds = plan.architecture(settings[0], datasets[0]), len(plan.seeds)
+    given = (
+        starts_of(plan.start, architecture, recipes.dtype, seeds),
+        masks_of(plan.mask, architecture, seeds),
+    )
+    starts, masks = (rows_at(rows, numbers) for rows in jax.device_get(given))
+    return Own(plan.seeds_of(numbers), recipes, folds, starts, masks)
+
+
+def first_parameters(plan: Plan, numbers: RunNumbers) -> Float[np.ndarray, "runs parameters"]:
+    """For runs whose networks have one shape."""
+    settings, datasets, _, _ = np.unravel_index(numbers, plan.shape)
+    alike: Any = pd.Series(numbers).groupby([plan.kinds[settings], datasets]).indices
+    parts = []
+    for (setting, dataset), places in alike.items():
+        begin = functools.partial(first_network, plan.architecture(setting, dataset))
+        with jax.numpy_rank_promotion("allow"):
+            nets, _ = jax.vmap(begin)(own_of(plan, numbers[places]))
+        parts.append(jax.vmap(flatten)(nets))
+    return np.asarray(np.concatenate(parts)[np.argsort(np.concatenate([*alike.values()]))])
+
+
+def replay(plan: Plan, number: Int[np.ndarray, " 1"], epochs: int) -> Run:
+    (setting,), (dataset,), _, _ = np.unravel_index(number, plan.shape)
+    own, data = jax.tree.map(lambda rows: rows[0], own_of(plan, number)), plan.datasets[dataset]
+    objective = Objective(plan.settings[setting], plan.architecture(setting, dataset), own.mask)
+    if not (isinstance(data, Task) and data.fresh):
+        data = next(data_of(plan, number))
+    return train_for(epochs, objective, data, jax.random.key(own.seed), own.start)
+
+
+def outputs_of(recipe: Recipe, architecture: Architecture, net: Any, x: Any) -> Float[Array, "_ _"]:
+    x, objective = jnp.asarray(as_numbers("x", x), recipe.dtype), Objective(recipe, architecture)
+    if x.shape[1:] != architecture.sizes[:1]:
+        raise ValueError(f"x has shape {x.shape}, but must be (rows, {architecture.sizes[0]})")
+    params = architecture.skeleton.params([*NamedArrays.of(net).values()])
+    with jax.numpy_rank_promotion("allow"):
+        return objective.outputs(objective.sums(params, x))
+
+
+def data_of(plan: Plan, numbers: RunNumbers) -> Iterator[Dataset]:
+    """The training rows of such runs, of one fold: each one's, or once if they all share them."""
+    settings, (index, *_), (fold, *_), _ = np.unravel_index(numbers, plan.shape)
+    data = plan.datasets[index]
+    rows = slice(None) if plan.folds is None else plan.folds[index][fold].train
+    if not isinstance(data, Task):
+        yield data if plan.folds is None else data.take(rows)
+        return
+    # One size of batch, padded, means one compilation.
+    size = (
+        1
+        if len(numbers) == 1
+        else int(np.clip(_MOST_ROWS_AT_ONCE // data.rows, 1, _MOST_RUNS_AT_ONCE))
+    )
+    architecture = plan.architecture(settings[0], index)
+    for first in range(0, len(numbers), size):
+        places = np.minimum(np.arange(first, first + size), len(numbers) - 1)
+        recipes, seeds = (
+            [plan.settings[s] for s in settings[places]],
+            plan.seeds_of(numbers[places]),
+        )
+        x, y = draw_many(data, Stream.ROWS, recipes, seeds, architecture)
+        for run in range(min(size, len(numbers) - first)):
+            yield Dataset(x[run, rows], y[run, rows], classes=data.classes)
+
+
+def draw_many(
+    task: Task,
+    stream: Stream,
+    recipes: Sequence[Recipe],
+    seeds: UInt32[np.ndarray, " runs"],
+    architecture: Architecture,
+) -> tuple[Shaped[np.ndarray, "runs rows inputs"], Shaped[np.ndarray, "runs rows *outputs"]]:
+    """The rows that each seed is scored on, with its recipe's knobs."""
+    behaviour = digest_of(
+        lambda objective, _, key: task.scored(objective.recipe.knobs, salt_of(key)),
+        recipes[0],
+        architecture,
+    )
+    x, y = jax.device_get(_draw_many(task, stream, behaviour, stack(recipes).knobs, seeds))
+    return x, y
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _draw_many(
+    task: Task,
+    stream: Stream,
+    behaviour: str,  # Unused, but functions that now compute something else need a new trace.
+    knobs: Knobs,
+    seeds: UInt32[jax.Array, " runs"],
+) -> tuple[jax.Array, jax.Array]:
+    def draw(knobs: Knobs, seed: UInt32[jax.Array, ""]) -> Drawn:
+        return task.scored(knobs, salt_of(jax.random.key(seed)), stream)
+
+    return jax.vmap(draw)(knobs, seeds)

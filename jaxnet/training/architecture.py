@@ -1,0 +1,192 @@
+"""What training needs of a network, for the built-in MLP and for a user's model."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, ClassVar, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxnet.network.activations import Activation, get_activation
+from jaxnet.network.backprop import backward, last_delta
+from jaxnet.network.examples import Batch
+from jaxnet.network.forward import mean_loss, propagate
+from jaxnet.network.initializers import init
+from jaxnet.network.losses import Loss, get_loss
+from jaxnet.network.mlp import MLP, Layer, check_output
+from jaxnet.training.knobs import Knobs, keywords_of, name_of
+from jaxnet.training.model import Model
+from jaxnet.training.recipe import Recipe
+from jaxnet.training.skeleton import NamedArrays, Params, Skeleton
+
+Inputs = Float[Array, "rows inputs"]
+Sums = Float[Array, "rows outputs"]
+Gradient: TypeAlias = tuple[Float[Array, ""], Params]
+
+
+@dataclass(frozen=True)
+class MLPArchitecture:
+    """An MLP without its numbers. Its gradient is the hand-written one."""
+
+    sizes: tuple[int, ...]
+    activations: tuple[Activation, ...]
+    threshold: float
+    takes_key: ClassVar[bool] = False
+
+    @classmethod
+    def of(cls, recipe: Recipe, inputs: int, outputs: int) -> "MLPArchitecture":
+        loss = get_loss(recipe.loss, recipe.output)
+        hidden = (get_activation(recipe.activation),) * len(recipe.hidden)
+        output = get_activation(loss.output)
+        check_output(output, outputs)
+        return cls((inputs, *recipe.hidden, outputs), (*hidden, output), loss.threshold)
+
+    @classmethod
+    def of_start(cls, recipe: Recipe, start: MLP) -> "MLPArchitecture":
+        activations = tuple(layer.activation for layer in start.layers)
+        return cls(start.sizes, activations, get_loss(recipe.loss, start.output).threshold)
+
+    @property
+    def units(self) -> int:
+        return sum(self.sizes[1:])
+
+    @functools.cached_property
+    def skeleton(self) -> Skeleton:
+        layers = [
+            Layer(np.broadcast_to(0.0, shape), np.broadcast_to(0.0, shape[1:]), activation)
+            for shape, activation in zip(pairwise(self.sizes), self.activations, strict=True)
+        ]
+        return Skeleton.of(MLP(layers, self.threshold))
+
+    def first(self, recipe: Recipe, key: PRNGKeyArray) -> Params:
+        draw = recipe.initializer
+        draw = recipe.knobs.give("the initializer", draw) if callable(draw) else draw
+        output = self.activations[-1]
+        net = init(
+            key, self.sizes, recipe.activation, output, draw, recipe.init_scale, recipe.dtype
+        )
+        return MLP(net.layers, self.threshold)
+
+    def sums(self, knobs: Knobs, params: Params, x: Inputs) -> Sums:
+        return propagate(params, x).weighted_sums[-1]
+
+    def backward(
+        self, knobs: Knobs, params: Params, batch: Batch, loss: Loss, key: PRNGKeyArray | None
+    ) -> Gradient:
+        return backward(params, batch, loss)
+
+
+@dataclass(frozen=True)
+class ModelArchitecture:
+    """A user's model without its numbers. Its gradient is JAX's.
+
+    `sizes` are those of its inputs and outputs, `activations` has the one that its loss puts on
+    its outputs, and `units` is about how many values it works out for a row.
+    """
+
+    model: Model
+    sizes: tuple[int, ...]
+    activations: tuple[Activation, ...]
+    units: int
+    skeleton: Skeleton
+
+    @classmethod
+    def of(cls, recipe: Recipe, inputs: int) -> "ModelArchitecture":
+        """Trace the model, so that what is wrong with it shows before any training."""
+        model, skeletons = recipe.model, []
+        assert model is not None
+
+        def run(knobs: Knobs, key: PRNGKeyArray, x: Float[Array, " inputs"]) -> Any:
+            tree = _init(model, knobs, key)
+            skeletons.append(Skeleton.of(tree))
+            params = skeletons[0].params(_floats(model, tree, recipe.dtype))
+            sums = [_apply(model, knobs, skeletons[0].whole(params), x, k) for k in (key, None)]
+            return sums[0] + sums[1]
+
+        row = jax.ShapeDtypeStruct((inputs,), recipe.dtype)
+        key = jax.eval_shape(jax.random.key, 0)
+        with jax.numpy_rank_promotion("allow"):
+            traced = jax.make_jaxpr(run)(abstract(recipe.knobs, recipe.dtype), key, row)
+        (outputs,) = traced.out_avals[0].shape
+        output = get_activation(get_loss(recipe.loss).output)
+        check_output(output, outputs)
+        return cls(model, (inputs, outputs), (output,), _count_units(traced.jaxpr), skeletons[0])
+
+    @property
+    def takes_key(self) -> bool:
+        return "key" in keywords_of(self.model.apply)
+
+    def first(self, recipe: Recipe, key: PRNGKeyArray) -> Params:
+        tree = _init(self.model, recipe.knobs, key)
+        return self.skeleton.params(_floats(self.model, tree, recipe.dtype))
+
+    def sums(self, knobs: Knobs, params: Params, x: Inputs, keys: Array | None = None) -> Sums:
+        apply = functools.partial(_apply, self.model, knobs, self.skeleton.whole(params))
+        return jax.vmap(apply)(x, keys)
+
+    def backward(
+        self, knobs: Knobs, params: Params, batch: Batch, loss: Loss, key: PRNGKeyArray | None
+    ) -> Gradient:
+        keys = None
+        if key is not None and batch.places is not None:
+            keys = jax.vmap(jax.random.fold_in, (None, 0))(key, batch.places)
+        z, pull_back = jax.vjp(lambda params: self.sums(knobs, params, batch.x, keys), params)
+        return mean_loss(z, batch, loss), pull_back(last_delta(z, batch, loss))[0]
+
+
+Architecture: TypeAlias = MLPArchitecture | ModelArchitecture
+
+
+def abstract(knobs: Knobs, dtype: str) -> Knobs:
+    """With shapes for the floats, so that a trace holds for all their values."""
+    shapes: Knobs = jax.tree.map(lambda _: jax.ShapeDtypeStruct((), dtype), knobs)
+    return shapes
+
+
+def in_full_precision() -> Any:
+    """For users' products, which a GPU would otherwise work out in TF32."""
+    return jax.default_matmul_precision("highest")
+
+
+def _init(model: Model, knobs: Knobs, key: PRNGKeyArray) -> Any:
+    with in_full_precision():
+        return knobs.give("the model's init", model.init)(key)
+
+
+def _floats(model: Model, tree: Any, dtype: str) -> list[Array]:
+    who, arrays = f"the model's init {name_of(model.init)!r}", NamedArrays.of(tree)
+    if not sum(array.size for array in arrays.values()):
+        raise ValueError(f"{who} must give a pytree of arrays to train, and gave {tree!r}")
+    for path, array in arrays.items():
+        if not jnp.issubdtype(array.dtype, jnp.floating):
+            raise TypeError(
+                f"{who} gave {array.dtype} at {path or 'its root'}, but all its arrays are "
+                "trained, and so must be floats: keep constants outside, and take randomness "
+                "from apply's key"
+            )
+    return [jnp.asarray(array, dtype) for array in arrays.values()]
+
+
+def _apply(
+    model: Model, knobs: Knobs, tree: Any, x: Float[Array, " inputs"], key: PRNGKeyArray | None
+) -> Float[Array, " outputs"]:
+    keyword = {"key": key} if "key" in keywords_of(model.apply) else {}
+    with in_full_precision():
+        z = knobs.give("the model's apply", model.apply)(tree, x, **keyword)
+    if not isinstance(z, jax.Array | np.ndarray) or z.ndim > 1:
+        raise ValueError(
+            f"the model's apply {name_of(model.apply)!r} gets one row of shape {x.shape}, and must "
+            f"give one array of shape (outputs,), not {jax.tree.map(np.shape, z)}"
+        )
+    return jnp.asarray(z, x.dtype).reshape(-1)
+
+
+def _count_units(jaxpr: Any) -> int:
+    """A unit is about three values: a product, a sum and an activation. A row is traced twice."""
+    shapes: Sequence[Any] = [v.aval.shape for each in jaxpr.eqns for v in each.outvars]
+    return max(1, sum(math.prod(shape) for shape in shapes if len(shape) == 1) // 6)
