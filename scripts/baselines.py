@@ -61,6 +61,36 @@ def plain_jax(recipe: jn.Recipe, data: jn.Dataset, seeds: int) -> Trainer:
     return lambda: np.asarray(train_all(np.arange(seeds), x, y)[1])
 
 
+def plain_model(recipe: jn.Recipe, data: Any, seeds: int) -> Trainer:
+    """The same loop for a user's model, under mse: on all of a dataset, or on a task's new rows."""
+    assert recipe.model is not None
+    model, optimizer = recipe.model, optax.adam(recipe.learning_rate)
+    is_task = not isinstance(data, jn.Dataset)
+
+    def loss(params: Any, knobs: Any, key: jax.Array, training: bool = True) -> Any:
+        if is_task:
+            x, y = data.draw(key, data.rows, **knobs)
+            return jnp.mean((jax.vmap(model.apply, (None, 0))(params, x) - y) ** 2)
+        keys = jax.random.split(key, len(data)) if training else None
+        z = jax.vmap(lambda x, key: model.apply(params, x, key=key, **knobs))(data.x, keys)
+        return jnp.mean((z[:, 0] - data.y) ** 2)
+
+    def train(seed: jax.Array, knobs: Any) -> Any:
+        first, last, rest = jax.random.split(jax.random.key(seed), 3)
+
+        def step(state: Any, key: jax.Array) -> Any:
+            updates, moments = optimizer.update(jax.grad(loss)(state[0], knobs, key), state[1])
+            return (optax.apply_updates(state[0], updates), moments), None
+
+        params = model.init(first)
+        keys = jax.random.split(rest, recipe.epochs)
+        (params, _), _ = jax.lax.scan(step, (params, optimizer.init(params)), keys)
+        return params, loss(params, knobs, last, training=False)
+
+    train_all = jax.jit(jax.vmap(train, in_axes=(0, None)))
+    return lambda: np.asarray(train_all(np.arange(seeds), dict(recipe.knobs))[1])
+
+
 def torch_func(recipe: jn.Recipe, data: jn.Dataset, seeds: int) -> Trainer:
     """torch.func.vmap of torch.func.grad, with torch.optim.Adam on the stacked parameters."""
     import torch

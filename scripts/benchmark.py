@@ -22,6 +22,7 @@ import baselines
 import jax
 import jax.numpy as jnp
 import numpy as np
+import own_models
 
 import jaxnet as jn
 from jaxnet import sweep
@@ -31,7 +32,7 @@ SCIKIT_LEARN_SEEDS = 4
 
 class Workload(NamedTuple):
     recipe: jn.Recipe
-    data: jn.Dataset
+    data: Any
     seeds: int
 
     @property
@@ -105,6 +106,11 @@ OTHERS = {
     ),
 }
 WORKLOADS = STANDARD | OTHERS
+# Made when they are needed, as the process of an older commit imports this file too.
+OWN_MODELS: dict[str, Callable[[], Workload]] = {
+    "tied": lambda: Workload(*own_models.tied_weights(), 256),
+    "residual": lambda: Workload(own_models.residual(6), made_up(32, 6, None), 512),
+}
 
 
 def timed(train: Callable[[], Any]) -> tuple[float, Any]:
@@ -120,9 +126,10 @@ def peak_flops(size: int = 2048) -> float:
     return 2 * size**3 / best
 
 
-def time_sweep(name: str, **options: Any) -> tuple[float, float, str]:
+def time_sweep(work: Workload | str, **options: Any) -> tuple[float, float, str]:
     """The seconds, the median final loss, and the back end."""
-    seconds, result = timed(lambda: sweep(*WORKLOADS[name], progress=False, **options))
+    given = WORKLOADS[work] if isinstance(work, str) else work
+    seconds, result = timed(lambda: sweep(*given, progress=False, **options))
     return seconds, result.runs["loss"].median(), result.environment.get("backend", "")
 
 
@@ -142,20 +149,22 @@ def process_at(commit: str) -> Iterator[ProcessPoolExecutor]:
 
 def against_jax(name: str, pairs: int, backend: str, other: ProcessPoolExecutor | None) -> float:
     """Print a line of the table, and return the sweep's warm time."""
-    plain = baselines.plain_jax(*WORKLOADS[name])
+    is_mlp = name in WORKLOADS
+    work = WORKLOADS[name] if is_mlp else OWN_MODELS[name]()
+    plain = (baselines.plain_jax if is_mlp else baselines.plain_model)(*work)
     times = []
     for _ in range(1 + pairs):
         loop_seconds, loop_losses = timed(plain)
-        seconds, loss, used = time_sweep(name, backend=backend)
-        other_seconds = other.submit(time_sweep, name).result()[0] if other else np.nan
+        seconds, loss, used = time_sweep(work, backend=backend)
+        other_seconds = other.submit(time_sweep, name).result()[0] if other and is_mlp else np.nan
         times.append((loop_seconds, seconds, other_seconds))
     (loop_cold, cold, _), (loops, ours, others) = times[0], np.transpose(times[1:])
-    seconds = float(np.median(ours))
+    seconds, flops = float(np.median(ours)), work.flops if is_mlp else np.nan
     print(
         f"{name:20}{used.split()[0]:>7}{np.median(loops):8.3f}{seconds:8.3f}"
         f"{np.median(loops / ours):6.1f}x{loop_cold:8.2f}{cold:8.2f}{loop_cold / cold:6.1f}x"
         + (f"{np.median(others):9.3f}{np.median(others / ours):6.2f}x" if other else "")
-        + f"{WORKLOADS[name].flops / seconds / 1e9:9.1f}{np.median(loop_losses):10.2e}{loss:10.2e}",
+        + f"{flops / seconds / 1e9:9.1f}{np.median(loop_losses):10.2e}{loss:10.2e}",
         flush=True,
     )
     return seconds
@@ -177,7 +186,8 @@ def against_others(name: str, work: Workload, our_seconds: float) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"any of: {' '.join(WORKLOADS)}")
+    known = [*STANDARD, *OWN_MODELS, *OTHERS]
+    parser.add_argument("workloads", nargs="*", help=f"any of: {' '.join(known)}")
     parser.add_argument("--all", action="store_true", help="other shapes too")
     parser.add_argument("--pairs", type=int, default=5, help="warm pairs of calls")
     parser.add_argument("--jax-only", action="store_true", help="skip PyTorch and scikit-learn")
@@ -185,8 +195,8 @@ def main() -> None:
     parser.add_argument("--backend", choices=["auto", "kernel", "xla"], default="auto")
     parser.add_argument("--device", choices=["cpu", "gpu"])
     args = parser.parse_args()
-    if unknown := set(args.workloads) - set(WORKLOADS):
-        parser.error(f"unknown workload {unknown.pop()}; choose from {' '.join(WORKLOADS)}")
+    if unknown := set(args.workloads) - set(known):
+        parser.error(f"unknown workload {unknown.pop()}; choose from {' '.join(known)}")
     try:
         device = jn.find_devices(args.device)[0]
     except ValueError as error:
@@ -200,9 +210,9 @@ def main() -> None:
         commit = f"{args.against:>9}{'ratio':>7}" if other else ""
         print(f"{'warm seconds':>43}{'cold seconds':>23}{'median final loss':>{36 + width}}")
         print(f"{'workload':27}{pair}{pair}{commit}{'GFLOP/s':>9}{'loop':>10}{'sweep':>10}")
-        names = args.workloads or (WORKLOADS if args.all else STANDARD)
+        names = args.workloads or (known if args.all else [*STANDARD, *OWN_MODELS])
         seconds = {name: against_jax(name, args.pairs, args.backend, other) for name in names}
-        for name in () if args.jax_only else names:
+        for name in () if args.jax_only else filter(WORKLOADS.__contains__, names):
             against_others(name, WORKLOADS[name], seconds[name])
 
 

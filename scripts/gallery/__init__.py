@@ -1,0 +1,1 @@
+"""Studies that use nothing but the public API."""

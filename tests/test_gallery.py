@@ -1,0 +1,50 @@
+"""Quick versions of the gallery's studies give what theory and their papers say."""
+
+import numpy as np
+import pytest
+from gallery import double_descent, lottery_tickets, superposition, trainability
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def features():
+    return superposition.study(seeds=16, epochs=2500)
+
+
+@pytest.mark.parametrize(
+    ("sparsity", "angles"), [(0.0, [90, 270]), (0.8, [90] * 4), (0.97, [72] * 5)]
+)
+def test_sparser_features_share_two_dimensions(features, sparsity, angles):
+    assert features.environment["backend"] == "kernel"
+    weights = np.asarray(features.net(superposition.usual_run(features, sparsity))["w"])
+    is_kept = np.linalg.norm(weights, axis=1) > 0.5
+    assert is_kept.tolist() == [place < len(angles) for place in range(5)]
+    directions = np.sort(np.degrees(np.arctan2(*weights[is_kept].T)))
+    gaps = np.diff(directions, append=directions[0] + 360)
+    assert sorted(gaps) == pytest.approx(angles, abs=10)
+
+
+def test_lottery_tickets_beat_new_units():
+    wide, tickets, new = (r.runs["solved"].mean() for r in lottery_tickets.study(400).values())
+    assert wide > 0.98
+    assert tickets > 0.55
+    assert new == pytest.approx(0.22, abs=0.07)
+
+
+def test_the_test_loss_of_least_squares_follows_its_formula_and_peaks():
+    result = double_descent.study([10, 20, 40], seeds=300)
+    few, square, many = result.runs.groupby("data")["test_loss"].mean()
+    assert few == pytest.approx(0.5 + 0.1 * (1 + 10 / 9), rel=0.07)
+    assert many == pytest.approx(0.1 * (1 + 20 / 19), rel=0.07)
+    assert [few, many] == pytest.approx([*map(double_descent.expected_loss, (10, 40))], rel=0.07)
+    assert square > 3 * few
+
+
+def test_the_edge_of_trainability_is_ragged(builds):
+    blew_up = trainability.study(48).runs["stopped_at"].notna().to_numpy().reshape(48, 48)
+    assert len(builds) == 3
+    assert not blew_up[0].any()
+    assert blew_up[-1].all()
+    # A smooth edge would be crossed once in each column.
+    assert np.diff(blew_up, axis=0).sum() > 1.3 * 48
