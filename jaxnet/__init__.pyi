@@ -13,6 +13,7 @@ from .analysis.pictures.search import plot_search as plot_search
 from .analysis.report import report as report
 from .compiler.fuse import fuse as fuse
 from .engine.machine import find_devices as find_devices
+from .exporting import export as export
 from .io import load as load
 from .io import save as save
 from .network.activations import Activation as Activation
@@ -40,3 +41,5 @@ from .training.recipe import Recipe as Recipe
 from .training.task import Task as Task
 from .training.train import Run as Run
 from .training.train import train as train
+
+__version__: str

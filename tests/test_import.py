@@ -3,6 +3,7 @@ import re
 from helpers import ROOT, run_python
 
 import jaxnet as jn
+from jaxnet.cli.main import main
 
 QUIET_IMPORT = """
 import os, sys, jax
@@ -23,3 +24,9 @@ def test_every_public_name_loads_and_is_in_the_reference():
     reference = (ROOT / "docs" / "reference.md").read_text()
     assert [name for name in jn.__all__ if not getattr(jn, name).__doc__] == []
     assert set(jn.__all__) - set(re.findall(r"`(\w+)[`(]", reference)) == set()
+
+
+def test_the_version_is_one_everywhere(capsys):
+    assert main(["--version"]) == 0
+    assert capsys.readouterr().out == f"jaxnet {jn.__version__}\n"
+    assert jn.__version__ in (ROOT / "docs" / "changelog.md").read_text()

@@ -109,8 +109,7 @@ def _provenance(result: SweepResult) -> Iterator[Block]:
     data = plan.datasets[0]
     facts["data"] = f"{len(plan.datasets):,} x {data!r}" if plan.names else repr(data)
     if isinstance(plan.start, MLP):
-        activations = ", ".join(layer.activation.name for layer in plan.start.layers)
-        facts["start"] = f"{'-'.join(map(str, plan.start.sizes))}: {activations}"
+        facts["start"] = repr(plan.start)
     if len(tasks_among(plan.datasets)) < len(plan.datasets):
         facts["data's SHA-256"] = digest("", encode_plan(plan)["data"][1])
     yield pd.DataFrame(facts.items(), columns=["made with", ""])

@@ -1,19 +1,11 @@
 """`jaxnet compare`."""
 
-import re
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 import jaxnet as jn
-from jaxnet.cli.recipe_flags import parse
-from jaxnet.cli.saved import SavedSweep, open_sweep
-
-if TYPE_CHECKING:
-    from jaxnet import SweepResult
-
-# Before a name and its "=". Not within brackets, where a function's label has its arguments.
-_BETWEEN_FIELDS = re.compile(r"[,\s]+(?=[a-z][\w-]*=)(?![^()]*\))")
+from jaxnet.cli.saved import SavedSweep, open_sweep, setting_of
 
 
 def compare(
@@ -37,10 +29,10 @@ def compare(
     """
     if not sides and metric:
         raise ValueError("--metric needs two sides to compare, such as hidden=3 hidden=2")
-    written = [_fields(side) for side in _two_sides(sides)] if sides else []
+    written = _two_sides(sides) if sides else []
     with open_sweep(file) as result:
         if written:
-            a, b = ({name: _value(result, name, s[name]) for name in s} for s in written)
+            a, b = (setting_of(result, side) for side in written)
             print(jn.compare(result, a, b, metric))
         else:
             print(jn.findings(result))
@@ -56,33 +48,3 @@ def _two_sides(words: list[str]) -> list[str]:
             "a side's fields with commas, or put vs between the sides"
         )
     return words
-
-
-def _fields(side: str) -> dict[str, str]:
-    fields: dict[str, str] = {}
-    for part in _BETWEEN_FIELDS.split(side.strip()):
-        name, equals, text = part.partition("=")
-        name = "loss" if name == "loss_function" else name.replace("-", "_")
-        if not equals:
-            raise ValueError(f"a side is FIELD=VALUE, such as hidden=3, not {part!r}")
-        if name in fields:
-            raise ValueError(f"{side!r} gives {name} twice, and a side takes one value of each")
-        fields[name] = text
-    return fields
-
-
-def _value(result: "SweepResult", name: str, text: str) -> Any:
-    """As the flag would read it, or as it is printed: a rounded number, or a function's name."""
-    from jaxnet.checks import check_name
-    from jaxnet.sweeps.grid import as_written, keys_of
-
-    fields = keys_of(result.plan.settings[0])
-    check_name("field", name, dict.fromkeys((*result.label_columns, *fields)))
-    if name in fields:
-        labels = {result.plan.label(setting.value_of(name)) for setting in result.plan.settings}
-        if len(printed := [label for label in labels if as_written(label) == text]) == 1:
-            return printed[0]
-    if isinstance(result.plan.settings[0].knobs.get(name), float):
-        return float(text)
-    value = parse(name, text, called=name)
-    return getattr(value, "__name__", value)

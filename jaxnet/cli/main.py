@@ -4,13 +4,15 @@ import os
 import shlex
 import sys
 from collections import Counter
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
+from jaxnet import __version__
 from jaxnet.cli.address_space import reserve_little_if_limited
 from jaxnet.cli.comparing import compare
+from jaxnet.cli.export import export
 from jaxnet.cli.failures import MISTAKE, explain
 from jaxnet.cli.fit import fit
 from jaxnet.cli.outputs import try_each
@@ -41,8 +43,23 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (sweep, compare, replay, fit, predict):
+for command in (sweep, compare, replay, export, fit, predict):
     app.command(cls=_Command)(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"jaxnet {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Those that come before a command."""
 
 
 def main(arguments: list[str] | None = None) -> int:

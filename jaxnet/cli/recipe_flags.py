@@ -47,7 +47,7 @@ _PARSERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "hidden": (_widths, "widths such as 8 or 16,16, or none"),
     "batch_size": (lambda text: None if text in ("all", "none") else int(text), "a count or all"),
     "clip_norm": (lambda text: None if text == "none" else float(text), "a number or none"),
-    "shuffle": (_TRUTHS.__getitem__, "yes or no"),
+    **dict.fromkeys(("shuffle", "solved"), (_TRUTHS.__getitem__, "yes or no")),
     "optimizer": (
         lambda text: text if text in ("adam", "sgd") else optax_optimizers()[text],
         ", ".join(("adam", "sgd", *OPTAX_OPTIMIZERS)),

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import jax
 
+from jaxnet import __version__
 from jaxnet.checks import check_name, whole_number
 from jaxnet.compiler.targets.sharding import default_devices
 from jaxnet.engine.backends import Backend
@@ -92,8 +93,8 @@ def describe_environment(machine: Machine) -> dict[str, str]:
 
 @functools.cache
 def _versions() -> dict[str, str]:
-    packages = {name: version(name) for name in ("jaxnet", "jax", "jaxlib", "llvmlite", "optax")}
-    return packages | {"python": platform.python_version()}
+    packages = {name: version(name) for name in ("jax", "jaxlib", "llvmlite", "optax")}
+    return {"jaxnet": __version__} | packages | {"python": platform.python_version()}
 
 
 def _core_cache() -> int:

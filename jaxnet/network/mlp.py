@@ -30,11 +30,15 @@ class Layer:
 
 
 @pytree("layers")
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, repr=False)
 class MLP:
     """A network of any depth. Its gradient is an `MLP` too.
 
-    An output of `threshold` or more stands for class 1. Training sets it to its loss's.
+    An output of `threshold` or more stands for class 1. Training sets it to its loss's. It prints
+    as its shape, and its arrays are in `layers`.
+
+    >>> MLP([Layer(np.ones((2, 8)), np.ones(8), "tanh"), Layer(np.ones((8, 1)), [0], "sigmoid")])
+    MLP(2-8-1: tanh, sigmoid)
     """
 
     layers: tuple[Layer, ...]
@@ -42,6 +46,15 @@ class MLP:
 
     def __init__(self, layers: Sequence[Layer], threshold: float = 0.5) -> None:
         vars(self).update(layers=tuple(layers), threshold=float(threshold))
+
+    def __repr__(self) -> str:
+        shapes = [getattr(layer.weights, "shape", ()) for layer in self.layers]
+        if not shapes or min(map(len, shapes)) < 2:
+            # As a pytree it may hold anything, such as each array's norm.
+            return f"MLP({list(self.layers)})"
+        stack = "".join(f"{count:,} x " for count in shapes[0][:-2])
+        activations = ", ".join(layer.activation.name for layer in self.layers)
+        return f"MLP({stack}{'-'.join(map(str, self.sizes))}: {activations})"
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -63,21 +76,26 @@ def _floats(values: Any) -> Any:
     return array if jnp.issubdtype(array.dtype, jnp.floating) else array.astype(float)
 
 
-def check_network(net: MLP) -> None:
-    """Refuse anything but one network whose layers fit together."""
+def is_stack(net: MLP) -> bool:
+    return net.layers[0].weights.ndim > 2
+
+
+def check_network(net: MLP, *, may_be_stack: bool = False) -> None:
+    """Refuse anything but a network whose layers fit together."""
     if not isinstance(net, MLP) or not net.layers:
         raise TypeError(f"expected a jaxnet.MLP with at least one layer, not {type_name(net)}")
-    inputs = None
+    inputs, runs = None, net.layers[0].weights.shape[:-2]
+    if len(runs) > may_be_stack:
+        raise ValueError(
+            f"this is a stack of {runs[0]} networks where one is expected: map over it with "
+            "jax.vmap, or take one with jax.tree.map(lambda array: array[0], nets)"
+        )
     for index, layer in enumerate(net.layers):
-        shape = layer.weights.shape
-        if len(shape) > 2:
+        shape = layer.weights.shape[len(runs) :]
+        fits = layer.weights.shape == (*runs, *shape) and layer.bias.shape == (*runs, *shape[1:])
+        if len(shape) != 2 or not fits:
             raise ValueError(
-                f"this is a stack of {shape[0]} networks where one is expected: map over it with "
-                "jax.vmap, or take one with jax.tree.map(lambda array: array[0], nets)"
-            )
-        if len(shape) < 2 or layer.bias.shape != shape[1:]:
-            raise ValueError(
-                f"layer {index} has weights of shape {shape} and a bias of shape "
+                f"layer {index} has weights of shape {layer.weights.shape} and a bias of shape "
                 f"{layer.bias.shape}; they must be (inputs, outputs) and (outputs,)"
             )
         if inputs not in (None, shape[0]):

@@ -52,7 +52,7 @@ def read(path: PathLike) -> Archive:
         with safetensors.safe_open(path, "numpy") as file:
             header = file.metadata() or {}
             version = int(header["jaxnet_format"])
-            arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         intact = version > FORMAT or header["sha256"] == digest(
             header["kind"] + header["metadata"], arrays
         )

@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxnet.network.mlp import MLP
+from jaxnet.network.mlp import MLP, is_stack
 from jaxnet.sweeps.plan import Plan
 from jaxnet.training.task import tasks_among
 
@@ -20,7 +20,7 @@ def repeats(
         ]
     )[settings]
     # Users' functions may use their keys or ignore them, and a stack may hold copies.
-    has_stack = isinstance(plan.start, MLP) and plan.start.layers[0].bias.ndim > 1
+    has_stack = isinstance(plan.start, MLP) and is_stack(plan.start)
     has_tasks = bool(tasks_among((*plan.datasets, *(plan.tests or ()))))
     in_doubt = np.array([bool(s.model) or callable(s.initializer) for s in plan.settings])[settings]
     in_doubt |= has_stack or has_tasks or plan.mask is not None

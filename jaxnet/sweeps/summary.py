@@ -1,5 +1,6 @@
 """From a row per run to a row per setting."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ def summarize(
     lines: Int[np.ndarray, " runs"],
     is_repeat: Bool[np.ndarray, " runs"],
     folds: int,
-    records: list[str],
+    records: Sequence[str] = (),
 ) -> pd.DataFrame:
     """`lines` says which line of the summary each run belongs to."""
     _, first, counts = np.unique(lines, return_index=True, return_counts=True)

@@ -17,7 +17,7 @@ from jaxnet.network.examples import (
     without_weightless,
 )
 from jaxnet.network.losses import Loss, get_loss
-from jaxnet.network.mlp import MLP, check_network
+from jaxnet.network.mlp import check_network
 from jaxnet.training.architecture import Architecture, MLPArchitecture, ModelArchitecture, abstract
 from jaxnet.training.batches import Pool, cut
 from jaxnet.training.dataset import MOST_CLASSES, Dataset
@@ -66,9 +66,7 @@ def architecture_of(recipe: Recipe, data: Data, start: PyTree = None) -> Archite
     if recipe.model is not None:
         return _fitted_model(recipe, x, y)
     if start is not None:
-        # Any stack is checked against the seeds later.
-        is_stack = isinstance(start, MLP) and all(a.ndim > 1 for a in jax.tree.leaves(start))
-        check_network(jax.tree.map(lambda array: array[0], start) if is_stack else start)
+        check_network(start, may_be_stack=True)
         check_width(x.shape, start.sizes)
         return MLPArchitecture.of_start(recipe, start)
     loss, outputs = get_loss(recipe.loss, recipe.output), y.size // len(y)
