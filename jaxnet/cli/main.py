@@ -22,6 +22,8 @@ from jaxnet.cli.sweep import sweep
 from jaxnet.system.interrupts import one_ctrl_c
 
 _INTERRUPTED = 130
+# Some releases of Typer take it from Click, and some have a copy that they don't export.
+_UsageError: Any = typer.BadParameter.__base__
 
 
 class _Command(TyperCommand):
@@ -70,7 +72,7 @@ def main(arguments: list[str] | None = None) -> int:
         with one_ctrl_c():
             status = app(arguments or ["--help"], "jaxnet", standalone_mode=False, obj=typed)
         try_each(sys.stdout.flush)
-    except typer.TyperException as error:
+    except _UsageError as error:
         print(f"jaxnet: {' '.join(error.format_message().splitlines())}", file=sys.stderr)
         return MISTAKE
     except Exception as error:

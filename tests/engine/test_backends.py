@@ -16,7 +16,7 @@ from jaxnet.engine.machine import Machine, accelerator
 
 # These mix a row's units, and so would mix runs or rows if they were shown several.
 CENTRED = jn.Activation(
-    "centred", lambda z: jnp.tanh(z - z.mean()), lambda z: 1 / (1 + z @ z) + z * 0
+    "centred", lambda z: jnp.tanh(z - z.mean()), lambda z: 1 / (1 + z @ z) + z * 0, check=False
 )
 DISTANCE = jn.Loss(
     "distance",
