@@ -1,15 +1,18 @@
-"""The estimators' defaults beside scikit-learn's models, on the same splits of real tables.
+"""The estimators' defaults beside other models' defaults, on the same splits of tables.
 
     python scripts/benchmark_tables.py [FOLDER] [--splits 3] [--only NAME ...]
-    python scripts/benchmark_tables.py --generate 1000 10000 50000 --splits 1
+    python scripts/benchmark_tables.py --rows 10000 --only friedman --splits 1
 
-scikit-learn's own tables are always there. FOLDER adds those of `FILES` that it holds.
+scikit-learn's own tables and the generated ones are always there. FOLDER adds those of `FILES`
+that it holds. CatBoost takes part if it is installed.
 """
 
 import argparse
 import time
 import warnings
 from collections.abc import Iterator
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,16 +20,16 @@ import numpy as np
 import pandas as pd
 from sklearn import datasets
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.linear_model import LassoCV, LogisticRegression, RidgeCV
+from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import GroupShuffleSplit
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
-from jaxnet.estimators import EnsembleClassifier, EnsembleRegressor
+from jaxnet.estimators import EnsembleClassifier, EnsembleRegressor, TableWarning
 from jaxnet.tabular.features.problem import pose
 from jaxnet.tabular.reading import read_table
 
@@ -37,6 +40,10 @@ FILES = {
     "winequality-red.csv": ("quality", "numbers", ()),
     "auto-mpg.data": ("mpg", "numbers", ()),
     "ENB2012_data.xlsx": ("Y1", "numbers", ("Y2",)),
+    "concrete.csv": ("compressive_strength", "numbers", ()),
+    "abalone.csv": ("rings", "numbers", ()),
+    "california_housing.csv": ("MedHouseVal", "numbers", ()),
+    "diamonds.csv": ("price", "numbers", ()),
 }
 BUNDLED = {"iris": True, "wine": True, "breast_cancer": True, "digits": True, "diabetes": False}
 
@@ -48,25 +55,39 @@ class Case(NamedTuple):
     classifies: bool
 
 
-def cases(folder: Path | None) -> Iterator[Case]:
+def real_tables(folder: Path | None) -> Iterator[Case]:
     for name, classifies in BUNDLED.items():
         x, y = getattr(datasets, f"load_{name}")(return_X_y=True, as_frame=True)
         yield Case(name, x, y, classifies)
     for file, (target, task, ignore) in FILES.items():
         if folder and (folder / file).exists():
-            problem = pose(read_table(folder / file).frame, target, task, ignore=ignore)
+            frame = read_table(folder / file).frame
+            problem = pose(frame, target, task, ignore=ignore, independent_rows=True)
             yield Case(Path(file).stem, problem.features, problem.target, task == "classes")
 
 
-def generated(training_rows: int) -> Case:
-    """Friedman's first problem, with 15 useless columns beside its 5."""
-    x, y = datasets.make_friedman1(training_rows * 4 // 3, 20, noise=1, random_state=0)
-    return Case("friedman1", pd.DataFrame(x).add_prefix("x"), pd.Series(y), False)
+def generated_tables(training_rows: int) -> Iterator[Case]:
+    """Each has useless columns beside its few useful ones."""
+    rng, rows = np.random.default_rng(0), training_rows * 4 // 3
+    x, noise = rng.uniform(size=(rows, 12)), rng.normal(size=rows)
+    a, b, c, d, e = x.T[:5]
+    wide = rng.normal(size=(133, 500))
+    tables = {
+        "steps": (x, 3 * (a > 0.3) + 2 * (b > 0.6) * (c < 0.5) + np.floor(4 * d) + 0.3 * noise),
+        "interactions": (x, 8 * (a - 0.5) * (b - 0.5) + np.where(c > 0.5, d, -e) + 0.2 * noise),
+        "skew": (x, np.exp(4 * a + np.sin(6 * b) + (c > 0.8) + 0.3 * noise)),
+        "uneven_noise": (x, 10 * a + 5 * b**2 + (0.1 + 2 * c) * noise),
+        "friedman": datasets.make_friedman1(rows, 20, noise=1, random_state=0),
+        "wide": (wide, wide[:, :5] @ [3, -2, 2, 1.5, 1] + rng.normal(size=len(wide))),
+    }
+    for name, (inputs, y) in tables.items():
+        yield Case(name, pd.DataFrame(inputs).add_prefix("x"), pd.Series(y), False)
 
 
 def models(case: Case, seed: int) -> dict[str, Any]:
+    numbers = list(case.x.select_dtypes("number"))
+
     def scaled(model: Any) -> Any:
-        numbers = list(case.x.select_dtypes("number"))
         columns = ColumnTransformer(
             [("numbers", make_pipeline(SimpleImputer(), StandardScaler()), numbers)],
             remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
@@ -74,38 +95,66 @@ def models(case: Case, seed: int) -> dict[str, Any]:
         return make_pipeline(columns, model)
 
     if case.classifies:
-        return {
+        found = {
             "jaxnet": EnsembleClassifier(random_state=seed),
             "MLP": scaled(MLPClassifier(max_iter=1000, random_state=seed)),
-            "linear": scaled(LogisticRegression(max_iter=1000)),
-            "boosting": scaled(HistGradientBoostingClassifier(random_state=seed)),
+            "Linear": scaled(LogisticRegression(max_iter=1000)),
         }
-    mlp = MLPRegressor(max_iter=1000, random_state=seed)
-    return {
-        "jaxnet": EnsembleRegressor(random_state=seed),
-        "MLP": scaled(TransformedTargetRegressor(mlp, transformer=StandardScaler())),
-        "linear": scaled(RidgeCV()),
-        "boosting": scaled(HistGradientBoostingRegressor(random_state=seed)),
-    }
+    else:
+        mlp = MLPRegressor(max_iter=1000, random_state=seed)
+        found = {
+            "jaxnet": EnsembleRegressor(random_state=seed),
+            "MLP": scaled(TransformedTargetRegressor(mlp, transformer=StandardScaler())),
+            "Linear": scaled(LassoCV() if case.x.shape[1] > len(case.x) else RidgeCV()),
+        }
+    if find_spec("catboost"):
+        name = "CatBoostClassifier" if case.classifies else "CatBoostRegressor"
+        kind = getattr(import_module("catboost"), name)
+        texts = [name for name in case.x if name not in numbers]
+        quiet = {"verbose": False, "allow_writing_files": False}
+        # CatBoost takes gaps among numbers, but not among labels.
+        filled = FunctionTransformer(lambda x: x.fillna(dict.fromkeys(texts, "")))
+        found["CatBoost"] = make_pipeline(
+            filled, kind(cat_features=texts, random_seed=seed, **quiet)
+        )
+    return found
 
 
-def measure(case: Case, splits: int) -> tuple[pd.DataFrame, list[bool]]:
-    """A score and a time for each model and split, and whether each 90% interval held."""
+def measure(case: Case, splits: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A loss and a time for each model and split; and for each test row, if its interval held."""
     # Repeated rows stay on one side, or learning by heart would win.
     copies = pd.util.hash_pandas_object(case.x, index=False)
     splitter = GroupShuffleSplit(splits, test_size=0.25, random_state=0)
-    records, covered = [], []
+    records, intervals = [], []
     for seed, (train, test) in enumerate(splitter.split(case.x, groups=copies)):
-        x, y = case.x.iloc[test], case.y.iloc[test]
+        x, y = case.x.iloc[test], case.y.iloc[test].to_numpy()
         for name, model in models(case, seed).items():
             started = time.perf_counter()
             model.fit(case.x.iloc[train], case.y.iloc[train])
             seconds = time.perf_counter() - started
-            records.append({"model": name, "score": model.score(x, y), "seconds": seconds})
+            if case.classifies:
+                loss = log_loss(y, model.predict_proba(x), labels=model.classes_)
+            else:
+                loss = root_mean_squared_error(y, model.predict(x))
+            records.append({"model": name, "loss": loss, "seconds": seconds})
             if isinstance(model, EnsembleRegressor):
                 lower, upper = model.predict_interval(x, coverage=0.9)
-                covered += list((lower <= y) & (y <= upper))
-    return pd.DataFrame(records), covered
+                orders = pd.DataFrame({"spread": upper - lower, "prediction": model.predict(x)})
+                fifths = (orders.rank(method="first") - 1) * 5 // len(y)
+                intervals.append(fifths.assign(held=(lower <= y) & (y <= upper)))
+    return pd.DataFrame(records), pd.concat(intervals) if intervals else pd.DataFrame()
+
+
+def coverage(name: str, intervals: pd.DataFrame) -> list[str]:
+    by_fifths = (intervals.groupby(by)["held"].mean() for by in ("spread", "prediction"))
+    fifths = (" ".join(f"{100 * share:.0f}" for share in shares) for shares in by_fifths)
+    return [name, f"{len(intervals):,}", f"{intervals['held'].mean():.1%}", *fifths]
+
+
+def show(cells: list[str], heading: bool = False) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+    if heading:
+        print("|---" * len(cells) + "|")
 
 
 def main() -> None:
@@ -113,29 +162,34 @@ def main() -> None:
     parser.add_argument("folder", nargs="?", type=Path, help="a folder of more tables")
     parser.add_argument("--splits", type=int, default=3, help="random splits of each table")
     parser.add_argument("--only", nargs="+", help="the names of the tables to run")
-    parser.add_argument("--generate", nargs="+", type=int, help="instead, fit so many made-up rows")
+    parser.add_argument("--rows", type=int, default=1000, help="generated tables' training rows")
     arguments = parser.parse_args()
     if arguments.folder and not any((arguments.folder / file).exists() for file in FILES):
         parser.error(f"{arguments.folder} holds none of {', '.join(FILES)}")
     warnings.simplefilter("ignore", ConvergenceWarning)
+    warnings.simplefilter("ignore", TableWarning)
+    cases = [*real_tables(arguments.folder), *generated_tables(arguments.rows)]
+    if unknown := {*(arguments.only or ())} - {case.name for case in cases}:
+        parser.error(f"there is no table named {', '.join(sorted(unknown))}")
 
-    print("| Table | Rows | Score | jaxnet | MLP | Linear | Boosting | 90% intervals cover |")
-    print("|---" * 8 + "|")
-    pooled = []
-    for case in (
-        map(generated, arguments.generate) if arguments.generate else cases(arguments.folder)
-    ):
+    show(["Table", "Rows", "Loss", *models(cases[0], 0), "Over the best other"], heading=True)
+    covered = {}
+    for case in cases:
         if arguments.only and case.name not in arguments.only:
             continue
-        records, covered = measure(case, arguments.splits)
-        means = records.groupby("model", sort=False).mean().to_numpy()
-        cells = [case.name, f"{len(case.x):,}", "accuracy" if case.classifies else "R²"]
-        cells += [f"{score:.3f} ({seconds:.1f} s)" for score, seconds in means]
-        cells += [f"{np.mean(covered):.1%}" if covered else ""]
-        print(f"| {' | '.join(cells)} |", flush=True)
-        pooled += covered
-    if pooled:
-        print(f"\nPooled, 90% intervals cover {np.mean(pooled):.1%} of {len(pooled):,} rows.")
+        records, intervals = measure(case, arguments.splits)
+        means = records.groupby("model", sort=False).mean()
+        cells = [case.name, f"{len(case.x):,}", "log loss" if case.classifies else "RMSE"]
+        cells += [f"{loss:.4g} ({seconds:.1f} s)" for loss, seconds in means.to_numpy()]
+        show([*cells, f"{means['loss'].iloc[0] / means['loss'].iloc[1:].min():.2f}"])
+        if len(intervals):
+            covered[case.name] = intervals
+    if covered:
+        print()
+        fifths = ["By fifths of the spread", "By fifths of the prediction"]
+        show(["Table", "Test rows", "90% intervals cover", *fifths], heading=True)
+        for name, intervals in (covered | {"all": pd.concat(covered.values())}).items():
+            show(coverage(name, intervals))
 
 
 if __name__ == "__main__":

@@ -87,3 +87,13 @@ def test_grokking_memorizes_first(tmp_path):
     _, training, test, _ = output.splitlines()[2].split()
     assert (int(training) < 200, test) == (True, "never")
     assert picture.read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_table_benchmark_compares_losses_and_reports_coverage_by_fifths():
+    output = script("benchmark_tables", "--only", "steps", "--rows", "450", "--splits", "1")
+    ours, mlp, linear, *_ = map(float, re.findall(r"([\d.]+) \([\d.]+ s\)", output))
+    assert ours < 0.8 * min(mlp, linear)
+    pooled, *fifths = re.search(r"all \| 150 \| (.+)% \| (.+) \| (.+) \|", output).groups()
+    assert 80 < float(pooled) <= 100
+    for each in fifths:
+        assert np.mean([*map(float, each.split())]) == pytest.approx(float(pooled), abs=1)

@@ -29,9 +29,9 @@ class Bins(NamedTuple):
         cls, x: Float[np.ndarray, "rows numbers"], y: Float[np.ndarray, "rows outputs"], count: int
     ) -> "Bins":
         """Of the inputs with over two values; if there are many, of those that tell most of y."""
-        inputs = [index for index, values in enumerate(x.T) if len(np.unique(values)) > 2]
+        inputs = np.flatnonzero(((x > x.min(axis=0)) & (x < x.max(axis=0))).any(axis=0))
         if len(inputs) > _MOST_BINNED:
-            inputs = sorted(inputs, key=lambda index: -_explained(x[:, index], y))[:_MOST_BINNED]
+            inputs = inputs[np.argsort(-_explained(x[:, inputs], y))[:_MOST_BINNED]]
         centers, slopes = np.zeros((2, len(inputs), count), np.float32)
         for row, index in enumerate(inputs):
             edges = _edges(x[:, index], count)
@@ -65,8 +65,11 @@ def _edges(values: Float[np.ndarray, " rows"], count: int) -> Float[np.ndarray, 
     return np.unique(np.quantile(values, np.linspace(0, 1, count + 1), method="nearest"))
 
 
-def _explained(values: Float[np.ndarray, " rows"], y: Float[np.ndarray, "rows outputs"]) -> float:
-    """The sum of squares of y that its means in a few bins account for."""
-    members = np.digitize(values, _edges(values, _SCREENING_BINS)[1:-1])
-    inside = members == np.unique(members)[:, None]
-    return float(np.sum((inside @ (y - y.mean(axis=0))) ** 2 / inside.sum(axis=1)[:, None]))
+def _explained(
+    x: Float[np.ndarray, "rows numbers"], y: Float[np.ndarray, "rows outputs"]
+) -> Float[np.ndarray, " numbers"]:
+    """For each number, the sum of squares of y that its means in a few bins account for."""
+    edges = np.quantile(x, np.arange(1, _SCREENING_BINS) / _SCREENING_BINS, axis=0)
+    members, y = sum(x > edge for edge in edges), y - y.mean(axis=0)
+    insides = (np.asarray(members == index, float) for index in range(_SCREENING_BINS))
+    return np.asarray(sum(((y.T @ i) ** 2).sum(axis=0) / i.sum(axis=0).clip(1) for i in insides))

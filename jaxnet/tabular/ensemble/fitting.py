@@ -96,15 +96,13 @@ def _judge(
         for each in (members, lines)
     )
     rng = np.random.default_rng(settings.seed)
-    costs = [
-        shuffling_costs(member, part, examples, schema, rng)
-        for member, part in zip(members, parts, strict=False)
-    ]
+    costs = [shuffling_costs(member, examples, split, schema, rng) for member, split in judged]
     calibration, bounds = None, None
     if classes is None:
         number = None if time is None else [*schema.number_columns].index(schema.names.index(time))
+        last = validation.splits[-1] if forward else None
         calibration, bounds = calibrate(
-            examples, judged, outputs[:, 0], forward=forward, time=number, seed=settings.seed
+            examples, judged, outputs[:, 0], last=last, time=number, seed=settings.seed
         )
     scored = examples.take(np.concatenate([split.score for split in splits]))
     model = TableModel(

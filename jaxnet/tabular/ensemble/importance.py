@@ -6,6 +6,7 @@ from jaxtyping import Float
 from jaxnet.tabular.ensemble.member import Member
 from jaxnet.tabular.features.labelled import Examples
 from jaxnet.tabular.features.schema import Schema
+from jaxnet.tabular.features.splitting.splits import Split
 
 # Rows times columns for each member, which bounds the time on long or wide tables.
 _BUDGET = 2000
@@ -14,12 +15,15 @@ _VALUES_AT_ONCE = 2_000_000
 
 
 def shuffling_costs(
-    member: Member, scored: Examples, donors: Examples, schema: Schema, rng: np.random.Generator
+    member: Member, examples: Examples, split: Split, schema: Schema, rng: np.random.Generator
 ) -> Float[np.ndarray, " columns"]:
-    """How much the loss on `scored` rises when a column's cells come from random `donors`."""
+    """How much the loss on the scored rows rises when a column's cells come from other rows.
+
+    Those are never training rows, whose labels the member may have learnt by heart.
+    """
     count = int(np.clip(_BUDGET // len(schema.kinds), _FEWEST_ROWS, _MOST_ROWS))
-    scored = scored.take(np.resize(rng.permutation(scored.cells.rows), count))
-    others = donors.cells.take(rng.choice(donors.cells.rows, count))
+    scored = examples.take(np.resize(rng.permutation(split.score), count))
+    others = examples.cells.take(rng.choice(np.union1d(split.stop, split.score), count))
     own, given, encoder = member.inputs(scored.cells), member.inputs(others), member.encoder
     costs: list[float] = []
     groups = 1 + len(schema.kinds) * count * encoder.width // _VALUES_AT_ONCE

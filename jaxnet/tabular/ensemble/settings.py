@@ -9,13 +9,14 @@ from jaxnet.tabular.features.splitting.splits import FEWEST_FOLDS
 from jaxnet.training.recipe import Recipe
 
 
-class Temperament(NamedTuple):
+class Variant(NamedTuple):
     """What sets a fold's networks apart. All are numbers, so that one kernel trains them all.
 
     Attributes:
         decay: AdamW's weight decay for 1,024 rows. More rows need less holding back.
         bin_rate: The embedding's learning rate, over the network's. At 0 it has no bins.
         dropout: The share of hidden units that a step leaves out, at the schedule's peak.
+        sharpness: At 1 the hidden units are SiLUs, and as it grows they become relus.
         power: For a multiplicative target, the power of its mean that its variance is taken to be.
             At 0, the network fits it like any other target.
     """
@@ -23,27 +24,28 @@ class Temperament(NamedTuple):
     decay: float
     bin_rate: float
     dropout: float
+    sharpness: float
     power: float
 
 
 # For exact tables, for noisy ones with thresholds, and for noisy smooth ones.
 _FEW = (
-    Temperament(decay=0.15, bin_rate=1.0, dropout=0.0, power=0.0),
-    Temperament(decay=0.15, bin_rate=3.0, dropout=0.2, power=1.2),
-    Temperament(decay=1.0, bin_rate=0.0, dropout=0.0, power=1.6),
+    Variant(decay=0.06, bin_rate=0.6, dropout=0.0, sharpness=32.0, power=0.0),
+    Variant(decay=0.15, bin_rate=3.0, dropout=0.2, sharpness=32.0, power=1.2),
+    Variant(decay=0.7, bin_rate=0.0, dropout=0.0, sharpness=1.0, power=1.6),
 )
 _MANY = (
     *_FEW,
-    Temperament(decay=1.0, bin_rate=0.3, dropout=0.0, power=1.1),
-    Temperament(decay=0.5, bin_rate=2.0, dropout=0.1, power=1.1),
-    Temperament(decay=4.0, bin_rate=1.0, dropout=0.1, power=1.3),
+    Variant(decay=1.0, bin_rate=0.3, dropout=0.0, sharpness=2.0, power=1.1),
+    Variant(decay=0.5, bin_rate=2.0, dropout=0.1, sharpness=32.0, power=1.1),
+    Variant(decay=4.0, bin_rate=1.0, dropout=0.1, sharpness=32.0, power=1.3),
 )
 
 
 class Population(NamedTuple):
     """The networks that each fold trains. Each binned input has `functions` learnt of its bins."""
 
-    temperaments: tuple[Temperament, ...]
+    variants: tuple[Variant, ...]
     hidden: tuple[int, ...]
     bins: int
     functions: int
@@ -56,8 +58,8 @@ class Population(NamedTuple):
 # core's vectors.
 _POPULATIONS = {
     2048: Population(_FEW, (64, 64), bins=32, functions=4, steps=1536, batch_size=64),
-    16_384: Population(_MANY, (64, 64), bins=48, functions=4, steps=4096, batch_size=128),
-    math.inf: Population(_FEW, (128, 128), bins=48, functions=4, steps=8192, batch_size=128),
+    16_384: Population(_MANY, (64, 64), bins=48, functions=4, steps=5120, batch_size=128),
+    math.inf: Population(_FEW, (128, 128), bins=48, functions=4, steps=10_240, batch_size=128),
 }
 
 

@@ -87,7 +87,7 @@ class TableModel:
         self, cells: Cells
     ) -> tuple[Float[np.ndarray, "members rows outputs"], Float[np.ndarray, " rows"]]:
         """Each member's answers, and the standard deviation that gaps leave in their mean."""
-        answers, doubts = np.stack([member(cells) for member in self.members]), np.zeros(cells.rows)
+        answers, doubts = self._ask(cells), np.zeros(cells.rows)
         if self.imputer is None:
             return answers, doubts
         unknown = self.experience.new_gaps(cells)
@@ -95,11 +95,15 @@ class TableModel:
         for first in range(0, len(gappy), _ROWS_AT_ONCE // DRAWS):
             rows = gappy[first : first + _ROWS_AT_ONCE // DRAWS]
             filled = self.imputer.fill(cells.take(rows), unknown.take(rows))
-            drawn = np.stack([m(filled).reshape(len(rows), DRAWS, -1) for m in self.members])
+            drawn = self._ask(filled).reshape(len(self.members), len(rows), DRAWS, -1)
             answers[:, rows] = drawn.mean(axis=2)
             if self.calibration is not None:
                 doubts[rows] = self.calibration.warp(drawn[..., 0].mean(axis=0)).std(axis=1)
         return answers, doubts
+
+    def _ask(self, cells: Cells) -> Float[np.ndarray, "members rows outputs"]:
+        answers = np.stack([member(cells) for member in self.members])
+        return answers if self.calibration is None else answers.clip(*self.calibration.support)
 
 
 def _parts(cells: Cells) -> list[Cells]:

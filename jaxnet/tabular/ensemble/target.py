@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 from sklearn.linear_model import RidgeCV
 
-Values = Float[np.ndarray, " rows"]
+Reals = Float[np.ndarray, " rows"]
 
 # Of a share and of a percentage.
 _CEILINGS = (1.0, 100.0)
@@ -23,7 +23,7 @@ class Support(NamedTuple):
     high: float = np.inf
 
     @classmethod
-    def of(cls, y: Values, *, drifts: bool = False) -> "Support":
+    def of(cls, y: Reals, *, drifts: bool = False) -> "Support":
         """A target that `drifts` over time may be passing a round number, not stopping at it."""
         low, high = _floor(y), -_floor(-y)
         if low >= 0 and not drifts:
@@ -33,12 +33,12 @@ class Support(NamedTuple):
         return cls(low, high)
 
 
-def logarithm(y: Values) -> Values:
+def logarithm(y: Reals) -> Reals:
     """Of values that aren't negative. Zeros are lifted a little, and the rest with them."""
     return np.asarray(np.log(y if y.min() > 0 else y + y.mean() / 10))
 
 
-def is_multiplicative(x: Float[np.ndarray, "rows inputs"], y: Values) -> bool:
+def is_multiplicative(x: Float[np.ndarray, "rows inputs"], y: Reals) -> bool:
     """Whether a linear model makes the logarithms likelier than the values, as in Box and Cox."""
     if y.min() < 0 or y.std() <= _LEAST_VARIATION * y.mean() or not x.size or len(y) < 3:
         return False
@@ -50,7 +50,7 @@ def is_multiplicative(x: Float[np.ndarray, "rows inputs"], y: Values) -> bool:
     return bool(ridge.best_score_[1] > ridge.best_score_[0])
 
 
-def _floor(y: Values) -> float:
+def _floor(y: Reals) -> float:
     values, counts = np.unique(y, return_counts=True)
     # Values pile up where a scale ends, or where an instrument's range does.
     if len(values) > 2 and counts[0] >= max(_FEWEST_IN_A_PILE, 3 * np.median(counts), counts[1]):

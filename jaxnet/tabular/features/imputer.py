@@ -25,7 +25,7 @@ DRAWS = 2 * _MOST_FACTORS
 # Keeps columns that happen to agree in a small table from being taken to agree exactly.
 _LEAST_NOISE = 0.05
 
-Scores = Float[np.ndarray, "rows scores"]
+NormalScores = Float[np.ndarray, "rows scores"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ class Imputer:
             first += len(labels)
         return filled
 
-    def _draw(self, scores: Scores) -> Scores:
+    def _draw(self, scores: NormalScores) -> NormalScores:
         count, width = self.loadings.shape
         luck, jitter = np.split(_luck(count + width), [count], axis=1)
         factors = np.empty((len(scores), DRAWS, count))
@@ -100,7 +100,7 @@ def _luck(width: int) -> Float[np.ndarray, "draws width"]:
 
 def _scores(
     cells: Cells, quantiles: Float[np.ndarray, "numbers levels"], categories: list[list[str]]
-) -> Scores:
+) -> NormalScores:
     """NaN for a gap. Labels are doubled, which gives a yes or no the spread of a number."""
     ranks = np.empty_like(cells.numbers)
     for column, values in enumerate(cells.numbers.T):

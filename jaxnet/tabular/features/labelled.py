@@ -7,7 +7,7 @@ from jaxtyping import Float, Int, Shaped
 
 from jaxnet.tabular.features.schema import Cells
 
-Rows = Int[np.ndarray, " rows"]
+RowIndices = Int[np.ndarray, " rows"]
 
 
 class Examples(NamedTuple):

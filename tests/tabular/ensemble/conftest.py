@@ -3,8 +3,11 @@ import pandas as pd
 import pytest
 
 from jaxnet.tabular.ensemble.fitting import fit_table
+from jaxnet.tabular.ensemble.learning.fold_data import FoldData
 from jaxnet.tabular.ensemble.settings import Settings
 from jaxnet.tabular.features.schema import Schema
+from jaxnet.tabular.features.splitting.dependence import find_dependence
+from jaxnet.tabular.features.splitting.splits import Split
 
 
 class Fitted:
@@ -33,6 +36,18 @@ class Fitted:
     @staticmethod
     def _frame(x):
         return pd.DataFrame(x).rename(columns=str)
+
+
+@pytest.fixture
+def fold_of(posed):
+    """The first `count` rows are for training, and the rest for stopping."""
+
+    def build(x, y, count):
+        (examples, schema), rows = posed(x, y), np.arange(len(y))
+        dependence = find_dependence(examples, schema, None, None, True)
+        return FoldData.of(examples, dependence, Split(rows[:count], rows[count:], rows[:0]), [0])
+
+    return build
 
 
 @pytest.fixture(scope="session")

@@ -63,6 +63,13 @@ def test_an_exact_line_is_matched(fitted):
     assert result.error(10 * X, 10 * X @ [3, -2, 0] + 7) < 1e-4
 
 
+@pytest.mark.parametrize("y", [Y, np.log(Y)], ids=["multiplicative", "additive"])
+def test_one_wild_cell_does_not_carry_an_answer_away(fitted, y):
+    result = fitted(np.concatenate([[[1e9, 0, 0]], X[1:]]), y, QUICK)
+    for answers in (result.fit.outputs, result.fit.linear, result.estimate(1e6 * X)[0]):
+        assert abs(answers).max() <= abs(y).max() + np.ptp(y) + 1e-9
+
+
 def test_thresholds_are_learnt_nearly_down_to_the_noise(fitted):
     rng = np.random.default_rng(0)
     x = rng.uniform(size=(3000, 8))
@@ -80,7 +87,7 @@ def test_a_wide_table_is_fitted_about_as_well_as_by_the_lasso(fitted):
     x = rng.normal(size=(600, 500))
     y = x[:, :5] @ [3, -2, 2, 1.5, 1] + rng.normal(size=600)
     lasso = LassoCV(alphas=20, eps=0.01).fit(x[:100], y[:100]).predict(x[100:])
-    error = fitted(x[:100], y[:100]).error(x[100:], y[100:])
+    error = fitted(x[:100], y[:100], Settings(steps=256)).error(x[100:], y[100:])
     assert error < 1.1 * np.sqrt(np.mean((lasso - y[100:]) ** 2))
 
 

@@ -2,42 +2,55 @@
 
 import numpy as np
 from jaxtyping import Float
-from scipy.special import kl_div
 
-from jaxnet.tabular.ensemble.learning.lesson import Lesson
+from jaxnet.tabular.ensemble.learning.fold_data import FoldData
 
 _BAGS, _PICKS = 16, 8
 _LEAST_SHARE = 0.04
-_LEAST_PROBABILITY = 1e-6
+_LEAST_PROBABILITY = _LEAST_RATIO = 1e-6
+# A few rows that are all answered rightly don't show that all will be, so that is doubted by this
+# part of a row.
+_DOUBT = 0.25
 
 
 def choose_shares(
-    answers: Float[np.ndarray, "predictors rows outputs"], lesson: Lesson
+    answers: Float[np.ndarray, "predictors rows outputs"], fold: FoldData
 ) -> Float[np.ndarray, " predictors"]:
-    """From each predictor's `answers` for the lesson's stopping rows.
+    """From each predictor's `answers` for the fold's stopping rows. The first is the constant.
 
     A blend takes in, again and again, whichever predictor lowers its loss most. On few rows that is
     partly luck, so it is done for several random weightings of them, and the picks are pooled.
     """
-    stop = lesson.stop
+    stop, mean = fold.stop, fold.examples.y[fold.training].mean()
     values = answers[:, np.arange(len(stop.y)), stop.y] if stop.classes else answers[..., 0]
+    units, unit_of = np.unique(fold.dependence.units[fold.stopping], return_inverse=True)
+    # The rows of a group are more evidence than one row, and less than as many strangers.
+    evidence = np.sqrt(len(units) * len(stop.y))
 
-    def losses(
-        blends: Float[np.ndarray, "predictors rows"],
-    ) -> Float[np.ndarray, "predictors rows"]:
+    def losses(blends: Float[np.ndarray, "*blends rows"]) -> Float[np.ndarray, "*blends rows"]:
         if stop.classes:
-            return np.asarray(-np.log(blends + _LEAST_PROBABILITY))
-        if lesson.logarithmic:
-            # Poisson's deviance, under which neither the large values nor the small decide alone.
-            return np.asarray(kl_div(stop.y.clip(min=0), blends + np.finfo(float).tiny))
+            right, wrong = (-np.log(abs(p) + _LEAST_PROBABILITY) for p in (blends, 1 - blends))
+            return np.asarray(right + _DOUBT / evidence * wrong)
+        if fold.logarithmic:
+            # Tweedie's deviance of power 1.5, where neither large values nor small decide alone.
+            roots = np.sqrt(blends + _LEAST_RATIO * mean)
+            return np.asarray((roots - np.sqrt(stop.y.clip(min=0))) ** 2 / roots)
         return np.asarray((blends - stop.y) ** 2)
 
     picks = np.zeros(len(values))
-    for weights in stop.weights * lesson.rng.exponential(size=(_BAGS, len(stop.y))):
-        total = np.zeros(len(stop.y))
+    for luck in fold.rng.exponential(size=(_BAGS, len(units))):
+        total, weights = np.zeros(len(stop.y)), stop.weights * luck[unit_of]
         for count in range(1, _PICKS + 1):
             best = np.argmin(losses((total[None] + values) / count) @ weights)
             total += values[best]
             picks[best] += 1
     picks[picks < _LEAST_SHARE * picks.sum()] = 0
-    return np.asarray(picks / picks.sum())
+    shares = picks / picks.sum()
+
+    # As James and Stein would, shrink to the constant by the part of the lead that luck would give.
+    guessing, own = losses(np.stack([values[0], shares @ values])) @ stop.weights
+    by_luck = own / evidence
+    shrinkage = by_luck / (guessing - own) if guessing - own > by_luck else 1.0
+    # No class is ruled out more firmly than the training rows could.
+    shrinkage = max(shrinkage, 1 / (len(fold.training) + 1) if stop.classes else 0)
+    return np.asarray((1 - shrinkage) * shares + shrinkage * (np.arange(len(shares)) == 0))

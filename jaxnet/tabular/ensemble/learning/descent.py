@@ -9,7 +9,7 @@ from optax.tree_utils import tree_add, tree_zeros_like
 
 from jaxnet.checks import Numbers
 from jaxnet.network.forward import propagate
-from jaxnet.network.mlp import MLP
+from jaxnet.network.mlp import MLP, Layer
 from jaxnet.tabular.ensemble.embedding import Bins, Embedding
 from jaxnet.training.optimizers import AdamState, adam
 
@@ -26,17 +26,28 @@ class Parameters(NamedTuple):
     embedding: Float[Numbers, "*runs binned bins functions"]
     gains: Float[Numbers, "*runs inputs"]
 
+    def sharpened(self, sharpness: Float[Numbers, ""]) -> MLP:
+        """The network whose hidden units give silu(s z) / s, which for a large s is a relu."""
+        *hidden, last = self.net.layers
+        if not hidden:
+            return self.net
+        layers = [Layer(each.weights, each.bias * sharpness, each.activation) for each in hidden]
+        layers[0] = Layer(hidden[0].weights * sharpness, layers[0].bias, hidden[0].activation)
+        return MLP([*layers, Layer(last.weights / sharpness, last.bias, last.activation)])
+
     def scaled_embedding(self, bins: Bins) -> Embedding:
         return Embedding(bins, self.embedding * self.gains[bins.inputs, None, None])
 
 
-class Traits(NamedTuple):
-    """As for a `Temperament`, but a `power` of 0 stands for plain squared error."""
+class Hyperparameters(NamedTuple):
+    """Those of a `Variant`, and the target's `variation`: its spread over its mean."""
 
     decay: Float[Numbers, "*runs"]
     bin_rate: Float[Numbers, "*runs"]
     dropout: Float[Numbers, "*runs"]
+    sharpness: Float[Numbers, "*runs"]
     power: Float[Numbers, "*runs"]
+    variation: Float[Numbers, "*runs"]
 
 
 class Pooled(NamedTuple):
@@ -51,7 +62,7 @@ class Pooled(NamedTuple):
 def descend(
     parameters: Parameters,
     moments: AdamState,
-    traits: Traits,
+    hyper: Hyperparameters,
     bins: Bins,
     batches: Int[Array, "steps chunks chunk"],
     stopping: Int[Array, "stopping_chunks chunk"],
@@ -69,19 +80,20 @@ def descend(
         x, y, weights = (jnp.asarray(a).at[rows].get(mode="promise_in_bounds") for a in pooled[:3])
         values = [x * parameters.gains[None], parameters.scaled_embedding(bins)(x)]
         units, first = jnp.concatenate(values, axis=1), 0
-        for layer in parameters.net.layers[:-1]:
+        *hidden, last = parameters.sharpened(hyper.sharpness).layers
+        for layer in hidden:
             units = propagate(MLP([layer]), units).activations[0]
             if draw is not None:
                 luck = pooled.luck[draw % len(pooled.luck), :, first : first + len(layer.bias)]
                 units = units * jnp.where(luck < dropout, 0, 1 / (1 - dropout))
             first += len(layer.bias)
-        z = propagate(MLP(parameters.net.layers[-1:]), units).weighted_sums[0]
-        return jnp.sum(weights * _deviance(z, y, jnp.asarray(traits.power)))
+        z = propagate(MLP([last]), units).weighted_sums[0]
+        return jnp.sum(weights * _deviance(z, y, hyper))
 
     def step(index: Array, state: tuple[Parameters, AdamState]) -> tuple[Parameters, AdamState]:
         (parameters, moments), count, chunks = state, first_step + index, batches.shape[1]
         # Dropout fades with the rate, so that the last steps fit the network as it will be used.
-        dropout = traits.dropout * jnp.sqrt(schedule[index])
+        dropout = hyper.dropout * jnp.sqrt(schedule[index])
 
         def add(chunk: Array, total: Parameters) -> Any:
             rows, draw = batches[index, chunk], count * chunks + chunk
@@ -94,8 +106,8 @@ def descend(
         def moved(part: Any, downhill: Any, speed: Any, decay: Any) -> Any:
             return jax.tree.map(lambda p, d: p + rate * (speed * d - decay * p), part, downhill)
 
-        speeds = (1.0, traits.bin_rate, _GAIN_RATE)
-        decays = (traits.decay, traits.decay / 2, traits.decay / 2)
+        speeds = (1.0, hyper.bin_rate, _GAIN_RATE)
+        decays = (hyper.decay, hyper.decay / 2, hyper.decay / 2)
         return Parameters(*map(moved, parameters, downhill, speeds, decays)), moments
 
     parameters, moments = jax.lax.fori_loop(0, len(batches), step, (parameters, moments))
@@ -103,16 +115,18 @@ def descend(
 
 
 def _deviance(
-    z: Float[Array, "rows outputs"], y: Shaped[Array, " rows"], power: Float[Array, ""]
+    z: Float[Array, "rows outputs"], y: Shaped[Array, " rows"], hyper: Hyperparameters
 ) -> Float[Array, " rows"]:
-    """Log loss, squared error, or for a power between 1 and 2 Tweedie's deviance of exp(z).
+    """Log loss, squared error, or for a power between 1 and 2 Tweedie's deviance.
 
-    That is least where exp(z) is the mean of y. Squared error on logarithms would aim below it.
+    There exp(z) aims at the mean of the target's ratio to its overall mean. Squared error on
+    logarithms would aim below it.
     """
     if jnp.issubdtype(y.dtype, jnp.integer):
         right = jax.nn.one_hot(y, z.shape[1], dtype=z.dtype)
         return -jnp.sum(right * jax.nn.log_softmax(z), axis=1)
-    z, a, b = z[:, 0], 1 - power, 2 - power
-    logs = jnp.where(power > 0, z, 0).clip(-_LARGEST_LOG, _LARGEST_LOG)
-    tweedie = abs(y) ** b / (a * b) - y * jnp.exp(a * logs) / a + jnp.exp(b * logs) / b
-    return jnp.where(power > 0, 2 * tweedie, (z - y) ** 2)
+    z, a, b = z[:, 0], 1 - hyper.power, 2 - hyper.power
+    ratio, logs = abs(1 + hyper.variation * y), z.clip(-_LARGEST_LOG, _LARGEST_LOG)
+    logs = jnp.where(hyper.power > 0, logs, 0)
+    tweedie = ratio**b / (a * b) - ratio * jnp.exp(a * logs) / a + jnp.exp(b * logs) / b
+    return jnp.where(hyper.power > 0, 2 * tweedie, (z - y) ** 2)

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Float
 
 from jaxnet.tabular.ensemble.learning.blending import choose_shares
-from jaxnet.tabular.ensemble.learning.lesson import Lesson
+from jaxnet.tabular.ensemble.learning.fold_data import FoldData
 from jaxnet.tabular.ensemble.learning.linear import fit_lines
 from jaxnet.tabular.ensemble.learning.networks import LEGS, train_networks
 from jaxnet.tabular.ensemble.member import Member, Predictor
@@ -18,6 +19,8 @@ from jaxnet.tabular.features.splitting.splits import Split, Validation
 
 # How often `train_members` calls `advance`.
 STAGES = LEGS + 1
+# Of an error, as a share of the target's standard deviation.
+_NEARLY_EXACT = 0.01
 
 
 class Trained(NamedTuple):
@@ -39,26 +42,48 @@ def train_members(
         train, stop, score = splits[-1]
         splits.append(Split(np.union1d(train, stop), stop, score))
         guides.append(guides[-1])
-    lessons = [Lesson.of(examples, split, [settings.seed, k]) for k, split in enumerate(splits)]
-    lines = [*map(fit_lines, lessons)]
+    folds = [
+        FoldData.of(examples, validation.dependence, split, [settings.seed, k])
+        for k, split in enumerate(splits)
+    ]
+    lines = [*map(fit_lines, folds)]
     advance()
     population = settings.population(max(len(split.train) for split in splits))
-    networks = train_networks(lessons, guides, population, advance)
-
-    def support_of(lesson: Lesson) -> Support:
-        return Support() if examples.classes else Support.of(lesson.train.y, drifts=drifts)
-
-    def blend(k: int, predictors: list[Predictor], shares: Float[np.ndarray, " shares"]) -> Member:
-        used = np.flatnonzero(shares)
-        kept = [predictors[index] for index in used]
-        return Member(lessons[k].encoder, kept, shares[used], support_of(lessons[k]))
+    with jax.enable_x64(False):
+        networks = train_networks(folds, guides, population, advance)
 
     trained = []
     for k, guide in enumerate(guides):
-        lesson, count = lessons[guide], len(networks[guide])
-        rivals = networks[guide] + lines[guide]
-        everyone = blend(guide, rivals, np.ones(len(rivals)))
-        answers = everyone.each(everyone.inputs(lesson.stop.cells))
-        member = blend(k, networks[k] + lines[k], choose_shares(answers, lesson))
-        trained.append(Trained(member, blend(k, lines[k], choose_shares(answers[count:], lesson))))
+        names, fold = [name for name in lines[guide] if name in lines[k]], folds[guide]
+        own, rivals = ([lines[at][name] for name in names] + networks[at] for at in (k, guide))
+        everyone = Member(fold.encoder, rivals, np.ones(len(rivals)), _limits(fold))
+        answers = everyone.each(everyone.inputs(fold.stop.cells))
+        blends = (_blend(folds[k], own, fold, answers[:count]) for count in (len(own), len(names)))
+        trained.append(Trained(*blends))
     return trained[:-2] + trained[-1:] if drifts else trained
+
+
+def _blend(
+    fold: FoldData,
+    predictors: list[Predictor],
+    guide: FoldData,
+    answers: Float[np.ndarray, "rivals rows outputs"],
+) -> Member:
+    """By the `answers` that the first predictors' counterparts gave for the guide's stopping rows."""
+    shares = choose_shares(answers, guide)
+    used, loss = np.flatnonzero(shares), guide.stop.loss(np.tensordot(shares, answers, axes=1))
+    limits = _limits(fold, np.sqrt(loss))
+    return Member(fold.encoder, [predictors[index] for index in used], shares[used], limits)
+
+
+def _limits(fold: FoldData, error: float = np.inf) -> Support:
+    """One wild cell would carry a line anywhere, so answers stay near the training values.
+
+    A relation that holds with hardly any `error` is followed further.
+    """
+    if fold.examples.classes:
+        return Support()
+    y = fold.examples.y[fold.training]
+    low, high = Support.of(y, drifts=fold.dependence.timeline is not None)
+    margin = np.ptp(y) * max(1, _NEARLY_EXACT * y.std() / error) if error else np.inf
+    return Support(max(low, y.min() - margin), min(high, y.max() + margin))

@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxnet.compiler.fuse import fuse
-from jaxnet.tabular.ensemble.learning.classroom import Classroom
 from jaxnet.tabular.ensemble.learning.descent import descend
-from jaxnet.tabular.ensemble.learning.lesson import Lesson
+from jaxnet.tabular.ensemble.learning.fold_data import FoldData
+from jaxnet.tabular.ensemble.learning.padding import PaddedFolds
 from jaxnet.tabular.ensemble.member import Predictor
 from jaxnet.tabular.ensemble.settings import Population
 from jaxnet.training.optimizers import AdamState
@@ -19,37 +19,37 @@ from jaxnet.training.optimizers import AdamState
 LEGS = 32
 _WARM_UP = 0.05
 # A later network is kept unless it is worse by this, over the root of the stopping rows' count.
-_TOLERANCE = 0.7
+_TOLERANCE = 1.0
 
 _AXES = (0,) * 6 + (None,) * 4
 _KERNEL, _XLA = fuse(descend, _AXES), jax.jit(jax.vmap(descend, _AXES))
 
 
 def train_networks(
-    lessons: list[Lesson], guides: list[int], population: Population, advance: Callable[[], Any]
+    folds: list[FoldData], guides: list[int], population: Population, advance: Callable[[], Any]
 ) -> list[list[Predictor]]:
-    """A network for each lesson and temperament. Lesson k's stop when those of `guides[k]` do.
+    """A network for each fold and variant. Those of fold k are stopped as fold `guides[k]`'s are.
 
     Training goes in `LEGS` legs, and `advance` is called after each.
     """
-    classroom = Classroom(lessons, population)
-    kinds = len(population.temperaments)
-    runs = [(k, each) for k in range(len(lessons)) for each in population.temperaments]
-    parameters = _stack([classroom.start(*run) for run in runs])
-    traits = _stack([classroom.traits(*run) for run in runs])
-    bins = _stack([classroom.bins[k] for k, _ in runs])
+    padded = PaddedFolds(folds, population)
+    kinds = len(population.variants)
+    runs = [(k, each) for k in range(len(folds)) for each in population.variants]
+    parameters = _stack([padded.start(*run) for run in runs])
+    hyper = _stack([padded.hyperparameters(*run) for run in runs])
+    bins = _stack([padded.bins[k] for k, _ in runs])
     zeros = jax.tree.map(np.zeros_like, parameters)
     moments = AdamState(np.zeros(len(runs), np.int32), zeros, zeros)  # type: ignore[arg-type]
 
-    stopping = np.repeat(classroom.stopping(), kinds, axis=0)
-    slack = np.array([1 + _TOLERANCE / math.sqrt(len(lessons[k].stopping)) for k, _ in runs])
+    stopping = np.repeat(padded.stopping(), kinds, axis=0)
+    slack = np.array([_TOLERANCE / math.sqrt(len(folds[k].stopping)) for k, _ in runs])
     guide = (kinds * np.array(guides)[:, None] + np.arange(kinds)).ravel()
     kept, least = jax.tree.map(np.copy, parameters), np.full(len(runs), np.inf)
     steps, program = math.ceil(population.steps / LEGS), _KERNEL
     for leg, schedule in enumerate(_schedule(steps * LEGS).reshape(LEGS, steps)):
-        own = (traits, bins, np.repeat(classroom.batches(steps), kinds, axis=0), stopping)
+        own = (hyper, bins, np.repeat(padded.batches(steps), kinds, axis=0), stopping)
         shared = (np.int32(leg * steps), schedule, np.float32(population.learning_rate))
-        arguments = (parameters, moments, *own, *shared, classroom.pooled)
+        arguments = (parameters, moments, *own, *shared, padded.pooled)
         try:
             parameters, moments, losses = program(*arguments)
         except NotImplementedError:
@@ -60,15 +60,15 @@ def train_networks(
                 "training diverged: lower learning_rate, or look for a wild value in the target"
             )
         least = np.minimum(least, losses)
-        is_good = (losses <= least + (slack - 1) * abs(least))[guide]
+        is_good = (losses <= least + slack * abs(least))[guide]
         for old, new in zip(*map(jax.tree.leaves, (kept, parameters)), strict=True):
             old[is_good] = np.asarray(new)[is_good]
         advance()
 
     def predictor(run: int) -> Predictor:
-        return classroom.finish(*runs[run], jax.tree.map(lambda array: array[run], kept))
+        return padded.finish(*runs[run], jax.tree.map(lambda array: array[run], kept))
 
-    return [[predictor(k * kinds + each) for each in range(kinds)] for k in range(len(lessons))]
+    return [[predictor(k * kinds + each) for each in range(kinds)] for k in range(len(folds))]
 
 
 def _schedule(steps: int) -> Float[np.ndarray, " steps"]:

@@ -6,11 +6,11 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxnet.tabular.ensemble.member import Member
-from jaxnet.tabular.ensemble.target import Support, Values
+from jaxnet.tabular.ensemble.target import Reals, Support
 from jaxnet.tabular.ensemble.uncertainty.conformal import Bounds, Conformal, conformal_rank
 from jaxnet.tabular.ensemble.uncertainty.drift import Drift, fit_drift
 from jaxnet.tabular.ensemble.uncertainty.noise import NoiseFitter, with_prediction
-from jaxnet.tabular.features.labelled import Examples, Rows
+from jaxnet.tabular.features.labelled import Examples, RowIndices
 from jaxnet.tabular.features.schema import Cells
 from jaxnet.tabular.features.splitting.splits import Split
 
@@ -38,7 +38,7 @@ class Calibration:
         self,
         cells: Cells,
         predictions: Float[np.ndarray, "members rows"],
-        doubts: Values,
+        doubts: Reals,
         coverage: float,
     ) -> Bounds:
         """`doubts` are as for `Conformal.bounds`, on the scale of errors."""
@@ -50,7 +50,7 @@ class Calibration:
         warped = self.conformal.bounds(self.warp(predictions), scales, coverage, doubts)
         return self.unwarp(warped, mean)
 
-    def unwarp(self, bounds: Bounds, predictions: Values) -> Bounds:
+    def unwarp(self, bounds: Bounds, predictions: Reals) -> Bounds:
         both = np.exp(np.minimum(bounds, _LARGEST_LOG)) if self.logarithmic else np.array(bounds)
         lower, upper = both.clip(*self.support)
         return np.minimum(lower, predictions), np.maximum(upper, predictions)
@@ -59,16 +59,18 @@ class Calibration:
 def calibrate(
     examples: Examples,
     judged: list[tuple[Member, Split]],
-    predictions: Values,
+    predictions: Reals,
     *,
-    forward: bool,
+    last: Split | None,
     time: int | None,
     seed: int,
 ) -> tuple[Calibration, Bounds | None]:
     """`predictions` are of the scored rows. Also gives their 90% bounds, each from other folds.
 
-    With `forward`, the folds are in time order, and `time` is its place in `Cells.numbers`.
+    In time order, `last` is the split that predicts, and `time` the place of the time in
+    `Cells.numbers`, if it is an input.
     """
+    forward = last is not None
     scored = examples.take(np.concatenate([split.score for _, split in judged]))
     owners = np.repeat(np.arange(len(judged)), [len(split.score) for _, split in judged])
     support = Support.of(examples.y, drifts=forward)
@@ -77,8 +79,8 @@ def calibrate(
     centers, y = np.log([predictions, scored.y]) if logarithmic else (predictions, scored.y)
 
     drift, growth = None, np.ones(len(y))
-    if time is not None:
-        drift = fit_drift(examples, time, judged, logarithmic)
+    if last is not None and time is not None:
+        drift = fit_drift(examples, time, judged, last, logarithmic)
         nows = [np.fmax.reduce(examples.cells.numbers[split.train, time]) for _, split in judged]
         growth = drift.growth(scored.cells, np.take(nows, owners))
     noise, scales = NoiseFitter(scored.cells, centers, abs(y - centers) / growth), growth.copy()
@@ -97,7 +99,7 @@ def calibrate(
     return calibration, calibration.unwarp((centers - reach, centers + reach), predictions)
 
 
-def _quantile(errors: Values, others: Rows, own: Rows, forward: bool) -> float:
+def _quantile(errors: Reals, others: RowIndices, own: RowIndices, forward: bool) -> float:
     """Of the other folds' errors; in time order, of the earlier ones', once there are enough."""
     known = errors[: own[0]] if forward and own[0] >= _FEWEST_ERRORS else errors[others]
     return float(np.sort(known)[conformal_rank(len(known), _REPORTED_COVERAGE) - 1])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxnet.tabular.ensemble.member import Member
-from jaxnet.tabular.ensemble.target import Values
+from jaxnet.tabular.ensemble.target import Reals
 from jaxnet.tabular.features.labelled import Examples
 from jaxnet.tabular.features.schema import Cells
 from jaxnet.tabular.features.splitting.splits import Split
@@ -19,7 +19,7 @@ _MOST_ROWS = 512
 
 @dataclass(frozen=True)
 class Drift:
-    """Errors are (1 + `rate` * horizon) ** `power` times those of the present, which is `now`.
+    """Errors are (1 + `rate` * horizon) ** `power` times those at the time `now`.
 
     `number` is the place of the time in `Cells.numbers`.
     """
@@ -29,15 +29,23 @@ class Drift:
     rate: float
     power: float
 
-    def growth(self, cells: Cells, now: Values | None = None) -> Values:
+    def growth(self, cells: Cells, now: Reals | None = None) -> Reals:
         horizons = cells.numbers[:, self.number] - (self.now if now is None else now)
         return np.asarray((1 + self.rate * np.fmax(horizons, 0)) ** self.power)
 
 
 def fit_drift(
-    examples: Examples, number: int, judged: list[tuple[Member, Split]], logarithmic: bool
+    examples: Examples,
+    number: int,
+    judged: list[tuple[Member, Split]],
+    last: Split,
+    logarithmic: bool,
 ) -> Drift:
-    """The likeliest, from each member's errors on all the rows that came after its own."""
+    """The likeliest, from each member's errors on all the rows that came after its own.
+
+    The `last` member learns from its stopping rows too, but no error shows what that gains. So its
+    horizons are counted like the others', from before those rows.
+    """
     times, each = examples.cells.numbers[:, number], []
     for index, (member, split) in enumerate(judged):
         later = np.concatenate([after.score for _, after in judged[index:]])
@@ -52,5 +60,5 @@ def fit_drift(
         growth = (1 + drift.rate * horizons) ** drift.power
         return float(np.mean(errors / growth) * np.exp(np.log(growth).mean()))
 
-    now, rates = float(np.fmax.reduce(times)), _GROWTHS / (horizons.max() or np.inf)
+    now, rates = float(np.fmax.reduce(times[last.train])), _GROWTHS / (horizons.max() or np.inf)
     return min((Drift(number, now, float(r), p) for p in _POWERS for r in rates), key=misfit)

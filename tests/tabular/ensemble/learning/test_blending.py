@@ -1,23 +1,38 @@
 import numpy as np
+import pytest
 
 from jaxnet.tabular.ensemble.learning.blending import choose_shares
-from jaxnet.tabular.ensemble.learning.lesson import Lesson
-from jaxnet.tabular.features.splitting.splits import Split
 
-RNG = np.random.default_rng(0)
-Y, FIRST, SECOND = RNG.normal(size=(3, 400))
+Y, FIRST, SECOND = np.random.default_rng(0).normal(size=(3, 400))
 
 
-def shares_of(posed, *answers):
-    rows = np.arange(len(Y))
-    lesson = Lesson.of(posed(Y, Y)[0], Split(rows, rows, rows[:0]), [0])
-    return choose_shares(np.array(answers)[..., None], lesson)
+@pytest.fixture
+def shares_of(fold_of):
+    """Of a constant 0 and then the answers, whose first rows are the stopping rows."""
+
+    def shares(*answers, rows=400):
+        y = np.concatenate([Y, Y[:rows]])
+        return choose_shares(np.array([0 * Y, *answers])[:, :rows, None], fold_of(y, y, 400))
+
+    return shares
 
 
-def test_an_exact_answer_takes_all(posed):
-    assert shares_of(posed, Y + FIRST / 100, Y, Y + SECOND).tolist() == [0, 1, 0]
+def test_an_exact_answer_takes_all(shares_of):
+    assert shares_of(Y + FIRST / 100, Y, Y + SECOND).tolist() == [0, 0, 1, 0]
 
 
-def test_independent_errors_are_averaged_and_a_biased_answer_is_left_out(posed):
-    shares = shares_of(posed, Y + FIRST, Y + SECOND, Y + 5)
-    np.testing.assert_allclose(shares, [0.5, 0.5, 0], atol=0.07)
+def test_independent_errors_are_averaged_and_a_biased_answer_is_left_out(shares_of):
+    shares = shares_of(Y + FIRST / 4, Y + SECOND / 4, Y + 5)
+    np.testing.assert_allclose(shares, [0, 0.5, 0.5, 0], atol=0.07)
+
+
+def test_a_small_lead_over_guessing_is_believed_only_on_many_rows(shares_of):
+    weak = (Y + 3 * FIRST) / 10
+    assert shares_of(weak, rows=6)[0] > 0.7
+    assert shares_of(weak)[0] < 0.3
+
+
+def test_a_few_right_answers_do_not_buy_certainty(fold_of):
+    y = np.resize([0, 1], 110)
+    answers = np.stack([np.full((10, 2), 0.5), np.eye(2)[y[100:]]])
+    assert 0.005 < choose_shares(answers, fold_of(y, y, 100))[0] < 0.2

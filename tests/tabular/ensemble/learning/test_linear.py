@@ -1,22 +1,19 @@
 import numpy as np
 import pytest
 
-from jaxnet.tabular.ensemble.learning.lesson import Lesson
 from jaxnet.tabular.ensemble.learning.linear import fit_lines
-from jaxnet.tabular.features.splitting.splits import Split
 
 X = np.random.default_rng(0).normal(size=(600, 200))
 
 
 @pytest.fixture
-def answers(posed):
+def answers(fold_of):
     """Of each linear model of the first 100 rows, for the others."""
 
     def answer(x, y):
-        examples, rows = posed(x, y)[0], np.arange(100)
-        lesson = Lesson.of(examples, Split(rows, rows, rows[:0]), [0])
-        new = lesson.encoder(examples.cells.take(np.s_[100:]), plain=True)
-        return [line(new) for line in fit_lines(lesson)]
+        fold = fold_of(x, y, 100)
+        new = fold.encoder(fold.examples.cells.take(np.s_[100:]), plain=True)
+        return [line(new) for line in fit_lines(fold).values()]
 
     return answer
 

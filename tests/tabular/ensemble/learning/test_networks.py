@@ -2,9 +2,7 @@ import numpy as np
 import pytest
 
 from jaxnet.tabular.ensemble.learning import networks
-from jaxnet.tabular.ensemble.learning.lesson import Lesson
 from jaxnet.tabular.ensemble.settings import Settings
-from jaxnet.tabular.features.splitting.splits import Split
 
 pytestmark = pytest.mark.slow
 
@@ -12,15 +10,14 @@ X = np.random.default_rng(0).normal(size=(400, 4))
 
 
 @pytest.fixture
-def predictions(posed):
+def predictions(fold_of):
     """Of each network, for the 100 rows that it trains on and the 300 that it is stopped on."""
 
     def predict(y, **settings):
-        examples, rows = posed(X, y)[0], np.arange(400)
-        lesson = Lesson.of(examples, Split(rows[:100], rows[100:], rows[:0]), [0])
+        fold = fold_of(X, y, 100)
         population = Settings(**settings).population(100)
-        (trained,) = networks.train_networks([lesson], [0], population, lambda: None)
-        return np.array([each(lesson.encoder(examples.cells))[:, 0] for each in trained])
+        (trained,) = networks.train_networks([fold], [0], population, lambda: None)
+        return np.array([each(fold.encoder(fold.examples.cells))[:, 0] for each in trained])
 
     return predict
 

@@ -7,22 +7,26 @@ from jaxtyping import Float
 
 from jaxnet.tabular.ensemble.target import is_multiplicative
 from jaxnet.tabular.features.encoding import Encoder, check_size
-from jaxnet.tabular.features.labelled import Examples, Rows
+from jaxnet.tabular.features.labelled import Examples, RowIndices
+from jaxnet.tabular.features.splitting.dependence import Dependence
 from jaxnet.tabular.features.splitting.splits import Split
 
 
-class Lesson(NamedTuple):
+class FoldData(NamedTuple):
     """`training` and `stopping` index `examples`. Only the training rows decide the rest."""
 
     examples: Examples
-    training: Rows
-    stopping: Rows
+    dependence: Dependence
+    training: RowIndices
+    stopping: RowIndices
     encoder: Encoder
     logarithmic: bool
     rng: np.random.Generator
 
     @classmethod
-    def of(cls, examples: Examples, split: Split, seed: list[int]) -> "Lesson":
+    def of(
+        cls, examples: Examples, dependence: Dependence, split: Split, seed: list[int]
+    ) -> "FoldData":
         train, stopping = examples.take(split.train), split.stop
         encoder = Encoder.fit(train.cells)
         check_size(examples.cells.rows, encoder.width)
@@ -31,7 +35,7 @@ class Lesson(NamedTuple):
             # On a class that it was never shown, a network only gets worse, and would stop at once.
             stopping = stopping[known]
         rng = np.random.default_rng(seed)
-        return cls(examples, split.train, stopping, encoder, logarithmic, rng)
+        return cls(examples, dependence, split.train, stopping, encoder, logarithmic, rng)
 
     @property
     def train(self) -> Examples:
