@@ -10,14 +10,13 @@ from typer import Argument, Context, Option
 
 import jaxnet as jn
 from jaxnet.cli.outputs import claim_outputs, try_each
-from jaxnet.cli.sweep_data import IndependentRows, Time
+from jaxnet.cli.sweep_data import ROLES, IndependentRows, Time, read_problem
 from jaxnet.cli.table_flags import (
     Group,
     Ignore,
     Keep,
     TableFlags,
     Task,
-    read_options,
     with_table_flags,
 )
 from jaxnet.system.interrupts import ctrl_c_deferred
@@ -53,25 +52,13 @@ def fit(
       jaxnet fit plants.csv --target species --out plants.jaxnet --report plants.html
       jaxnet fit sales.xlsx --target units --time date --ignore revenue --out sales.jaxnet
     """
+    given = locals()
+    roles = {name: given[name] for name in ROLES if given[name]}
     claim_outputs(context, {"--out": out, "--report": report}, inputs=(file,))
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A letter that the terminal's encoding lacks must not cost the whole account.
         sys.stdout.reconfigure(errors="backslashreplace")
-    options = read_options(table_flags)
-    from jaxnet.tabular.features.problem import pose
-    from jaxnet.tabular.reading import read_table
-
-    table = read_table(file, options, target=target)
-    problem = pose(
-        table.frame,
-        target,
-        task,
-        keep=keep or (),
-        ignore=ignore or (),
-        group=group,
-        time=time,
-        independent_rows=independent_rows,
-    )
+    table, problem = read_problem(file, target, roles, table_flags)
     from jaxnet.tabular.ensemble.fitting import fit_table
     from jaxnet.tabular.ensemble.settings import Settings
     from jaxnet.tabular.features.schema import Schema

@@ -10,7 +10,9 @@ import jaxnet as jn
 from jaxnet.cli.table_flags import TableFlags, read_options
 
 if TYPE_CHECKING:
+    from jaxnet.tabular.features.problem import Problem
     from jaxnet.tabular.features.sweep_inputs import SweepData
+    from jaxnet.tabular.reading import Table
 
 Time = Annotated[str | None, Option(help="Train only on the past, by this column.")]
 IndependentRows = Annotated[
@@ -41,21 +43,35 @@ def built_in(data: str, has_table_flags: bool) -> tuple["jn.Dataset", str]:
     return known[name](*([int(size)] if size else [])), _LOSS_FOR.get(name, "bce")
 
 
+def read_problem(
+    path: str | Path, target: str, roles: dict[str, Any], flags: TableFlags
+) -> tuple["Table", "Problem"]:
+    """`roles` are the flags that say what to do with columns."""
+    options = read_options(flags)
+    from jaxnet.tabular.features.problem import pose
+    from jaxnet.tabular.reading import read_table
+
+    table = read_table(path, options, target=target)
+    try:
+        return table, pose(table.frame, target, **roles)
+    except ValueError as error:
+        if options.encoding or not (guess := table.conventions.encoding):
+            raise
+        hint = f"the file is not UTF-8, and was read as {guess}; --encoding names another"
+        raise ValueError(f"{error} ({hint})") from error
+
+
 def from_table(
     path: str, target: str, roles: dict[str, Any], folds: int | None, flags: TableFlags
 ) -> "SweepData":
-    """`roles` are the flags that say what to do with columns. Prints what was decided."""
+    """Prints what was decided."""
     for role in _FOLD_ROLES:
         if role in roles and folds is None:
             raise ValueError(f"--{role.replace('_', '-')} decides the folds, so it needs --folds")
-    options = read_options(flags)
-    from jaxnet.tabular.features.problem import pose
+    table, problem = read_problem(path, target, roles, flags)
     from jaxnet.tabular.features.sweep_inputs import sweep_data
-    from jaxnet.tabular.reading import read_table
     from jaxnet.tabular.reading.labels import quote
 
-    table = read_table(path, options, target=target)
-    problem = pose(table.frame, target, **roles)
     data, about_folds = sweep_data(problem, folds)
     notes = [f"Left out column {quote(name)}: {why}." for name, why in problem.left_out.items()]
     notes += problem.notes + about_folds

@@ -139,6 +139,12 @@ def test_mistakes_are_refused_before_any_work(flags, message, capsys):
     assert Path("plants.csv").read_bytes() == before
 
 
+def test_a_target_that_a_guessed_encoding_garbles_points_to_the_flag(capsys):
+    Path("old.csv").write_text("x,масса\n1,2\n3,5\n", encoding="cp1251")
+    assert main(["fit", "old.csv", "--target", "масса"]) == 2
+    assert re.search("cp1252.*--encoding", capsys.readouterr().err)
+
+
 def test_the_guide_runs(capsys):
     guide = (Path(__file__).parents[2] / "docs" / "tables.md").read_text(encoding="utf-8")
     blocks = re.findall(r"```(sh|python)\n(.*?)```", guide, re.DOTALL)
