@@ -8,9 +8,6 @@ from jaxnet.tabular.ensemble.learning.fold_data import FoldData
 _BAGS, _PICKS = 16, 8
 _LEAST_SHARE = 0.04
 _LEAST_PROBABILITY = _LEAST_RATIO = 1e-6
-# A few rows that are all answered rightly don't show that all will be, so that is doubted by this
-# part of a row.
-_DOUBT = 0.25
 
 
 def choose_shares(
@@ -24,13 +21,10 @@ def choose_shares(
     stop, mean = fold.stop, fold.examples.y[fold.training].mean()
     values = answers[:, np.arange(len(stop.y)), stop.y] if stop.classes else answers[..., 0]
     units, unit_of = np.unique(fold.dependence.units[fold.stopping], return_inverse=True)
-    # The rows of a group are more evidence than one row, and less than as many strangers.
-    evidence = np.sqrt(len(units) * len(stop.y))
 
     def losses(blends: Float[np.ndarray, "*blends rows"]) -> Float[np.ndarray, "*blends rows"]:
         if stop.classes:
-            right, wrong = (-np.log(abs(p) + _LEAST_PROBABILITY) for p in (blends, 1 - blends))
-            return np.asarray(right + _DOUBT / evidence * wrong)
+            return np.asarray(-np.log(blends + _LEAST_PROBABILITY))
         if fold.logarithmic:
             # Tweedie's deviance of power 1.5, where neither large values nor small decide alone.
             roots = np.sqrt(blends + _LEAST_RATIO * mean)
@@ -47,10 +41,13 @@ def choose_shares(
     picks[picks < _LEAST_SHARE * picks.sum()] = 0
     shares = picks / picks.sum()
 
-    # As James and Stein would, shrink to the constant by the part of the lead that luck would give.
-    guessing, own = losses(np.stack([values[0], shares @ values])) @ stop.weights
-    by_luck = own / evidence
-    shrinkage = by_luck / (guessing - own) if guessing - own > by_luck else 1.0
-    # No class is ruled out more firmly than the training rows could.
-    shrinkage = max(shrinkage, 1 / (len(fold.training) + 1) if stop.classes else 0)
+    if stop.classes:
+        # No class is ruled out more firmly than the training rows could.
+        shrinkage = 1 / (len(fold.training) + 1)
+    else:
+        # As James and Stein would, shrink by the part of the lead over guessing that luck gives. A
+        # group's rows are more evidence than one row, and less than as many strangers.
+        guessing, own = losses(np.stack([values[0], shares @ values])) @ stop.weights
+        by_luck = own / np.sqrt(len(units) * len(stop.y))
+        shrinkage = by_luck / (guessing - own) if guessing - own > by_luck else 1.0
     return np.asarray((1 - shrinkage) * shares + shrinkage * (np.arange(len(shares)) == 0))

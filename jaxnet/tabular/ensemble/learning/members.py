@@ -69,7 +69,7 @@ def _blend(
     guide: FoldData,
     answers: Float[np.ndarray, "rivals rows outputs"],
 ) -> Member:
-    """By the `answers` that the first predictors' counterparts gave for the guide's stopping rows."""
+    """Of the first predictors, by their counterparts' `answers` for the guide's stopping rows."""
     shares = choose_shares(answers, guide)
     used, loss = np.flatnonzero(shares), guide.stop.loss(np.tensordot(shares, answers, axes=1))
     limits = _limits(fold, np.sqrt(loss))
