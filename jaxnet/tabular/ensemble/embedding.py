@@ -51,7 +51,7 @@ class Embedding(NamedTuple):
     bins: Bins
     weights: Float[Numbers, "binned bins functions"]
 
-    def __call__(self, x: Float[Array, "rows inputs"]) -> Float[Array, "rows values"]:
+    def __call__(self, x: Float[Numbers, "rows inputs"]) -> Float[Array, "rows values"]:
         precision = jax.lax.Precision.HIGHEST
         values = jnp.einsum("rib,ibf->rif", self.bins.ramps(x), self.weights, precision=precision)
         return values.reshape(len(x), -1)

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxnet.tabular.ensemble.member import Member
 from jaxnet.tabular.ensemble.target import Reals, Support
 from jaxnet.tabular.ensemble.uncertainty.conformal import Bounds, Conformal, conformal_rank
 from jaxnet.tabular.ensemble.uncertainty.drift import Drift, fit_drift
 from jaxnet.tabular.ensemble.uncertainty.noise import NoiseFitter, with_prediction
-from jaxnet.tabular.features.labelled import Examples, RowIndices
+from jaxnet.tabular.features.labelled import Examples
 from jaxnet.tabular.features.schema import Cells
 from jaxnet.tabular.features.splitting.splits import Split
 
@@ -99,7 +99,9 @@ def calibrate(
     return calibration, calibration.unwarp((centers - reach, centers + reach), predictions)
 
 
-def _quantile(errors: Reals, others: RowIndices, own: RowIndices, forward: bool) -> float:
+def _quantile(
+    errors: Reals, others: Int[np.ndarray, " others"], own: Int[np.ndarray, " own"], forward: bool
+) -> float:
     """Of the other folds' errors; in time order, of the earlier ones', once there are enough."""
     known = errors[: own[0]] if forward and own[0] >= _FEWEST_ERRORS else errors[others]
     return float(np.sort(known)[conformal_rank(len(known), _REPORTED_COVERAGE) - 1])

@@ -7,7 +7,7 @@ where the errors show no pattern, it is a constant.
 import warnings
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso
 
@@ -48,7 +48,7 @@ class NoiseFitter:
         ramps = np.asarray(self.bins.ramps(x)).reshape(len(x), -1)
         self.features = np.column_stack([x, ramps])
 
-    def scales(self, known: RowIndices, asked: RowIndices) -> Reals:
+    def scales(self, known: Int[np.ndarray, " known"], asked: RowIndices) -> Reals:
         """The errors that the `known` rows lead one to expect of the `asked`."""
         weights, bias, support = self._fit(known)
         return np.asarray(np.exp(self.features[asked] @ weights + bias).clip(*support))
