@@ -1,8 +1,9 @@
 """How an ensemble is trained, and the population that follows from that for a table's size."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jaxnet.checks import whole_number
 from jaxnet.tabular.features.splitting.splits import FEWEST_FOLDS
@@ -67,7 +68,7 @@ _POPULATIONS = {
 class Settings:
     """`None` means: to suit the number of rows."""
 
-    hidden: tuple[int, ...] | None = None
+    hidden: int | Sequence[int] | None = None
     folds: int = 10
     steps: int | None = None
     learning_rate: float = 0.02
@@ -84,7 +85,7 @@ class Settings:
         """For folds with at most `rows` training rows."""
         usual = next(each for most, each in _POPULATIONS.items() if rows <= most)
         # A recipe checks these two, in the words that it has for any network.
-        hidden = usual.hidden if self.hidden is None else self.hidden
+        hidden: Any = usual.hidden if self.hidden is None else self.hidden
         given = Recipe(hidden=hidden, learning_rate=self.learning_rate)
         steps = self.steps or usual.steps
         return usual._replace(hidden=given.hidden, steps=steps, learning_rate=given.learning_rate)

@@ -73,7 +73,7 @@ class Imputer:
             first += len(labels)
         return filled
 
-    def _draw(self, scores: NormalScores) -> NormalScores:
+    def _draw(self, scores: NormalScores) -> Float[np.ndarray, "draws scores"]:
         count, width = self.loadings.shape
         luck, jitter = np.split(_luck(count + width), [count], axis=1)
         factors = np.empty((len(scores), DRAWS, count))

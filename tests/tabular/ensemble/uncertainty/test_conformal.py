@@ -18,8 +18,8 @@ def test_bounds_are_the_order_statistics_of_cv_plus_with_scaled_errors():
     ("coverage", "message"),
     [
         (0.95, "9 scored rows support a coverage of at most 0.9"),
-        (90, "such as 0.9"),
-        (0, "between"),
+        (90.0, "such as 0.9"),
+        (0.0, "between"),
     ],
 )
 def test_a_coverage_that_cannot_be_had(coverage, message):
