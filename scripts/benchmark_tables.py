@@ -127,6 +127,8 @@ def measure(case: Case, splits: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     splitter = GroupShuffleSplit(splits, test_size=0.25, random_state=0)
     records, intervals = [], []
     for seed, (train, test) in enumerate(splitter.split(case.x, groups=copies)):
+        # The test rows are drawn at random, so the file's order is no guide to them.
+        train = np.random.default_rng(seed).permutation(train)
         x, y = case.x.iloc[test], case.y.iloc[test].to_numpy()
         for name, model in models(case, seed).items():
             started = time.perf_counter()

@@ -14,11 +14,13 @@ from jaxtyping import Array, Float, Int
 from jaxnet.checks import Numbers
 
 _MOST_BINNED = 16
-_SCREENING_BINS = 8
+_SCREENING_BINS = _BINS_A_CUT = 8
+# In variances of the target. The best of many cuts of pure noise seldom gains this much.
+_LEAST_GAIN = 12
 
 
 class Bins(NamedTuple):
-    """The quantile bins of some `inputs`. One that isn't needed has a slope of 0."""
+    """The bins of some `inputs`. One that isn't needed has a slope of 0."""
 
     inputs: Int[Numbers, " binned"]
     centers: Float[Numbers, "binned bins"]
@@ -34,7 +36,7 @@ class Bins(NamedTuple):
             inputs = inputs[np.argsort(-_explained(x[:, inputs], y))[:_MOST_BINNED]]
         centers, slopes = np.zeros((2, len(inputs), count), np.float32)
         for row, index in enumerate(inputs):
-            edges = _edges(x[:, index], count)
+            edges = _edges(x[:, index], y, count)
             centers[row, : len(edges) - 1] = (edges[1:] + edges[:-1]) / 2
             slopes[row, : len(edges) - 1] = 1 / np.diff(edges)
         return cls(np.array(inputs, np.int32), centers, slopes)
@@ -57,12 +59,36 @@ class Embedding(NamedTuple):
         return values.reshape(len(x), -1)
 
 
-def _edges(values: Float[np.ndarray, " rows"], count: int) -> Float[np.ndarray, " edges"]:
+def _edges(
+    values: Float[np.ndarray, " rows"], y: Float[np.ndarray, "rows outputs"], count: int
+) -> Float[np.ndarray, " edges"]:
     # Rounded, as values that differ only by rounding would make a bin too steep for float32.
     values = values.astype(float).round(5)
     if len(distinct := np.unique(values)) <= count + 1:
         return distinct
-    return np.unique(np.quantile(values, np.linspace(0, 1, count + 1), method="nearest"))
+    # A threshold needs a narrow bin of its own, so one goes wherever a small tree would split.
+    order = np.argsort(values)
+    cuts = _cuts(values[order], y[order], count // _BINS_A_CUT)
+    quantiles = np.quantile(values, np.linspace(0, 1, count + 1 - 2 * len(cuts)), method="nearest")
+    return np.unique(np.concatenate([quantiles, values[order[cuts - 1]], values[order[cuts]]]))
+
+
+def _cuts(
+    ordered: Float[np.ndarray, " rows"], y: Float[np.ndarray, "rows outputs"], most: int
+) -> Int[np.ndarray, " cuts"]:
+    """The rows before which a regression tree splits, best first, while the gain is beyond luck."""
+    sums = np.pad(np.cumsum(y - y.mean(axis=0), axis=0), ((1, 0), (0, 0)))
+    places, ends = np.flatnonzero(np.diff(ordered)) + 1, np.array([0, len(y)])
+    for _ in range(most):
+        leaves = np.searchsorted(ends, places, side="right")
+        first, last = ends[leaves - 1], ends[leaves]
+        part = (places - first) / (last - first)
+        excess = sums[places] - sums[first] - part[:, None] * (sums[last] - sums[first])
+        gains = np.sum(excess**2, axis=1) / (part * (last - places)).clip(min=0.5)
+        if gains.max() <= _LEAST_GAIN * y.var(axis=0).sum():
+            break
+        ends = np.union1d(ends, places[gains.argmax()])
+    return ends[1:-1]
 
 
 def _explained(

@@ -108,7 +108,7 @@ def _judge(
     model = TableModel(
         schema=schema,
         settings=settings,
-        members=members[-1:] if forward else members,
+        members=members[len(splits) :] if forward else members,
         classes=classes,
         calibration=calibration,
         experience=Experience.of(examples.cells, time),

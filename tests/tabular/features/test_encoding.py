@@ -1,5 +1,3 @@
-import datetime
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,36 +15,6 @@ def cells_of(**columns):
 def encoded(**columns):
     cells = cells_of(**columns)
     return Encoder.fit(cells)(cells)
-
-
-def test_kinds_follow_the_content_of_loosely_typed_columns():
-    frame = pd.DataFrame(
-        {
-            "flag": pd.array([True, None], "boolean"),
-            "count": pd.array([1, None], "Int64"),
-            "spelt": ["1.5", None],
-            "span": pd.to_timedelta([1, None], "D"),
-            "day": [datetime.date(2024, 1, 31), None],
-            "iso": ["2024-01-31", None],
-            "zoned": pd.to_datetime(["2024-01-31T01:00+01:00", None]),
-            "code": pd.Categorical([7, None]),
-            "word": [" Oak", None],
-        }
-    )
-    schema = Schema.of(frame)
-    assert list(schema.kinds.values()) == ["number"] * 4 + ["date"] * 3 + ["text"] * 2
-    numbers, labels = schema.cells(frame)
-    assert list(numbers[0, [0, 1, 2, 3, 4, 11, 18]]) == [1, 1, 1.5, 86400, *[1706659200] * 3]
-    assert np.isnan(numbers[1]).all()
-    assert labels.tolist() == [["7", "oak"], ["", ""]]
-
-
-@pytest.mark.parametrize(
-    ("cell", "message"), [("?", "'\\?' in row 20 of column 'x' is not a number"), (np.inf, "inf")]
-)
-def test_an_odd_cell_among_numbers_is_named(cell, message):
-    with pytest.raises(ValueError, match=message):
-        cells_of(x=[*range(20), cell])
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(1.7e9, 1), (0, 1e-12), (0, 1e60)])

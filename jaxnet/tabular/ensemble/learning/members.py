@@ -19,6 +19,8 @@ from jaxnet.tabular.features.splitting.splits import Split, Validation
 
 # How often `train_members` calls `advance`.
 STAGES = LEGS + 1
+# With ten folds and the twin, these fill the vectors that would be half empty.
+_FORECASTERS = 5
 # Of an error, as a share of the target's standard deviation.
 _NEARLY_EXACT = 0.01
 
@@ -33,15 +35,18 @@ class Trained(NamedTuple):
 def train_members(
     examples: Examples, validation: Validation, settings: Settings, advance: Callable[[], Any]
 ) -> list[Trained]:
-    """One for each split, which never sees that split's scored rows."""
+    """One for each split, which never sees that split's scored rows.
+
+    In time order, the last split has several, to be averaged.
+    """
     splits, drifts = list(validation.splits), validation.timeline is not None
     guides = list(range(len(splits)))
     if drifts:
-        # The newest rows say most about the future, so the last member learns from them too. When
-        # to stop and what to blend is settled by a twin, for which they are held out.
+        # The newest rows say most about the future, so the members that predict learn from them
+        # too. When to stop and what to blend is settled by a twin, for which they are held out.
         train, stop, score = splits[-1]
-        splits.append(Split(np.union1d(train, stop), stop, score))
-        guides.append(guides[-1])
+        splits += [Split(np.union1d(train, stop), stop, score)] * _FORECASTERS
+        guides += guides[-1:] * _FORECASTERS
     folds = [
         FoldData.of(examples, validation.dependence, split, [settings.seed, k])
         for k, split in enumerate(splits)
@@ -60,7 +65,9 @@ def train_members(
         answers = everyone.each(everyone.inputs(fold.stop.cells))
         blends = (_blend(folds[k], own, fold, answers[:count]) for count in (len(own), len(names)))
         trained.append(Trained(*blends))
-    return trained[:-2] + trained[-1:] if drifts else trained
+    if drifts:
+        del trained[guides[-1]]
+    return trained
 
 
 def _blend(

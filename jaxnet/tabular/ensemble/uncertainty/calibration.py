@@ -89,8 +89,8 @@ def calibrate(
     for others, own in folds:
         scales[own] *= noise.scales(others, own)
     errors = abs(y - centers) / scales
-    # In time order, one member predicts, and the others' errors stand in for its own.
-    conformal = Conformal.of(errors, owners * (not forward), seed)
+    # In time order, later members predict, and these errors stand in for those of their mean.
+    conformal = Conformal.of(errors, np.full_like(owners, -1) if forward else owners, seed)
     calibration = Calibration(conformal, noise.member(), drift, support, logarithmic)
 
     if min(len(others) for others, _ in folds) < _FEWEST_ERRORS:

@@ -16,7 +16,10 @@ _ROWS_AT_ONCE = 512
 
 @dataclass(frozen=True, eq=False)
 class Conformal:
-    """Absolute errors on scored rows, each over its row's scale, and the member that made each."""
+    """Absolute errors on scored rows, each over its row's scale, and the member that made each.
+
+    A member of -1 stands for the mean of them all.
+    """
 
     errors: Float[np.ndarray, " scored"]
     members: Int[np.ndarray, " scored"]
@@ -39,15 +42,15 @@ class Conformal:
 
         `doubts` are the standard deviations of further errors, which scored rows didn't have.
         """
-        rank = conformal_rank(len(self.errors), coverage)
+        rank, mean = conformal_rank(len(self.errors), coverage), predictions.mean(axis=0)
         lower, upper = np.empty((2, predictions.shape[1]))
         for first in range(0, len(lower), _ROWS_AT_ONCE):
             rows = slice(first, first + _ROWS_AT_ONCE)
-            centers = predictions.T[rows].take(self.members, axis=1)
+            centers = np.column_stack([predictions.T[rows], mean[rows]])[:, self.members]
             errors = scales[rows, None] * self.errors
             lower[rows] = -np.partition(errors - centers, rank - 1)[:, rank - 1]
             upper[rows] = np.partition(errors + centers, rank - 1)[:, rank - 1]
-        mean, extra = predictions.mean(axis=0), ndtri((1 + coverage) / 2) * doubts
+        extra = ndtri((1 + coverage) / 2) * doubts
         lower, upper = np.minimum(lower, mean), np.maximum(upper, mean)
         below, above = (np.hypot(reach, extra) - reach for reach in (mean - lower, upper - mean))
         return lower - below, upper + above

@@ -43,8 +43,8 @@ def fit_drift(
 ) -> Drift:
     """The likeliest, from each member's errors on all the rows that came after its own.
 
-    The `last` member learns from its stopping rows too, but no error shows what that gains. So its
-    horizons are counted like the others', from before those rows.
+    The `last` members learn from their stopping rows too, but no error shows what that gains. So
+    their horizons are counted like the others', from before those rows.
     """
     times, each = examples.cells.numbers[:, number], []
     for index, (member, split) in enumerate(judged):
