@@ -1,7 +1,8 @@
-"""Train XOR: check the mathematics, follow one network, then see what a thousand seeds do."""
+"""Train XOR: follow one network, check the mathematics, then see what a thousand seeds do."""
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -43,6 +44,14 @@ def distance_from_optax(steps: int = 300) -> float:
     return float(jax.jit(lambda: abs(updates(jn.adam(0.05)) - updates(optax.adam(0.05))).max())())
 
 
+def check_mathematics(net: jn.MLP, recipe: jn.Recipe, device: Any) -> str:
+    with jax.default_device(device):
+        return (
+            f"Gradients: {jn.check_gradients(net, XOR.x, XOR.y, recipe.loss)}\n"
+            f"Adam: within {distance_from_optax():.1e} of optax's over 300 steps"
+        )
+
+
 def for_seeds(run: Callable[[jax.Array], Any], seeds: int) -> Any:
     try:
         return jn.fuse(run)(np.arange(seeds))
@@ -51,35 +60,34 @@ def for_seeds(run: Callable[[jax.Array], Any], seeds: int) -> Any:
         return jax.jit(jax.vmap(run))(np.arange(seeds))
 
 
-def follow_one(recipe: jn.Recipe, seeds: int) -> Iterator[str]:
-    """Seed 0 in detail, and how it and the next few fare as one kernel."""
+def follow_one(recipe: jn.Recipe, seeds: int) -> jn.MLP:
+    """Print seed 0 in detail, and how it and the next few fare as one kernel. Gives its start."""
 
     def run(seed: jax.Array) -> tuple[jn.MLP, jax.Array, jax.Array, jax.Array]:
         start = jn.train(recipe.replace(epochs=0), XOR, jax.random.key(seed)).net
         net, losses = jn.train(recipe, XOR, jax.random.key(seed))
         return start, jn.forward(start, XOR.x)[:, 0], jn.forward(net, XOR.x)[:, 0], losses
 
-    def run_flat(seed: jax.Array) -> jax.Array:
+    starts, untrained, outputs, losses = jax.device_get(for_seeds(run, seeds))
+    net: jn.MLP = jax.tree.map(lambda stack: stack[0], starts)
+    print(f"\nOne network, {'-'.join(map(str, net.sizes))}, seed 0")
+    print("  inputs  target  before   after")
+    for a, b, y, before, after in np.c_[XOR.x, XOR.y, untrained[0], outputs[0]]:
+        print(f"  {a:.0f} {b:.0f} {y:10.0f} {before:7.3f} {after:7.3f}")
+    for epoch in sorted({round((recipe.epochs - 1) * share**2) for share in np.linspace(0, 1, 6)}):
+        print(f"  epoch {epoch:5}: loss {losses[0, epoch]:.6f}")
+    solved = np.all(abs(outputs - XOR.y) <= 0.4, axis=1)
+    print(f"\nfuse(train): {solved.sum()} of {seeds} seeds solved it", flush=True)
+    return net
+
+
+def try_without_a_hidden_layer(recipe: jn.Recipe) -> None:
+    def last_loss(seed: jax.Array) -> jax.Array:
         return jn.train(recipe.replace(hidden=()), XOR, jax.random.key(seed)).losses[-1]
 
-    starts, untrained, outputs, losses = jax.device_get(for_seeds(run, seeds))
-    net = jax.tree.map(lambda stack: stack[0], starts)
-    yield f"Gradients: {jn.check_gradients(net, XOR.x, XOR.y, recipe.loss)}"
-    yield f"Adam: within {distance_from_optax():.1e} of optax's over 300 steps"
-
-    yield f"\nOne network, {'-'.join(map(str, net.sizes))}, seed 0"
-    yield "  inputs  target  before   after"
-    for a, b, y, before, after in np.c_[XOR.x, XOR.y, untrained[0], outputs[0]]:
-        yield f"  {a:.0f} {b:.0f} {y:10.0f} {before:7.3f} {after:7.3f}"
-    for epoch in sorted({round((recipe.epochs - 1) * share**2) for share in np.linspace(0, 1, 6)}):
-        yield f"  epoch {epoch:5}: loss {losses[0, epoch]:.6f}"
-
-    if recipe.hidden:
-        (flat,) = for_seeds(run_flat, 1).tolist()
-        guess = "ln 2 = 0.693147" if recipe.loss == "bce" else "0.25"
-        yield f"\nWithout a hidden layer: loss {flat:.6f}; guessing is {guess}"
-    solved = np.all(abs(outputs - XOR.y) <= 0.4, axis=1)
-    yield f"\nfuse(train): {solved.sum()} of {seeds} seeds solved it"
+    (loss,) = for_seeds(last_loss, 1).tolist()
+    guess = "ln 2 = 0.693147" if recipe.loss == "bce" else "0.25"
+    print(f"Without a hidden layer: loss {loss:.6f}; guessing is {guess}", flush=True)
 
 
 def sweep_all(recipe: jn.Recipe, seeds: int) -> jn.SweepResult:
@@ -109,10 +117,14 @@ def main() -> None:
         parser.exit(2, f"{parser.prog}: {error}\n")
 
     print(f"Device: {device.device_kind}, with JAX {jax.__version__}")
-    with jax.default_device(device):
-        for line in follow_one(recipe, min(args.seeds, 200)):
-            print(line, flush=True)
+    with jax.default_device(device), ThreadPoolExecutor() as meanwhile:
+        start = follow_one(recipe, min(args.seeds, 200))
+        # XLA takes longer to compile these checks than all the training takes.
+        checks = meanwhile.submit(check_mathematics, start, recipe, device)
+        if recipe.hidden:
+            try_without_a_hidden_layer(recipe)
         result = sweep_all(recipe, args.seeds)
+        print(f"\n{checks.result()}")
         print(f"\nsweep, on the {result.environment['backend']} back end: {result}")
 
 

@@ -23,6 +23,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def _compile_quickly(request):
+    """Quick tests spend their time in XLA's compiler, and hardly any in what it makes."""
+    jax.config.update("jax_disable_most_optimizations", "slow" not in request.keywords)
+
+
 @pytest.fixture
 def x64():
     with jax.enable_x64(True):
@@ -56,6 +62,6 @@ def builds(monkeypatch):
     return built
 
 
-@pytest.fixture(params=["kernel", "xla"])
+@pytest.fixture(params=["kernel", pytest.param("xla", marks=pytest.mark.slow)])
 def backend(request):
     return request.param

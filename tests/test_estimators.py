@@ -12,8 +12,6 @@ from sklearn.utils.estimator_checks import check_estimator
 import jaxnet as jn
 from jaxnet.estimators import EnsembleClassifier, EnsembleRegressor, TableWarning
 
-pytestmark = pytest.mark.slow
-
 # The command line's tests use the same, so that all share their compiled programs.
 QUICK = {"folds": 4, "steps": 256}
 
@@ -54,6 +52,7 @@ def test_intervals_cover_fresh_rows(regressor, coverage):
     assert np.mean((lower <= NEW_Y) & (upper >= NEW_Y)) == pytest.approx(coverage, abs=0.08)
 
 
+@pytest.mark.slow
 def test_an_empty_cell_is_filled_from_its_row_and_widens_the_interval():
     rng = np.random.default_rng(0)
     size, luck, noise, jitter = rng.normal(size=(4, 1300))
@@ -74,6 +73,7 @@ def test_an_empty_cell_is_filled_from_its_row_and_widens_the_interval():
 
 
 @pytest.mark.parametrize("repeats", [1, 3])
+@pytest.mark.slow
 def test_shuffled_labels_score_at_chance_even_when_rows_repeat(repeats):
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(150, 10)).repeat(repeats, 0), rng.integers(0, 2, 150).repeat(repeats)
@@ -91,6 +91,7 @@ def test_shuffled_labels_score_at_chance_even_when_rows_repeat(repeats):
     ],
     ids=lambda labels: labels.dtype.kind,
 )
+@pytest.mark.slow
 def test_labels_come_back_as_they_went_in_also_after_loading(labels, tmp_path):
     fitted = EnsembleClassifier(**QUICK).fit(LINE[:, None], labels.repeat(50))
     jn.save(tmp_path / "model", fitted)
@@ -98,6 +99,7 @@ def test_labels_come_back_as_they_went_in_also_after_loading(labels, tmp_path):
         np.testing.assert_array_equal(model.predict([[5], [95]]), labels, strict=True)
 
 
+@pytest.mark.slow
 def test_nullable_labels_and_numbered_columns():
     x = pd.DataFrame({0: LINE, 1: 0.0})
     fitted = EnsembleClassifier(**QUICK).fit(x, pd.Series(LINE > 50, dtype="boolean"))
@@ -115,6 +117,7 @@ def test_a_loaded_model_is_the_same(regressor, tmp_path):
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(1.7e9, 1.0), (0.0, 1e-12)])
+@pytest.mark.slow
 def test_awkward_scales_fit_like_plain_ones_beside_a_constant(offset, scale):
     awkward = offset + scale * LINE
     x = np.column_stack([awkward, np.full(100, 7.0)])
@@ -124,6 +127,7 @@ def test_awkward_scales_fit_like_plain_ones_beside_a_constant(offset, scale):
     np.testing.assert_allclose(plain, LINE, atol=3)
 
 
+@pytest.mark.slow
 def test_with_nothing_to_go_on_it_predicts_the_weighted_mean():
     y, weights = np.resize([0.0, 1.0, 50.0], 120), np.resize([1, 3, 0], 120)
     fitted = EnsembleRegressor(**QUICK).fit(np.ones((120, 1)), y, sample_weight=weights)
@@ -145,6 +149,7 @@ def test_an_unseen_category_gives_a_finite_answer_and_a_warning(regressor):
         assert np.isfinite(regressor.predict(X.assign(town="Cork"))).all()
 
 
+@pytest.mark.slow
 def test_groups_and_times_reach_the_folds():
     groups = np.arange(300) // 10
     for train, stop, score in EnsembleRegressor(**QUICK).fit(X, Y, groups=groups).folds_:
@@ -155,12 +160,14 @@ def test_groups_and_times_reach_the_folds():
     assert 0.85 < np.mean((lower <= NEW_Y) & (upper >= NEW_Y)) < 0.99
 
 
+@pytest.mark.slow
 def test_times_that_are_written_as_text_are_in_the_order_of_their_dates():
     folds = EnsembleRegressor(**QUICK).fit(X, Y, times=X["day"].dt.strftime("%d/%m/%Y")).folds_
     assert all(X["day"][f.stop].max() < X["day"][f.score].min() for f in folds[:-1])
 
 
 @pytest.mark.parametrize(("signal", "least", "most"), [(0, -0.4, 0.1), (2, 0.6, 0.86)])
+@pytest.mark.slow
 def test_replicates_score_only_what_holds_for_new_samples(signal, least, most):
     rng = np.random.default_rng(0)
     samples = rng.normal(size=(80, 8))
@@ -171,6 +178,7 @@ def test_replicates_score_only_what_holds_for_new_samples(signal, least, most):
     assert EnsembleRegressor(**QUICK).fit(x, y, independent_rows=True).cv_score_ > most
 
 
+@pytest.mark.slow
 def test_a_random_walk_is_scored_forward():
     days = pd.DataFrame({"day": pd.date_range("2022", periods=301)})
     walk = np.random.default_rng(0).normal(size=300).cumsum()
@@ -180,6 +188,7 @@ def test_a_random_walk_is_scored_forward():
     assert [(s.kind, list(s.rows)) for s in fitted.surprises(days)] == [("later", [300])]
 
 
+@pytest.mark.slow
 def test_a_leak_is_warned_of():
     with pytest.warns(TableWarning, match="'cents' gives the target away"):
         EnsembleRegressor(**QUICK).fit(X.assign(cents=100 * Y), Y)
@@ -205,6 +214,7 @@ def test_a_value_far_outside_the_training_range_is_warned_of(regressor, method):
         (EnsembleRegressor(learning_rate=1e9, **QUICK), {}, "diverged"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input(model, arguments, message):
     with pytest.raises(ValueError, match=message):
         model.fit(**{"X": X, "y": Y} | arguments)
@@ -212,12 +222,14 @@ def test_bad_input(model, arguments, message):
 
 @pytest.mark.filterwarnings("ignore::jaxnet.estimators.TableWarning")
 @pytest.mark.parametrize("kind", [EnsembleClassifier, EnsembleRegressor])
+@pytest.mark.slow
 def test_the_checks_of_scikit_learn(kind):
     reason = "folds and batches are drawn by row, so a weight of 2 isn't exactly a repeated row"
     expected = {"check_sample_weight_equivalence_on_dense_data": reason}
     check_estimator(kind(**QUICK), expected_failed_checks=expected, on_skip=None)
 
 
+@pytest.mark.slow
 def test_a_pipeline_is_cross_validated_in_two_processes():
     # In a process of its own, whose workers end with it, and which a deadlock can't outlast.
     script = f"import runpy; runpy.run_path({__file__!r})['cross_validate_a_pipeline']()"

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 from jaxtyping import Float, Int
-from scipy import special
 
 from jaxnet.analysis.compare import describe, name_setting
 from jaxnet.analysis.diagnosis.causes import NO_FAULT
@@ -24,7 +24,7 @@ from jaxnet.analysis.pairing import (
     pair,
     words_for,
 )
-from jaxnet.analysis.pictures.selection import fair_sample
+from jaxnet.analysis.selection import fair_sample
 from jaxnet.sweeps.result import SweepResult
 from jaxnet.training.knobs import MissingFunctionError
 
@@ -153,7 +153,7 @@ def _seeds_to_settle(
 ) -> int | None:
     """How many more give four chances in five, if they are like these. None if over a million."""
     seeds, gap = values.shape[1], np.ptp(values.mean(1))
-    widening = 1 - special.ndtri(0.8) / special.ndtri(tail)
+    widening = 1 - scipy.special.ndtri(0.8) / scipy.special.ndtri(tail)
     while values.shape[1] <= _MOST_SEEDS:
         values = np.tile(values, 2)
         share = widening * (gap - _least_leads(values, metric, span, tail)[0]) / gap

@@ -4,8 +4,8 @@ Seeds are the last axis, and any others broadcast. `tail` is the chance of missi
 """
 
 import numpy as np
+import scipy  # Its parts load on first use, which a sweep of one setting never makes.
 from jaxtyping import Float
-from scipy import special
 
 from jaxnet.sweeps.summary import wilson
 
@@ -23,7 +23,7 @@ def rate_interval(a: BySeed, b: BySeed, tail: float = 0.025) -> tuple[Limits, Li
     of folds; it then varies less than a 0 or 1 would, and the interval errs on the wide side.
     """
     seeds, rates = a.shape[-1], np.array(np.broadcast_arrays(a.mean(-1), b.mean(-1)))
-    lows, highs = wilson(rates, np.array(seeds), -special.ndtri(tail))
+    lows, highs = wilson(rates, np.array(seeds), -scipy.special.ndtri(tail))
     covariance = np.mean(a * b, -1) - rates.prod(0)
     covariance = np.where(covariance > 0, np.maximum(covariance - 0.5 / seeds, 0), covariance)
     scale = np.sqrt(np.prod(rates * (1 - rates), 0))
@@ -48,7 +48,10 @@ def mean_interval(
     """
     differences, seeds = a - b, a.shape[-1]
     mean, error = differences.mean(-1), differences.std(-1, ddof=1) / np.sqrt(seeds)
-    reach, doubt = -special.stdtrit(seeds - 1, tail) * error, max(1 - seeds / _ENOUGH_SEEDS, 0)
+    reach, doubt = (
+        -scipy.special.stdtrit(seeds - 1, tail) * error,
+        max(1 - seeds / _ENOUGH_SEEDS, 0),
+    )
 
     def highest(values: BySeed) -> Limits:
         seen = values.max(-1)
@@ -70,5 +73,5 @@ def _upper_bound(values: BySeed, top: Limits, tail: float) -> Limits:
     shares = shares / np.where(width > 0, width, 1)[..., None]
     mean, variance = shares.mean(-1), shares.var(-1) / (shares.shape[-1] + 1)
     size = mean * (1 - mean) / np.where(width > 0, variance, 1) - 1
-    quantile = special.betainccinv(mean * size, (1 - mean) * size, tail)
+    quantile = scipy.special.betainccinv(mean * size, (1 - mean) * size, tail)
     return np.where(width > 0, bottom + width * quantile, top)

@@ -15,7 +15,7 @@ from jaxnet.analysis.findings import findings, typical_failure
 from jaxnet.analysis.page import Block, Listing, Section, write_page
 from jaxnet.analysis.pairing import DIRECTIONS, best_first, default_metric
 from jaxnet.analysis.pictures.figures import pictures
-from jaxnet.analysis.pictures.selection import evenly
+from jaxnet.analysis.selection import evenly
 from jaxnet.engine.measures import solved
 from jaxnet.network.mlp import MLP
 from jaxnet.storage.archive import digest

@@ -12,11 +12,11 @@ import jaxnet as jn
 from jaxnet.cli.outputs import claim_outputs, try_each
 from jaxnet.cli.sweep_data import ROLES, IndependentRows, Time, read_problem
 from jaxnet.cli.table_flags import (
-    Group,
+    GroupFlag,
     Ignore,
     Keep,
     TableFlags,
-    Task,
+    TaskFlag,
     with_table_flags,
 )
 from jaxnet.system.interrupts import ctrl_c_deferred
@@ -34,10 +34,10 @@ def fit(
     target: Annotated[str, Option(help="The column to predict.")],
     out: Annotated[Path | None, Option(help="Save the model here, for predict.")] = None,
     report: Annotated[Path | None, Option(help="Write an HTML page here.")] = None,
-    task: Task = None,
+    task: TaskFlag = None,
     ignore: Ignore = None,
     keep: Keep = None,
-    group: Group = None,
+    group: GroupFlag = None,
     time: Time = None,
     independent_rows: IndependentRows = False,
     folds: Annotated[int, Option(help="Folds, and so members of the ensemble.")] = 10,

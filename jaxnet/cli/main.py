@@ -1,10 +1,12 @@
 """The entry point."""
 
+import gc
 import os
 import shlex
 import sys
 from collections import Counter
-from typing import Annotated, Any
+from contextlib import suppress
+from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperCommand
@@ -21,7 +23,7 @@ from jaxnet.cli.replay import replay
 from jaxnet.cli.sweep import sweep
 from jaxnet.system.interrupts import one_ctrl_c
 
-_INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 # Some releases of Typer take it from Click, and some have a copy that they don't export.
 _UsageError: Any = typer.BadParameter.__base__
 
@@ -80,16 +82,15 @@ def main(arguments: list[str] | None = None) -> int:
     return status or 0
 
 
-def run() -> int:
+def run() -> NoReturn:
     """The `jaxnet` program."""
     reserve_little_if_limited()
+    # Imports make many objects and no garbage, and looking for it would take a tenth of their time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = main()
-    try:
-        sys.stdout.flush()
-    except OSError:
-        # `main` has dealt with it, and Python would complain again on its way out.
-        os._exit(status)
-    if status in (_INTERRUPTED, MISTAKE):
-        # Python would first wait for any compilation in progress, which can't be cut short.
-        os._exit(status)
-    return status
+    for stream in (sys.stdout, sys.stderr):
+        # `main` has dealt with any failure.
+        with suppress(OSError):
+            stream.flush()
+    # Python would first take all its modules apart, and wait for any compilation in progress.
+    os._exit(status)

@@ -52,7 +52,7 @@ def _story(result: "SweepResult", row: int) -> str:
     import pandas as pd
 
     from jaxnet.analysis.compare import describe
-    from jaxnet.analysis.pictures.selection import evenly
+    from jaxnet.analysis.selection import evenly
     from jaxnet.sweeps.single_runs import outputs_of
 
     labels = {name: result.runs.at[row, name] for name in result.label_columns}

@@ -11,7 +11,7 @@ import jaxnet as jn
 from jaxnet.cli.outputs import claim_outputs, try_each
 from jaxnet.cli.recipe_flags import OPTAX_OPTIMIZERS, parse
 from jaxnet.cli.sweep_data import DATA_HELP, ROLES, IndependentRows, Time, built_in, from_table
-from jaxnet.cli.table_flags import Group, Ignore, Keep, TableFlags, Task, with_table_flags
+from jaxnet.cli.table_flags import GroupFlag, Ignore, Keep, TableFlags, TaskFlag, with_table_flags
 from jaxnet.storage.atomic import is_stream
 from jaxnet.system.interrupts import ctrl_c_deferred
 
@@ -63,10 +63,10 @@ def sweep(
     backend: Annotated[str, Option(help="kernel (jaxnet's compiler), xla or auto.")] = "auto",
     device: Annotated[str | None, Option(help="cpu or gpu.")] = None,
     target: Annotated[str | None, Option(help="A table's column to predict.")] = None,
-    task: Task = None,
+    task: TaskFlag = None,
     ignore: Ignore = None,
     keep: Keep = None,
-    group: Group = None,
+    group: GroupFlag = None,
     time: Time = None,
     independent_rows: IndependentRows = False,
     table_flags: TableFlags,

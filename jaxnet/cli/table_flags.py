@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from jaxnet.tabular.reading import ReadOptions
 
 TableFlags: TypeAlias = dict[str, Any]
-Task = Annotated[str | None, Option(help="Take the target as classes or numbers.")]
+TaskFlag = Annotated[str | None, Option(help="Take the target as classes or numbers.")]
 Ignore = Annotated[list[str] | None, Option(help="A column to leave out. Repeat for more.")]
 Keep = Annotated[list[str] | None, Option(help="A column to use, though it looks useless.")]
-Group = Annotated[str | None, Option(help="Rows alike in this column share a fold.")]
+GroupFlag = Annotated[str | None, Option(help="Rows alike in this column share a fold.")]
 
 _FLAGS: dict[str, tuple[Any, str]] = {
     "separator": (str, "Between a table's cells: one character, tab or space."),

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int
 from jaxnet.storage.archive import Arrays
 
 # Each array's shape for one run, and its type.
-Schema = dict[str, tuple[tuple[int, ...], Any]]
+ColumnTypes = dict[str, tuple[tuple[int, ...], Any]]
 RunNumbers = Int[np.ndarray, " runs"]
 
 
@@ -32,7 +32,7 @@ class Outcomes:
 
     @classmethod
     def empty(
-        cls, schema: Schema, lengths: Int[np.ndarray, " cells"], seeds: int, dtype: Any
+        cls, schema: ColumnTypes, lengths: Int[np.ndarray, " cells"], seeds: int, dtype: Any
     ) -> "Outcomes":
         runs = len(lengths) * seeds
         columns = {

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray, Real
 
 from jaxnet.checks import check_name, float_type, whole_number
 from jaxnet.network.activations import Activation, get_activation, get_hidden_activation
@@ -75,7 +75,7 @@ def check_initializer(initializer: str | Initializer) -> None:
 
 def _draw(
     key: PRNGKeyArray,
-    scale: float | Float[Array, ""],
+    scale: float | Real[Array, ""],
     sizes: tuple[int, ...],
     activations: tuple[Activation, ...],
     initializer: str | Initializer,

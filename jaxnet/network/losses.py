@@ -19,7 +19,7 @@ from jaxnet.network.activations import (
     get_activation,
     sum_units,
 )
-from jaxnet.network.targets import Table, Weights
+from jaxnet.network.targets import TargetTable, Weights
 
 RowLoss = Float[Array, ""]
 
@@ -46,8 +46,8 @@ class Loss:
     output: str | Activation = "linear"
     _: KW_ONLY
     threshold: float = 0.5
-    check_targets: Callable[[Table], None] | None = None
-    guessing: Callable[[Table, Weights], float] | None = None
+    check_targets: Callable[[TargetTable], None] | None = None
+    guessing: Callable[[TargetTable, Weights], float] | None = None
     check: bool = True
 
     def __post_init__(self) -> None:

@@ -19,8 +19,8 @@ from jaxnet.network.pytree import pytree
 class Layer:
     """`activation(inputs @ weights + bias)`. The arrays are leaves; the activation is static."""
 
-    weights: Float[Array, "inputs outputs"]
-    bias: Float[Array, " outputs"]
+    weights: Float[Array, "*runs inputs outputs"]
+    bias: Float[Array, "*runs outputs"]
     activation: Activation
 
     def __init__(self, weights: Any, bias: Any, activation: str | Activation) -> None:

@@ -1,7 +1,7 @@
 """Training many networks at once."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import PyTree
@@ -11,8 +11,7 @@ from jaxnet.engine.machine import Devices
 from jaxnet.engine.measures import SCORES, Metric, solved
 from jaxnet.engine.programs import BACKENDS
 from jaxnet.storage.atomic import PathLike
-from jaxnet.sweeps.columns import TAKEN
-from jaxnet.sweeps.grid import Grid, expand
+from jaxnet.sweeps.grid import TAKEN, Grid, expand
 from jaxnet.sweeps.plan import (
     NamedData,
     Plan,
@@ -22,7 +21,6 @@ from jaxnet.sweeps.plan import (
     as_tests,
     folds_for,
 )
-from jaxnet.sweeps.result import SweepResult
 from jaxnet.sweeps.running import SweepInterrupted as SweepInterrupted
 from jaxnet.sweeps.running import run_plan
 from jaxnet.training.knobs import check_read
@@ -31,6 +29,9 @@ from jaxnet.training.preparation import check_recipe
 from jaxnet.training.recipe import MLP_FIELDS, Recipe
 from jaxnet.training.skeleton import NamedArrays
 from jaxnet.training.task import tasks_among
+
+if TYPE_CHECKING:
+    from jaxnet.sweeps.result import SweepResult
 
 
 def sweep(
@@ -53,7 +54,7 @@ def sweep(
     devices: Devices = None,
     checkpoint: PathLike | None = None,
     progress: bool = True,
-) -> SweepResult:
+) -> "SweepResult":
     """Train a network for every setting, dataset, fold and seed.
 
     Seed s is `train(setting, data, jax.random.key(s))`, up to rounding, whatever else is in the

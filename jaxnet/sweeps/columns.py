@@ -8,16 +8,8 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from jaxnet.storage.archive import Arrays
-from jaxnet.sweeps.grid import column_of, keys_of
+from jaxnet.sweeps.grid import MEASURED, TAKEN, column_of, keys_of
 from jaxnet.sweeps.plan import Plan
-from jaxnet.sweeps.summary import SUMMARY_COLUMNS
-
-_MEASURED = (
-    *("loss", "grad_norm", "accuracy", "solved", "solved_at", "diverged"),
-    *("test_loss", "test_accuracy", "best_epoch", "stopped_at"),
-)
-# Names that jaxnet's own columns have, in `runs` or in a summary.
-TAKEN = (*_MEASURED, "data", "fold", "seed", column_of("loss"), *SUMMARY_COLUMNS)
 
 
 def label_columns(plan: Plan, numbers: Int[np.ndarray, " runs"]) -> dict[str, Any]:
@@ -34,7 +26,7 @@ def label_columns(plan: Plan, numbers: Int[np.ndarray, " runs"]) -> dict[str, An
 
 
 def measured_columns(columns: Arrays) -> dict[str, Any]:
-    measured: dict[str, Any] = {name: columns[name] for name in _MEASURED if name in columns}
+    measured: dict[str, Any] = {name: columns[name] for name in MEASURED if name in columns}
     solved = measured["solved"]
     measured["solved"] = pd.array(solved, "boolean") if np.isnan(solved).any() else solved > 0
     return measured

@@ -13,6 +13,15 @@ from jaxnet.training.recipe import FIELDS, Recipe
 Grid: TypeAlias = Mapping[str, Iterable[Any]]
 
 MOST_SETTINGS = 1_000_000
+MEASURED = (
+    *("loss", "grad_norm", "accuracy", "solved", "solved_at", "diverged"),
+    *("test_loss", "test_accuracy", "best_epoch", "stopped_at"),
+)
+# The columns of a result and of its summary, which no knob or record can have.
+TAKEN = (
+    *(*MEASURED, "data", "fold", "seed", "loss_function"),
+    *("runs", "trials", "solved_rate", "solved_low", "solved_high"),
+)
 
 
 def expand(

@@ -9,7 +9,7 @@ import psutil
 
 from jaxnet.engine.groups import Group
 from jaxnet.engine.measures import SCORES
-from jaxnet.engine.outcomes import Outcomes, Schema
+from jaxnet.engine.outcomes import ColumnTypes, Outcomes
 from jaxnet.engine.tiling import Workload
 from jaxnet.sweeps.plan import Plan
 from jaxnet.system import cgroups
@@ -76,7 +76,7 @@ def allocate(plan: Plan, groups: list[Group], measured: dict[str, tuple[int, ...
     """`measured` has the shape of each curve's value for one run at one epoch."""
     dtype = _float_type(plan)
     check_memory(plan, groups, sum(map(math.prod, measured.values())))
-    schema: Schema = dict.fromkeys((*SCORES, "grad_norm"), ((), dtype))
+    schema: ColumnTypes = dict.fromkeys((*SCORES, "grad_norm"), ((), dtype))
     schema = {name: kind for name, kind in schema.items() if name in (*measured, "grad_norm")}
     schema |= {"solved": ((), np.float32), "solved_at": ((), float), "diverged": ((), bool)}
     if plan.keep_best:

@@ -18,7 +18,7 @@ from jaxnet.training.randomness import Stream
 from jaxnet.training.recipe import Recipe
 from jaxnet.training.task import Data, Draws, Source, Task
 
-_Indices: TypeAlias = Int[np.ndarray, " rows"]
+_Indices: TypeAlias = Int[np.ndarray, " _"]
 
 # A task's targets are judged from a few runs' draws, of about this many rows in all.
 _SAMPLED_RUNS, _SAMPLED_ROWS = (4, 64), 1024

@@ -1,5 +1,7 @@
 """From a plan to its result."""
 
+from typing import TYPE_CHECKING
+
 import jax
 import numpy as np
 
@@ -14,14 +16,16 @@ from jaxnet.sweeps.fingerprint import fingerprint
 from jaxnet.sweeps.grouping import build_groups
 from jaxnet.sweeps.memory import allocate, check_memory, check_room_to_start
 from jaxnet.sweeps.plan import Plan
-from jaxnet.sweeps.result import SweepResult
 from jaxnet.system.interrupts import one_ctrl_c
+
+if TYPE_CHECKING:
+    from jaxnet.sweeps.result import SweepResult
 
 
 class SweepInterrupted(KeyboardInterrupt):
     """Ctrl-C during a sweep. `result` holds the runs that had finished."""
 
-    def __init__(self, result: SweepResult) -> None:
+    def __init__(self, result: "SweepResult") -> None:
         super().__init__(
             f"stopped after {len(result):,} of {result.plan.size:,} runs. They are in this "
             "exception's .result: at a prompt, sys.last_value.result"
@@ -31,7 +35,7 @@ class SweepInterrupted(KeyboardInterrupt):
 
 def run_plan(
     plan: Plan, backend: str, devices: Devices, folder: PathLike | None, progress: bool
-) -> SweepResult:
+) -> "SweepResult":
     meetings = hosts.Meetings()
     with one_ctrl_c(), meetings.attending():
         check_room_to_start()
@@ -45,18 +49,21 @@ def _run(
     meetings: hosts.Meetings,
     folder: PathLike | None,
     progress: bool,
-) -> SweepResult:
+) -> "SweepResult":
     groups = build_groups(plan)
     check_memory(plan, groups, curves=1)
     queue, outcomes = Queue(machine), None
 
-    def result_of(outcomes: Outcomes) -> SweepResult:
+    def result_of(outcomes: Outcomes) -> "SweepResult":
         backends = {"backend": ", ".join(sorted(queue.backends))}
         return SweepResult(plan, outcomes, describe_environment(machine) | backends)
 
     try:
         # A checkpoint may leave nothing to compile.
         queue.prepare(groups, backend, compile_now=folder is None)
+        # Only now: pandas takes as long to import as the kernels take to compile meanwhile.
+        from jaxnet.sweeps.result import SweepResult
+
         outcomes = allocate(plan, groups, queue.curves)
         distributed = jax.process_count() > 1
         identity = fingerprint(plan, groups) if distributed or folder is not None else {}

@@ -7,11 +7,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 from jaxtyping import Array, Float, Int, Shaped, UInt32
 
 from jaxnet.checks import as_numbers
 from jaxnet.engine.groups import rows_at
+from jaxnet.engine.outcomes import RunNumbers
 from jaxnet.engine.stages import Own, first_network
 from jaxnet.sweeps.plan import Plan
 from jaxnet.training.architecture import Architecture
@@ -25,8 +25,6 @@ from jaxnet.training.recipe import Recipe, stack
 from jaxnet.training.skeleton import NamedArrays, flatten
 from jaxnet.training.task import Drawn, Task
 from jaxnet.training.train import Run, train_for
-
-RunNumbers = Int[np.ndarray, " runs"]
 
 _MOST_ROWS_AT_ONCE, _MOST_RUNS_AT_ONCE = 2**17, 256
 
@@ -47,14 +45,15 @@ def own_of(plan: Plan, numbers: RunNumbers) -> Own:
 def first_parameters(plan: Plan, numbers: RunNumbers) -> Float[np.ndarray, "runs parameters"]:
     """For runs whose networks have one shape."""
     settings, datasets, _, _ = np.unravel_index(numbers, plan.shape)
-    alike: Any = pd.Series(numbers).groupby([plan.kinds[settings], datasets]).indices
-    parts = []
-    for (setting, dataset), places in alike.items():
-        begin = functools.partial(first_network, plan.architecture(setting, dataset))
+    kinds = np.stack([plan.kinds[settings], datasets], axis=1)
+    size = plan.architecture(*kinds[0]).skeleton.size
+    parameters = np.empty((len(numbers), size), plan.settings[settings[0]].dtype)
+    for kind in np.unique(kinds, axis=0):
+        alike, net = (kinds == kind).all(axis=1), plan.architecture(*kind)
         with jax.numpy_rank_promotion("allow"):
-            nets, _ = jax.vmap(begin)(own_of(plan, numbers[places]))
-        parts.append(jax.vmap(flatten)(nets))
-    return np.asarray(np.concatenate(parts)[np.argsort(np.concatenate([*alike.values()]))])
+            nets, _ = jax.vmap(functools.partial(first_network, net))(own_of(plan, numbers[alike]))
+        parameters[alike] = jax.vmap(flatten)(nets)
+    return parameters
 
 
 def replay(plan: Plan, number: Int[np.ndarray, " 1"], epochs: int) -> Run:

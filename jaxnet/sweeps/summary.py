@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Real
 
 Values = Float[np.ndarray, "*shape"]
 
 Z_95 = 1.959963984540054
-SUMMARY_COLUMNS = ("runs", "trials", "solved_rate", "solved_low", "solved_high")
 # Epochs by which something happened. Where it never did, they count as infinite.
 WAITS = ("solved_at", "stopped_at")
 _METRICS = ("loss", "accuracy", "test_loss", "test_accuracy", "grad_norm", *WAITS)
 _QUANTILES = {"median": 0.5, "q25": 0.25, "q75": 0.75}
 
 
-def wilson(rate: Values, trials: Values, z: float = Z_95) -> tuple[Values, Values]:
+def wilson(
+    rate: Values, trials: Real[np.ndarray, "#*shape"], z: float = Z_95
+) -> tuple[Values, Values]:
     """Wilson's interval, by default 95%. Unlike SciPy's, it takes a rate averaged over folds.
 
     >>> [round(float(limit), 3) for limit in wilson(0.0, 50)]

@@ -4,8 +4,6 @@ from helpers import CLASSIC, XOR
 
 import jaxnet as jn
 
-pytestmark = pytest.mark.slow
-
 
 def diagnosis(data=XOR, seeds=200, **fields):
     return jn.diagnose(jn.sweep(CLASSIC.replace(**fields), data, seeds), trials=False)
@@ -25,6 +23,7 @@ def diagnosis(data=XOR, seeds=200, **fields):
         ("diverged", {"loss": "mse", "optimizer": "sgd", "learning_rate": 9}),
     ],
 )
+@pytest.mark.slow
 def test_runs_built_to_have_a_cause(cause, fields):
     table = diagnosis(**fields)
     found = table[table["cause"] == cause]
@@ -40,6 +39,7 @@ def test_a_slow_linear_network_is_not_underpowered_for_a_linear_task():
 
 
 @pytest.mark.parametrize("epochs", [50, 2000])
+@pytest.mark.slow
 def test_more_epochs_cure_still_learning_and_not_stuck(epochs):
     recipe = CLASSIC.replace(hidden=(2,), epochs=epochs)
     grid = {"learning_rate": [0.05 * 50 / epochs / 2, 0.05]}
@@ -50,6 +50,7 @@ def test_more_epochs_cure_still_learning_and_not_stuck(epochs):
     assert solved[causes == "stuck"].mean() < 0.1
 
 
+@pytest.mark.slow
 def test_runs_that_look_settled_are_still_learning_if_their_like_go_on_to_solve():
     parity, recipe = jn.datasets.parity(6), jn.Recipe()
     causes = jn.diagnose(jn.sweep(recipe, parity, 128))["cause"]
@@ -58,6 +59,7 @@ def test_runs_that_look_settled_are_still_learning_if_their_like_go_on_to_solve(
     assert solved[causes == "still_learning"].mean() > 0.5
 
 
+@pytest.mark.slow
 def test_a_line_through_spirals_is_underpowered():
     assert set(diagnosis(jn.datasets.spirals(), 10, hidden=())["cause"]) == {"underpowered"}
 
@@ -69,6 +71,7 @@ def test_a_good_fit_with_no_tolerance_is_not_called_stuck():
     assert table["cause"].isna().any()
 
 
+@pytest.mark.slow
 def test_more_epochs_are_not_advised_while_the_held_out_loss_rises():
     random = np.random.default_rng(0)
     x = random.normal(size=(200, 8))

@@ -132,7 +132,8 @@ def test_every_remedy_is_a_valid_change_that_the_sweep_would_heed(recipe, has_st
 def test_a_large_grid_gets_few_trials_and_a_remedy_for_every_failure(monkeypatch):
     grid = {"learning_rate": np.geomspace(1e-6, 1e-4, 40), "init_scale": np.linspace(0.5, 1, 25)}
     result, sweeps = jn.sweep(CLASSIC, XOR, 1, grid), []
-    monkeypatch.setattr(trials, "sweep", lambda *a, **k: sweeps.append(1) or jn.sweep(*a, **k))
+    run = trials.run_plan
+    monkeypatch.setattr(trials, "run_plan", lambda *a, **k: sweeps.append(1) or run(*a, **k))
     table = jn.diagnose(result)
     assert 0 < len(sweeps) < 150
     assert all("learning_rate" in changes for changes in table["changes"])

@@ -1,4 +1,3 @@
-import dataclasses
 import importlib
 import os
 import re
@@ -38,8 +37,8 @@ def test_a_grid_with_its_files_and_a_replay(run, tmp_path):
 def test_every_recipe_field_is_a_flag_and_help_needs_no_jax():
     script = "import sys; from jaxnet.cli.main import main; main(['sweep', '--help']); "
     output = run_python("-c", script + "print({'jax', 'pandas', 'numpy'} & set(sys.modules))")
-    for field in dataclasses.fields(jn.Recipe):
-        assert f"--{field.name.replace('_', '-')} " in output
+    for field in jn.Recipe().in_use:
+        assert f"--{field.replace('_', '-')} " in output
     assert "Examples:" in output
     assert output.endswith("set()\n")
 

@@ -13,8 +13,6 @@ from helpers import CLASSIC, XOR, output_of, start_python
 import jaxnet as jn
 from jaxnet.engine import checkpoint, runner, tile
 
-pytestmark = pytest.mark.slow
-
 RECIPE = CLASSIC.replace(hidden=(3,), epochs=60, batch_size=2)
 LONG_RUN = """
 import sys, time, jaxnet as jn
@@ -56,6 +54,7 @@ def test_a_finished_sweep_is_not_trained_again(tmp_path, expected, steps):
     assert not steps
 
 
+@pytest.mark.slow
 def test_a_read_only_folder_opens_if_it_is_finished(tmp_path, expected, steps, monkeypatch):
     jn.sweep(RECIPE, XOR, 1500, checkpoint=tmp_path / "finished")
     for leftover in ("host0-tile-0.checkpoint", ".host0-runs-0.checkpoint.0.tmp"):
@@ -102,6 +101,7 @@ def test_damaged_files_cost_only_their_work(tmp_path, expected, steps, damage):
     assert steps
 
 
+@pytest.mark.slow
 def test_a_failing_write_is_reported_and_loses_nothing(tmp_path, expected, monkeypatch):
     save_file = safetensors.numpy.save_file
 
@@ -131,6 +131,7 @@ def test_a_failing_write_is_reported_and_loses_nothing(tmp_path, expected, monke
         ({"tolerance": 0.1}, "records or keeps"),
     ],
 )
+@pytest.mark.slow
 def test_another_sweeps_folder_is_refused_and_left_alone(tmp_path, change, part):
     call = {"recipe": RECIPE, "data": XOR, "seeds": 3, "checkpoint": tmp_path}
     jn.sweep(**call)
@@ -140,12 +141,14 @@ def test_another_sweeps_folder_is_refused_and_left_alone(tmp_path, change, part)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+@pytest.mark.slow
 def test_other_random_settings_are_noticed(tmp_path):
     jn.sweep(RECIPE, XOR, 3, checkpoint=tmp_path)
     with jax.threefry_partitionable(False), pytest.raises(ValueError, match="random settings"):
         jn.sweep(RECIPE, XOR, 3, checkpoint=tmp_path)
 
 
+@pytest.mark.slow
 def test_an_edited_function_is_noticed_though_its_name_is_the_same(tmp_path, steps):
     def sweep(floor):
         recipe = RECIPE.replace(schedule=lambda progress: floor + progress)
@@ -165,6 +168,7 @@ def wait_for_a_tile(folder, process):
         time.sleep(0.02)
 
 
+@pytest.mark.slow
 def test_sigkill_in_the_middle_of_a_run(tmp_path):
     folder, epochs = tmp_path / "checkpoint", 5_000_000
     with start_python("-c", LONG_RUN, folder, epochs, tmp_path / "never") as victim:
@@ -177,6 +181,7 @@ def test_sigkill_in_the_middle_of_a_run(tmp_path):
     assert_same(jn.load(tmp_path / "resumed"), jn.load(tmp_path / "unbroken"))
 
 
+@pytest.mark.slow
 def test_a_real_ctrl_c_stops_a_run_of_hours(tmp_path):
     handle_sigint = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
     process = start_python("-c", handle_sigint + LONG_RUN, tmp_path, 10**9, tmp_path / "never")

@@ -9,8 +9,6 @@ from helpers import assert_close, output_of, run_python, start_python
 
 import jaxnet as jn
 
-pytestmark = pytest.mark.slow
-
 SWEEP = """
 recipe = jn.Recipe(epochs=8, batch_size=8)
 grid = {"hidden": [(3,), (200,)], "learning_rate": [0.01, 0.03]}
@@ -107,6 +105,7 @@ def test_four_devices(tmp_path, expected):
     assert_same_but_for_rounding(result, expected)
 
 
+@pytest.mark.slow
 def test_two_hosts_share_the_work_and_each_ends_with_all_of_it(tmp_path, expected):
     for process in start_hosts(tmp_path, seeds=(7, 7)):
         output_of(process)
@@ -115,12 +114,14 @@ def test_two_hosts_share_the_work_and_each_ends_with_all_of_it(tmp_path, expecte
         assert list(tmp_path.glob(f"checkpoint/host{host}-runs-*"))
 
 
+@pytest.mark.slow
 def test_the_quicker_host_waits_unless_the_other_has_left(tmp_path):
     first, second = map(output_of, start_hosts(tmp_path, (10, 10), FAR_APART))
     assert "whole: 10\nkept: 5 host 1 left the sweep with ZeroDivisionError" in first
     assert "whole: 10\nfailed" in second
 
 
+@pytest.mark.slow
 def test_hosts_that_were_asked_different_things_say_so(tmp_path):
     for process in start_hosts(tmp_path, seeds=(7, 8)):
         assert "they differ in its seeds" in output_of(process)

@@ -14,8 +14,8 @@ from jaxnet.analysis.diagnosis.remedies import (
     remedies_for,
 )
 from jaxnet.analysis.diagnosis.scales import Scales
-from jaxnet.analysis.diagnosis.symptoms import Rows
 from jaxnet.analysis.diagnosis.trials import Trial, Trials
+from jaxnet.analysis.selection import RunRows
 
 _NOTHING_HELPED = "No change that was tried helped."
 _NOT_ENOUGH = "In a trial, that was not enough."
@@ -35,7 +35,7 @@ class Advice(NamedTuple):
 def advise(
     cause: str,
     patient: Patient,
-    rows: Rows,
+    rows: RunRows,
     scales: Scales,
     has_tolerance: bool,
     trials: Trials | None,

@@ -10,8 +10,9 @@ from jaxnet.analysis.diagnosis.advice import advise
 from jaxnet.analysis.diagnosis.causes import NO_FAULT, causes_of, evidence_of, has_stopped
 from jaxnet.analysis.diagnosis.remedies import Patient
 from jaxnet.analysis.diagnosis.scales import Scales, scales_of
-from jaxnet.analysis.diagnosis.symptoms import NUMBERS, Rows, measure
+from jaxnet.analysis.diagnosis.symptoms import NUMBERS, measure
 from jaxnet.analysis.diagnosis.trials import Trials
+from jaxnet.analysis.selection import RunRows
 from jaxnet.sweeps.result import SweepResult
 from jaxnet.training.batches import cut
 
@@ -55,7 +56,7 @@ def diagnose(
 
 
 def _advise_all(
-    result: SweepResult, rows: Rows, facts: pd.DataFrame, trials: Trials | None
+    result: SweepResult, rows: RunRows, facts: pd.DataFrame, trials: Trials | None
 ) -> dict[str, Any]:
     plan, causes = result.plan, causes_of(facts)
     remedies = np.where(pd.isna(causes), _NO_TOLERANCE, "").astype(object)

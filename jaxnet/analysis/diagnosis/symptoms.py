@@ -4,17 +4,17 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from jaxnet.analysis.diagnosis.inspection import Inspection, inspect
 from jaxnet.analysis.diagnosis.scales import scales_of
 from jaxnet.analysis.guessing import guessing_loss, linear_share
+from jaxnet.analysis.selection import RunRows
 from jaxnet.sweeps.result import SweepResult
 from jaxnet.sweeps.single_runs import data_of
 from jaxnet.training.batches import cut
 from jaxnet.training.preparation import pool_of
 
-Rows: TypeAlias = Int[np.ndarray, " runs"]
 PerRun: TypeAlias = Float[np.ndarray, " runs"]
 
 NUMBERS = (
@@ -26,7 +26,7 @@ NUMBERS = (
 _FEWEST_PEERS = 10
 
 
-def measure(result: SweepResult, rows: Rows) -> pd.DataFrame:
+def measure(result: SweepResult, rows: RunRows) -> pd.DataFrame:
     """The `NUMBERS` of some runs, in their order."""
     numbers = np.full((len(rows), len(NUMBERS)), np.nan)
     # Settings that differ only in floats are examined together, as a grid may have thousands.
@@ -39,11 +39,11 @@ def measure(result: SweepResult, rows: Rows) -> pd.DataFrame:
     return pd.DataFrame(numbers, columns=NUMBERS)
 
 
-def folds_of(result: SweepResult, rows: Rows) -> Rows:
+def folds_of(result: SweepResult, rows: RunRows) -> RunRows:
     return result.runs["fold"].to_numpy()[rows] if result.plan.folds else np.zeros_like(rows)
 
 
-def _examine(result: SweepResult, rows: Rows) -> dict[str, PerRun | float]:
+def _examine(result: SweepResult, rows: RunRows) -> dict[str, PerRun | float]:
     """For runs on the same dataset and fold, whose settings differ at most in floats."""
     recipe = result.recipe(rows[0])
     recipes = [result.plan.settings[setting] for setting in result.settings[rows]]
@@ -71,7 +71,7 @@ def _examine(result: SweepResult, rows: Rows) -> dict[str, PerRun | float]:
         }
 
 
-def _of_data(result: SweepResult, rows: Rows) -> dict[str, PerRun]:
+def _of_data(result: SweepResult, rows: RunRows) -> dict[str, PerRun]:
     """For each run, or once if they share their rows."""
     recipe, architecture = result.recipe(rows[0]), result.architecture(rows[0])
     is_linear = not recipe.model and all(f.name == "linear" for f in architecture.activations[:-1])
@@ -86,7 +86,7 @@ def _of_data(result: SweepResult, rows: Rows) -> dict[str, PerRun]:
     return dict(zip(names, np.transpose(found), strict=True))
 
 
-def _late_solvers(result: SweepResult, rows: Rows) -> PerRun:
+def _late_solvers(result: SweepResult, rows: RunRows) -> PerRun:
     """Of the setting's runs that were unsolved a quarter of the way in, the share solved since."""
     epochs = np.array([setting.epochs for setting in result.plan.settings])[result.settings]
     solved_at = result.runs["solved_at"].to_numpy()
@@ -98,7 +98,7 @@ def _late_solvers(result: SweepResult, rows: Rows) -> PerRun:
     return np.where(peers >= _FEWEST_PEERS, solvers / np.maximum(peers, 1), np.nan)
 
 
-def _trend(result: SweepResult, rows: Rows) -> dict[str, PerRun | float]:
+def _trend(result: SweepResult, rows: RunRows) -> dict[str, PerRun | float]:
     """By what share the loss fell since about halfway, and the most that it rose meanwhile."""
     epochs = result.recipe(rows[0]).epochs
     curves = result.curves["loss"][rows]
@@ -118,7 +118,7 @@ def _trend(result: SweepResult, rows: Rows) -> dict[str, PerRun | float]:
     }
 
 
-def _held_out_trend(result: SweepResult, rows: Rows) -> dict[str, PerRun | float]:
+def _held_out_trend(result: SweepResult, rows: RunRows) -> dict[str, PerRun | float]:
     """By what share the held-out loss rose from its least; NaN unless the loss fell meanwhile."""
     recorded = ~np.isnan(result.curves["loss"][rows]).all(axis=0)
     if not (result.plan.holds_out and recorded.any()):

@@ -9,8 +9,9 @@ import numpy as np
 
 from jaxnet.analysis.diagnosis.remedies import Remedy
 from jaxnet.analysis.diagnosis.scales import Scales
-from jaxnet.analysis.diagnosis.symptoms import Rows, folds_of
+from jaxnet.analysis.diagnosis.symptoms import folds_of
 from jaxnet.analysis.guessing import examples_of, guessing_loss
+from jaxnet.analysis.selection import RunRows
 from jaxnet.sweeps.plan import Plan
 from jaxnet.sweeps.result import SweepResult
 from jaxnet.sweeps.running import SweepInterrupted, run_plan
@@ -46,7 +47,7 @@ class Trials:
         self._left = _BUDGET if jax.process_count() == 1 else 0
 
     def best(
-        self, remedies: Iterable[Remedy], rows: Rows, scales: Scales, held_out: bool
+        self, remedies: Iterable[Remedy], rows: RunRows, scales: Scales, held_out: bool
     ) -> tuple[Trial | None, bool]:
         """The best of the remedies that work, if any does; and whether none was left untried.
 
@@ -67,7 +68,7 @@ class Trials:
                     break
         return max(working, key=lambda each: (each.solved, each.helped), default=None), complete
 
-    def _try(self, remedy: Remedy, rows: Rows, scales: Scales, held_out: bool) -> Trial | None:
+    def _try(self, remedy: Remedy, rows: RunRows, scales: Scales, held_out: bool) -> Trial | None:
         result = self._result
         recipe = result.recipe(rows[0]).replace(**remedy.changes)
         if jax.dtypes.canonicalize_dtype(recipe.dtype) != recipe.dtype:
@@ -113,7 +114,7 @@ class Trials:
         return True
 
 
-def _plan_again(result: SweepResult, rows: Rows, recipe: Recipe, scales: Scales) -> Plan:
+def _plan_again(result: SweepResult, rows: RunRows, recipe: Recipe, scales: Scales) -> Plan:
     """The runs of one setting, dataset and fold, with another recipe and on rescaled data."""
     plan, numbers = result.plan, result.numbers(rows)
     _, (index, *_), (fold, *_), places = np.unravel_index(numbers, plan.shape)

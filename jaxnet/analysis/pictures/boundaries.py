@@ -17,7 +17,7 @@ from jaxnet.analysis.pictures.drawing import (
     take_axes,
 )
 from jaxnet.analysis.pictures.endings import rows_by_ending
-from jaxnet.analysis.pictures.selection import Where, evenly, matching_rows, standings
+from jaxnet.analysis.selection import Where, evenly, matching_rows, standings
 from jaxnet.network.losses import get_loss
 from jaxnet.sweeps.result import SweepResult
 

@@ -26,8 +26,8 @@ from jaxnet.analysis.pictures.endings import (
     loss_ceiling,
     rows_by_ending,
 )
-from jaxnet.analysis.pictures.selection import (
-    Rows,
+from jaxnet.analysis.selection import (
+    RunRows,
     Where,
     evenly,
     fair_sample,
@@ -59,7 +59,7 @@ class _Curve(NamedTuple):
         return self.name in ("loss", "test_loss")
 
     def of(
-        self, rows: Rows
+        self, rows: RunRows
     ) -> tuple[Int[np.ndarray, " epochs"], Float[np.ndarray, "rows epochs elements"]]:
         """For runs of one setting: their recorded epochs, and their values until they diverged."""
         result = self.result
@@ -130,7 +130,7 @@ def _curve(result: SweepResult, name: str, index: int | tuple[int, ...] | None) 
     return _Curve(result, name, elements.ravel()[evenly(elements.size, _MOST_ELEMENTS)], label)
 
 
-def _draw_runs(ax: Axes, curve: _Curve, rows: Rows, *, names_guessing: bool) -> None:
+def _draw_runs(ax: Axes, curve: _Curve, rows: RunRows, *, names_guessing: bool) -> None:
     share = SAMPLE_SIZE / min(len(curve.elements), 4) / len(rows)
     losses, entries = curve.result.runs["loss"].to_numpy(), []
     for ending, own in rows_by_ending(curve.result, rows).items():
@@ -148,7 +148,7 @@ def _draw_runs(ax: Axes, curve: _Curve, rows: Rows, *, names_guessing: bool) -> 
     ax.legend(handles, labels, loc="best", fontsize="small", edgecolor="none", **compact)
 
 
-def _draw_medians(ax: Axes, curve: _Curve, settings: list[tuple[Rows, str]]) -> None:
+def _draw_medians(ax: Axes, curve: _Curve, settings: list[tuple[RunRows, str]]) -> None:
     entries: list[tuple[Any, str]] = []
     seen: dict[Ending, None] = {}
     for place, (rows, reason) in enumerate(settings):
@@ -191,7 +191,7 @@ def _cross_out(
         ax.plot(when, np.full(len(when), 0.96), "x", color=colour, transform=edge)
 
 
-def _draw_guessing(ax: Axes, curve: _Curve, rows: Rows) -> list[tuple[Any, str]]:
+def _draw_guessing(ax: Axes, curve: _Curve, rows: RunRows) -> list[tuple[Any, str]]:
     if not curve.is_loss:
         return []
     # On a task each run has a level of its own, and a setting's line is at their median.
@@ -201,7 +201,7 @@ def _draw_guessing(ax: Axes, curve: _Curve, rows: Rows) -> list[tuple[Any, str]]
     return [(line, "guessing") for line in lines[:1]]
 
 
-def _scale(panels: list[Axes], curve: _Curve, settings: list[Rows]) -> None:
+def _scale(panels: list[Axes], curve: _Curve, settings: list[RunRows]) -> None:
     """One range for all panels, which runs that blew up leave through the top."""
     lines = [line for ax in panels for line in ax.lines if line.get_marker() != "x"]
     values = np.concatenate([[], *(np.asarray(line.get_ydata(), float) for line in lines)])
@@ -226,7 +226,7 @@ def _scale(panels: list[Axes], curve: _Curve, settings: list[Rows]) -> None:
 
 
 def _loss_limits(
-    curve: _Curve, settings: list[Rows], drawn: Float[np.ndarray, " values"]
+    curve: _Curve, settings: list[RunRows], drawn: Float[np.ndarray, " values"]
 ) -> tuple[float, float]:
     """Where most runs start is in view, however high it is."""
     ceiling = loss_ceiling(curve.result, np.concatenate(settings))

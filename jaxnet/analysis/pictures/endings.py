@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from jaxnet.analysis.guessing import examples_of_each, guessing_loss
 from jaxnet.analysis.pictures.drawing import BLUE, CRIMSON, GREEN, GREY, ORANGE
-from jaxnet.analysis.pictures.selection import Rows, evenly
+from jaxnet.analysis.selection import RunRows, evenly
 from jaxnet.sweeps.result import SweepResult
 from jaxnet.training.knobs import MissingFunctionError
 
@@ -32,7 +32,7 @@ FINISHED = Ending("finished", GREY, "-")
 DIVERGED = Ending("diverged", CRIMSON, "-.")
 
 
-def rows_by_ending(result: SweepResult, rows: Rows) -> dict[Ending, Rows]:
+def rows_by_ending(result: SweepResult, rows: RunRows) -> dict[Ending, RunRows]:
     """Where no run of the sweep is solved, as on noisy data, guessing is the yardstick."""
     solved = result.runs["solved"]
     is_fair_test = bool(solved.any()) or result.plan.tolerance is not None
@@ -51,7 +51,7 @@ def rows_by_ending(result: SweepResult, rows: Rows) -> dict[Ending, Rows]:
     return {endings[kind]: rows[first_passed == kind] for kind in np.unique(first_passed)}
 
 
-def guessing_levels(result: SweepResult, rows: Rows) -> Float[np.ndarray, " rows"]:
+def guessing_levels(result: SweepResult, rows: RunRows) -> Float[np.ndarray, " rows"]:
     """The loss of guessing for each run's rows and loss, or NaN where it isn't known."""
     levels, datasets = np.full(len(rows), np.nan), result.lines[rows] % result.plan.shape[1]
     kinds = result.plan.kinds[result.settings[rows]]
@@ -64,7 +64,7 @@ def guessing_levels(result: SweepResult, rows: Rows) -> Float[np.ndarray, " rows
     return levels
 
 
-def loss_ceiling(result: SweepResult, rows: Rows) -> float:
+def loss_ceiling(result: SweepResult, rows: RunRows) -> float:
     """A loss above this has blown up, even if it is finite, and shouldn't set a scale."""
     starts = result.curves["loss"][rows][:, result.epochs == 0]
     for yardsticks in (guessing_levels(result, rows[evenly(len(rows), _MOST_GUESSES)]), starts):

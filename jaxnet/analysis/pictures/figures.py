@@ -16,7 +16,7 @@ from jaxnet.analysis.pictures.heatmap import plot_heatmap
 from jaxnet.analysis.pictures.rates import plot_solved
 from jaxnet.analysis.pictures.rulers import Ruler, is_scattered
 from jaxnet.analysis.pictures.search import plot_search
-from jaxnet.analysis.pictures.selection import settings_table, standings, varying_keys
+from jaxnet.analysis.selection import settings_table, standings, varying_keys
 from jaxnet.sweeps.grid import as_written
 from jaxnet.sweeps.result import SweepResult
 

@@ -12,7 +12,7 @@ from jaxnet.analysis.pairing import RATES, words_for
 from jaxnet.analysis.pictures.drawing import BLUE, CRIMSON, ORANGE, new_panels, take_axes, tidy
 from jaxnet.analysis.pictures.rulers import Ruler
 from jaxnet.analysis.pictures.scores import Scores, scores_of
-from jaxnet.analysis.pictures.selection import Where, settings_table, standings, varying_keys
+from jaxnet.analysis.selection import Where, settings_table, standings, varying_keys
 from jaxnet.sweeps.result import SweepResult
 from jaxnet.sweeps.summary import WAITS
 

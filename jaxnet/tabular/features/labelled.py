@@ -7,7 +7,7 @@ from jaxtyping import Float, Int, Shaped
 
 from jaxnet.tabular.features.schema import Cells
 
-RowIndices = Int[np.ndarray, " rows"]
+RowIndices = Int[np.ndarray, " _"]
 
 
 class Examples(NamedTuple):

@@ -88,7 +88,9 @@ def _best_fit(table: _Numbers, row: int, body: _Numbers, marked: bool) -> tuple[
     for width in (None,) if marked else (2, None):
         narrow, its_body = table.first_columns(width), body.first_columns(width)
         chances, shares = _fit(narrow, row, its_body, _statistics(its_body.values))
-        chances = np.where(shares > 0.5 if marked else shares == 1, chances, np.inf)
+        # A row of data may repeat the smallest or the largest in most columns, but seldom in all.
+        may_differ = marked & (np.arange(len(shares)) < _MOMENTS)
+        chances = np.where((shares == 1) | (may_differ & (shares > 0.5)), chances, np.inf)
         if np.isinf(chances).all() and not np.isnan(narrow.values[row]).all():
             return None
     return (int(chances.argmin()), float(chances.min())) if chances.min() < 1 else None

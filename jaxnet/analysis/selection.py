@@ -1,4 +1,4 @@
-"""Which settings and runs a picture shows, when there are too many to show them all."""
+"""Which settings and runs to show or examine, when there are too many to take them all."""
 
 from collections.abc import Mapping
 from itertools import chain
@@ -14,7 +14,7 @@ from jaxnet.sweeps.grid import column_of
 from jaxnet.sweeps.result import SweepResult
 from jaxnet.sweeps.summary import metric_values
 
-Rows: TypeAlias = Int[np.ndarray, " rows"]
+RunRows: TypeAlias = Int[np.ndarray, " _"]
 Where: TypeAlias = Mapping[str, Any] | None
 
 
@@ -24,7 +24,7 @@ def key_of(result: SweepResult, field: str) -> str:
     return column_of(field)
 
 
-def matching_rows(result: SweepResult, where: Where) -> Rows:
+def matching_rows(result: SweepResult, where: Where) -> RunRows:
     rows = result.where(**where or {})
     if not len(rows):
         raise ValueError("no runs match, so there is nothing to draw")
@@ -44,7 +44,7 @@ def varying_keys(result: SweepResult, table: pd.DataFrame) -> list[str]:
     return [key for key in result.keys if len(set(table[key])) > 1]
 
 
-def standings(result: SweepResult, rows: Rows, metric: str | None = None) -> pd.DataFrame:
+def standings(result: SweepResult, rows: RunRows, metric: str | None = None) -> pd.DataFrame:
     """The lines of `rows`, best first by the metric's mean, and how much `luck` matters in each."""
     metric = metric or default_metric(result, rows)
     scores = direction_of(metric) * metric_values(result.runs, metric)[rows]
@@ -59,7 +59,7 @@ def standings(result: SweepResult, rows: Rows, metric: str | None = None) -> pd.
     return table.loc[best_first(result, table["score"], result.lines)]
 
 
-def telling_settings(result: SweepResult, rows: Rows, most: int) -> list[tuple[Rows, str]]:
+def telling_settings(result: SweepResult, rows: RunRows, most: int) -> list[tuple[RunRows, str]]:
     """`rows` by setting and dataset. Of more than `most`, the telling ones, and why."""
     lines = result.lines[rows]
     reasons = dict.fromkeys(np.unique(lines).tolist(), "")
@@ -94,7 +94,7 @@ def evenly(count: int, most: int) -> Int[np.ndarray, " places"]:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
-def fair_sample(rows: Rows, order_by: Float[np.ndarray, " rows"], share: float) -> Rows:
+def fair_sample(rows: RunRows, order_by: Float[np.ndarray, " rows"], share: float) -> RunRows:
     """That share of `rows`, and at least one, from the middles of equal slices of their order."""
     count = int(np.clip(round(share * len(rows)), 1, len(rows)))
     middles = ((np.arange(count) + 0.5) * len(rows) / count).astype(int)
