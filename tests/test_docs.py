@@ -1,6 +1,10 @@
-"""The docs' Python runs, and prints what the docs say it does."""
+"""The docs' code runs, and prints what the docs say it does."""
 
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from helpers import ROOT
@@ -18,22 +22,26 @@ def assert_same_but_for_luck(printed, documented):
         assert float(actual) == pytest.approx(float(expected), abs=3 if percent else 0.02, rel=0.02)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        *(f"docs/{name}.md" for name in ("tutorial", "sweeps", "own-models", "compiler")),
-        *(f"docs/{name}.md" for name in ("analysis", "diagnosis", "pictures")),
-    ],
+# Blocks marked `sh` or `py` install something, or need a cluster or a GPU.
+BLOCK = re.compile(
+    r"^```(python|bash)\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL | re.MULTILINE
 )
+WITH_CODE = {
+    page.name: found for page in PAGES if (found := BLOCK.findall(page.read_text("utf-8")))
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", WITH_CODE)
 def test_the_code_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    pattern = r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?"
-    blocks, names = re.findall(pattern, (ROOT / page).read_text(encoding="utf-8"), re.DOTALL), {}
-    assert blocks
-    for code, documented in blocks:
-        exec(code, names)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    names = {}
+    for language, code, documented in WITH_CODE[page]:
+        if language == "bash":
+            subprocess.run(["bash", "-ec", code], check=True)
+        else:
+            exec(code, names)
         printed = capsys.readouterr().out
         if documented:
             assert_same_but_for_luck(printed, documented)

@@ -65,10 +65,12 @@ def test_check_gpu_on_an_emulated_card(monkeypatch, capsys):
     assert re.findall(r"(?m)^xor +(\d+) .*x  kernel$", output) == ["2", "4"]
 
 
-def test_the_benchmarks_sides_learn_alike():
-    line = script("benchmark", "narrow", "--pairs", 1, "--jax-only").splitlines()[-1]
+@pytest.mark.parametrize("workload", ["narrow", "tied", "residual"])
+def test_the_benchmarks_sides_learn_alike(workload):
+    line = script("benchmark", workload, "--pairs", 1, "--jax-only").splitlines()[-1]
     loop, sweep = map(float, line.split()[-2:])
     assert sweep == pytest.approx(loop, rel=0.2)
+    assert line.split()[1] == "kernel"
 
 
 def test_reproduce_sonar_on_a_made_up_file(tmp_path):

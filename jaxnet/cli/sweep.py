@@ -1,6 +1,8 @@
 """`jaxnet sweep`."""
 
 import sys
+import tempfile
+from functools import partial
 from os.path import realpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,10 +18,13 @@ from jaxnet.storage.atomic import is_stream
 from jaxnet.system.interrupts import ctrl_c_deferred
 
 if TYPE_CHECKING:
-    from jaxnet import SweepResult
+    from jaxnet import SweepInterrupted, SweepResult
 
 Texts = list[str] | None
 Floats = list[float] | None
+
+# A sweep that is stopped sooner is quicker to repeat than to resume.
+_SECONDS_WORTH_SAVING = 10
 
 
 @with_table_flags
@@ -100,6 +105,7 @@ def sweep(
         grid = {name: listed for name, listed in values.items() if len(listed) > 1}
         passed_on = ("keep_best", "keep_nets", "tolerance", "backend", "checkpoint")
         options = {name: given[name] for name in passed_on}
+        started = time.monotonic()
         try:
             result = jn.sweep(
                 recipe, dataset, seeds, grid, folds=its_folds, devices=device, **options
@@ -109,7 +115,11 @@ def sweep(
             # A report takes seconds to draw, so the runs that it would show are saved instead.
             if report and not out and not is_stream(report):
                 out = report.with_suffix(".jaxnet")
-            _keep_unfinished(stopped.result, csv, out, checkpoint)
+            is_long = time.monotonic() - started >= _SECONDS_WORTH_SAVING
+            try_each(
+                partial(_keep_unfinished, stopped.result, csv, out),
+                partial(_say_how_to_go_on, stopped, checkpoint, is_long),
+            )
             raise Exit(130) from None
         result.environment["command"] = context.obj
         try_each(
@@ -130,18 +140,25 @@ def _save(result: "SweepResult", csv: Path | None, out: Path | None) -> None:
         )
 
 
-def _keep_unfinished(
-    result: "SweepResult", csv: Path | None, out: Path | None, checkpoint: Path | None
-) -> None:
+def _keep_unfinished(result: "SweepResult", csv: Path | None, out: Path | None) -> None:
     csv, out = (path and _partial(path) for path in (csv, out))
     said = [f"Stopped after {len(result):,} of {result.plan.size:,} runs."]
     if len(result):
         try_each(lambda: _save(result, csv, out), lambda: print(result, flush=True))
         said += [f"They are in {path}." for path in (csv, out) if path]
-    resume = (
-        "Repeat the command to go on." if checkpoint else "--checkpoint lets a sweep go on later."
-    )
-    print(*said, resume, file=sys.stderr)
+    print(*said, file=sys.stderr)
+
+
+def _say_how_to_go_on(stopped: "SweepInterrupted", checkpoint: Path | None, is_long: bool) -> None:
+    if checkpoint:
+        print("Repeat the command to go on.", file=sys.stderr)
+    elif is_long:
+        with ctrl_c_deferred():
+            folder = tempfile.mkdtemp(prefix="jaxnet-progress-")
+            stopped.save_checkpoint(folder)
+        print(f"To go on, repeat the command with --checkpoint {folder}", file=sys.stderr)
+    else:
+        print("--checkpoint lets a sweep go on later.", file=sys.stderr)
 
 
 def _partial(path: Path) -> Path:

@@ -13,7 +13,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from jaxnet.engine.outcomes import Outcomes
+from jaxnet.engine.outcomes import Outcomes, RunNumbers
 from jaxnet.engine.tile import Snapshot, Tile
 from jaxnet.storage import archive
 from jaxnet.storage.archive import Archive, Arrays, DamagedFileError, nest, unnest
@@ -65,6 +65,11 @@ class Checkpoint:
         self._due = time.monotonic() + max(SAVE_SECONDS, 4 * (time.monotonic() - started))
         return not self._failing
 
+    def save_all(self, active: list[Tile], outcomes: Outcomes) -> None:
+        """For a sweep that has run without this folder."""
+        self._save_runs(np.flatnonzero(outcomes.done), outcomes)
+        self._save([], active, outcomes)
+
     def drop_tiles(self) -> None:
         """Once all runs are saved. Tiles that were cut in another way are left over."""
         self._remove(f"{self._host}-tile-*{_SUFFIX}")
@@ -77,15 +82,17 @@ class Checkpoint:
 
     def _save(self, finished: list[Tile], active: list[Tile], outcomes: Outcomes) -> None:
         if finished:
-            numbers = np.concatenate([tile.numbers for tile in finished])
-            columns, parameters = outcomes.take(numbers)
-            arrays = {"numbers": numbers, "parameters": parameters, **nest("columns", columns)}
-            self._write(self._path(f"runs-{uuid.uuid4().hex}"), arrays)
+            self._save_runs(np.concatenate([tile.numbers for tile in finished]), outcomes)
         for tile in finished:
             self._path_of(tile).unlink(missing_ok=True)
         for tile in active:
             if snapshot := tile.snapshot:
                 self._write(self._path_of(tile), snapshot.to_arrays())
+
+    def _save_runs(self, numbers: RunNumbers, outcomes: Outcomes) -> None:
+        columns, parameters = outcomes.take(numbers)
+        arrays = {"numbers": numbers, "parameters": parameters, **nest("columns", columns)}
+        self._write(self._path(f"runs-{uuid.uuid4().hex}"), arrays)
 
     def _path(self, name: str) -> Path:
         return self.folder / f"{self._host}-{name}{_SUFFIX}"

@@ -57,6 +57,10 @@ class Runner:
         if self.checkpoint and not self._unsaved:
             self.checkpoint.drop_tiles()
 
+    def in_progress(self) -> list[Tile]:
+        with self._lock:
+            return list(self._active)
+
     def _finished(self, workers: list[futures.Future[None]]) -> bool:
         ended, running = futures.wait(workers, _WATCH_SECONDS, futures.FIRST_EXCEPTION)
         for worker in ended:

@@ -1,5 +1,6 @@
 """From a plan to its result."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import jax
@@ -25,12 +26,21 @@ if TYPE_CHECKING:
 class SweepInterrupted(KeyboardInterrupt):
     """Ctrl-C during a sweep. `result` holds the runs that had finished."""
 
-    def __init__(self, result: "SweepResult") -> None:
+    def __init__(
+        self, result: "SweepResult", save: Callable[[PathLike], None] | None = None
+    ) -> None:
         super().__init__(
             f"stopped after {len(result):,} of {result.plan.size:,} runs. They are in this "
-            "exception's .result: at a prompt, sys.last_value.result"
+            "exception's .result: at a prompt, sys.last_value.result. To go on, call its "
+            ".save_checkpoint(folder), and repeat the sweep with checkpoint=folder"
         )
-        self.result = result
+        self.result, self._save = result, save
+
+    def save_checkpoint(self, folder: PathLike) -> None:
+        """Save all the work so far, half-trained runs too, as if the sweep had had this folder."""
+        if self._save is None:
+            raise ValueError("this exception doesn't come from a running sweep")
+        self._save(folder)
 
 
 def run_plan(
@@ -52,11 +62,16 @@ def _run(
 ) -> "SweepResult":
     groups = build_groups(plan)
     check_memory(plan, groups, curves=1)
-    queue, outcomes = Queue(machine), None
+    queue, outcomes, runner = Queue(machine), None, None
 
     def result_of(outcomes: Outcomes) -> "SweepResult":
         backends = {"backend": ", ".join(sorted(queue.backends))}
         return SweepResult(plan, outcomes, describe_environment(machine) | backends)
+
+    def save(folder: PathLike) -> None:
+        assert outcomes is not None
+        tiles = runner.in_progress() if runner else []
+        Checkpoint(folder, fingerprint(plan, groups), outcomes).save_all(tiles, outcomes)
 
     try:
         # A checkpoint may leave nothing to compile.
@@ -77,7 +92,8 @@ def _run(
             for group, share in zip(groups, shares, strict=True)
         ):
             checkpoint.claim()
-        Runner(queue, outcomes, checkpoint).run(sum(map(len, shares)), progress)
+        runner = Runner(queue, outcomes, checkpoint)
+        runner.run(sum(map(len, shares)), progress)
         if distributed:
             meetings.wait_for_all("trained")
             hosts.exchange(groups, outcomes)
@@ -86,6 +102,6 @@ def _run(
         if outcomes is None:
             raise
         cause = interrupt if isinstance(interrupt, hosts.HostLeft) else None
-        raise SweepInterrupted(result_of(outcomes)) from cause
+        raise SweepInterrupted(result_of(outcomes), save) from cause
     finally:
         queue.close()

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
+import chex
 import jax
 import jax.numpy as jnp
 import optax
@@ -55,6 +56,7 @@ def adam(
         return AdamState(jnp.zeros((), jnp.int32), _zeros(params), _zeros(params))
 
     def update(grads: PyTree, state: AdamState, params: PyTree = None) -> tuple[PyTree, AdamState]:
+        _check_shapes(grads, state.mean)
         steps = optax.safe_increment(state.steps)
         mean = _map(lambda m, g: b1 * m + (1 - b1) * g, state.mean, grads)
         mean_square = _map(lambda v, g: b2 * v + (1 - b2) * g * g, state.mean_square, grads)
@@ -95,6 +97,7 @@ def sgd(
         return SGDState(jnp.zeros((), jnp.int32), _zeros(params))
 
     def update(grads: PyTree, state: SGDState, params: PyTree = None) -> tuple[PyTree, SGDState]:
+        _check_shapes(grads, state.velocity)
         velocity = accelerate(state.velocity, grads)
         direction = accelerate(velocity, grads) if nesterov else velocity
         updates = _descend(direction, learning_rate, state.steps)
@@ -108,6 +111,16 @@ def check_range(below: float = float("inf"), **values: Any) -> None:
     for name, value in values.items():
         if not (callable(value) or is_traced(value) or 0 <= value < below):
             raise ValueError(f"{name} must be in [0, {below:g}), not {value}")
+
+
+def _check_shapes(grads: PyTree, like: PyTree) -> None:
+    """A gradient of another shape would be broadcast, and give a wrong step without a word."""
+    chex.assert_trees_all_equal_shapes(
+        grads,
+        like,
+        custom_message="the gradients must be shaped like the parameters",
+        exception_type=ValueError,
+    )
 
 
 def _descend(direction: PyTree, learning_rate: Rate, steps: Int[Array, ""]) -> PyTree:

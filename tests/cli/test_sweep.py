@@ -10,6 +10,7 @@ from helpers import run_python
 
 import jaxnet as jn
 from jaxnet.cli.recipe_flags import optax_optimizers
+from jaxnet.engine.tile import Tile
 
 
 @pytest.mark.slow
@@ -101,6 +102,21 @@ def test_ctrl_c_keeps_the_finished_runs_beside_the_earlier_files(run, tmp_path, 
     assert sorted(path.name for path in tmp_path.iterdir()) == kept
     assert all(word in errors for word in (*kept, "--checkpoint"))
     assert jn.load("a.partial.jaxnet").runs.equals(result.runs)
+
+
+def test_ctrl_c_saves_the_progress_of_a_long_sweep(run, tmp_path, monkeypatch):
+    def cut_short(self, train=Tile.train):
+        yield next(train(self))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("jaxnet.cli.sweep._SECONDS_WORTH_SAVING", 0)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with monkeypatch.context() as patch:
+        patch.setattr(Tile, "train", cut_short)
+        status, _, errors = run("sweep xor --seeds 3")
+    folder = tmp_path / errors.split("--checkpoint ")[1].strip()
+    assert (status, len(list(folder.glob("*tile*")))) == (130, 1)
+    assert "3 runs" in run(f"sweep xor --seeds 3 --checkpoint {folder.name}")[1]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="POSIX pipes")

@@ -69,7 +69,10 @@ def test_a_read_only_folder_opens_if_it_is_finished(tmp_path, expected, steps, m
     assert not steps
 
 
-def test_a_run_goes_on_from_where_it_was_interrupted(tmp_path, expected, steps, monkeypatch):
+@pytest.mark.parametrize("had_folder", [True, False])
+def test_a_run_goes_on_from_where_it_was_interrupted(
+    tmp_path, expected, steps, monkeypatch, had_folder
+):
     train = tile.Tile.train
 
     def interrupt_mid_epoch(self):
@@ -81,8 +84,10 @@ def test_a_run_goes_on_from_where_it_was_interrupted(tmp_path, expected, steps, 
     with monkeypatch.context() as patch:
         patch.setattr(tile, "_CALL_SECONDS", 0)
         patch.setattr(tile.Tile, "train", interrupt_mid_epoch)
-        with pytest.raises(jn.SweepInterrupted):
-            jn.sweep(RECIPE, XOR, 1500, checkpoint=tmp_path)
+        with pytest.raises(jn.SweepInterrupted) as stopped:
+            jn.sweep(RECIPE, XOR, 1500, checkpoint=tmp_path if had_folder else None)
+    if not had_folder:
+        stopped.value.save_checkpoint(tmp_path)
     steps.clear()
     assert_same(jn.sweep(RECIPE, XOR, 1500, checkpoint=tmp_path), expected)
     assert 71 in steps

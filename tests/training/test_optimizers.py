@@ -56,3 +56,9 @@ def test_bad_hyperparameters_are_refused():
     decaying = jn.adam(0.1, weight_decay=0.1)
     with pytest.raises(ValueError, match="needs the parameters"):
         decaying.update(jnp.ones(1), decaying.init(jnp.ones(1)))
+
+
+@pytest.mark.parametrize("optimizer", [jn.adam(0.1), jn.sgd(0.1)])
+def test_a_gradient_of_another_shape_is_refused(optimizer):
+    with pytest.raises(ValueError, match="shaped like the parameters"):
+        optimizer.update({"w": np.ones((3, 1))}, optimizer.init({"w": np.ones(3)}))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int, Shaped
 
-from jaxnet.tabular.features.schema import DAY, Cells, Schema
+from jaxnet.tabular.features.schema import DAY, Cells, Gaps, Schema
 from jaxnet.tabular.reading.labels import quote
 
 # A value is far outside when it overshoots the training range by this share of that range.
@@ -64,10 +64,10 @@ class Experience:
             time=time,
         )
 
-    def new_gaps(self, cells: Cells) -> Cells:
+    def new_gaps(self, cells: Cells) -> Gaps:
         """True for each empty cell of a column that training had too few gaps in."""
         seldom = np.array([bool(known) and "" not in known for known in self.labels], bool)
-        return Cells(np.isnan(cells.numbers) & ~self.gappy, (cells.labels == "") & seldom)
+        return Gaps(np.isnan(cells.numbers) & ~self.gappy, (cells.labels == "") & seldom)
 
     def surprises(self, cells: Cells, schema: Schema) -> list[Surprise]:
         found = (*self._among_numbers(cells, schema), *self._among_labels(cells, schema))

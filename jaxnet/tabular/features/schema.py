@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxnet.tabular.reading import Kind, ReadOptions, Table, label_key, read_frame, read_table
 from jaxnet.tabular.reading.cells.durations import LONG_TIMES, SHORT_TIMES
@@ -31,6 +31,16 @@ class Cells(NamedTuple):
 
     def take(self, rows: Any) -> "Cells":
         return Cells(self.numbers[rows], self.labels[rows])
+
+
+class Gaps(NamedTuple):
+    """True for each of some `Cells` whose value is unknown."""
+
+    numbers: Bool[np.ndarray, "rows numbers"]
+    labels: Bool[np.ndarray, "rows labels"]
+
+    def take(self, rows: Any) -> "Gaps":
+        return Gaps(self.numbers[rows], self.labels[rows])
 
 
 @dataclass(frozen=True)
