@@ -105,7 +105,7 @@ def sweep(
         grid = {name: listed for name, listed in values.items() if len(listed) > 1}
         passed_on = ("keep_best", "keep_nets", "tolerance", "backend", "checkpoint")
         options = {name: given[name] for name in passed_on}
-        started = time.monotonic()
+        started = monotonic()
         try:
             result = jn.sweep(
                 recipe, dataset, seeds, grid, folds=its_folds, devices=device, **options
@@ -115,7 +115,7 @@ def sweep(
             # A report takes seconds to draw, so the runs that it would show are saved instead.
             if report and not out and not is_stream(report):
                 out = report.with_suffix(".jaxnet")
-            is_long = time.monotonic() - started >= _SECONDS_WORTH_SAVING
+            is_long = monotonic() - started >= _SECONDS_WORTH_SAVING
             try_each(
                 partial(_keep_unfinished, stopped.result, csv, out),
                 partial(_say_how_to_go_on, stopped, checkpoint, is_long),
