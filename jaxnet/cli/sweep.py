@@ -5,6 +5,7 @@ import tempfile
 from functools import partial
 from os.path import realpath
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Exit, Option
