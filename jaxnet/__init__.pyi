@@ -32,13 +32,13 @@ from .network.mlp import Layer as Layer
 from .sweeps.call import SweepInterrupted as SweepInterrupted
 from .sweeps.call import sweep as sweep
 from .sweeps.folds import make_folds as make_folds
-from .sweeps.result import SweepResult as SweepResult
-from .training.dataset import Dataset as Dataset
+from .sweeps.results.result import SweepResult as SweepResult
+from .training.data.dataset import Dataset as Dataset
+from .training.data.task import Task as Task
 from .training.model import Model as Model
 from .training.optimizers import adam as adam
 from .training.optimizers import sgd as sgd
 from .training.recipe import Recipe as Recipe
-from .training.task import Task as Task
 from .training.train import Run as Run
 from .training.train import train as train
 

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxnet.checks import check_name, whole_number
-from jaxnet.training.dataset import Dataset
+from jaxnet.training.data.dataset import Dataset
 
 GATES = {
     "and": (0, 0, 0, 1),

@@ -8,7 +8,7 @@ from jaxnet.storage.archive import Archive
 from jaxnet.storage.atomic import PathLike
 from jaxnet.sweeps.codec import Decoder, encode_network
 from jaxnet.sweeps.functions import Functions, Missing, name_functions
-from jaxnet.sweeps.result import SweepResult, on_device
+from jaxnet.sweeps.results.result import SweepResult, on_device
 
 
 def save(path: PathLike, thing: Any) -> None:

@@ -17,7 +17,7 @@ import pandas as pd
 
 import jaxnet as jn
 from jaxnet.analysis.guessing import examples_of, guessing_loss
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.sweeps.results.result import SweepResult
 
 SEEDS, FRESH_SEEDS = range(32), range(1000, 1032)
 ACTIVATIONS = ("tanh", "relu", "sigmoid", "leaky_relu", "gelu", "silu")

@@ -19,8 +19,8 @@ from jaxnet.analysis.pairing import (
     words_for,
 )
 from jaxnet.sweeps.grid import as_written
-from jaxnet.sweeps.result import SweepResult
-from jaxnet.training.task import tasks_among
+from jaxnet.sweeps.results.result import SweepResult
+from jaxnet.training.data.task import tasks_among
 
 
 @dataclass(frozen=True, repr=False)

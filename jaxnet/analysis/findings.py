@@ -25,7 +25,7 @@ from jaxnet.analysis.pairing import (
     words_for,
 )
 from jaxnet.analysis.selection import fair_sample
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.sweeps.results.result import SweepResult
 from jaxnet.training.knobs import MissingFunctionError
 
 _MOST_NAMED, _MOST_DIAGNOSED, _MOST_LINES_DIAGNOSED = 4, 200, 12

@@ -7,9 +7,9 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxnet.network.losses import Loss, get_loss
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.sweeps.results.result import SweepResult
 from jaxnet.sweeps.single_runs import data_of
-from jaxnet.training.batches import Pool
+from jaxnet.training.data.batches import Pool
 from jaxnet.training.preparation import pool_of
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import scipy  # Its parts load on first use, which a sweep of one setting never makes.
 from jaxtyping import Float
 
-from jaxnet.sweeps.summary import wilson
+from jaxnet.sweeps.results.summary import wilson
 
 BySeed = Float[np.ndarray, "*pairs seeds"]
 Limits = Float[np.ndarray, "*pairs"]

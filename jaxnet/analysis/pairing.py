@@ -9,8 +9,8 @@ from jaxtyping import Float, Int
 
 from jaxnet.analysis.guessing import examples_of, guessing_loss
 from jaxnet.checks import check_name
-from jaxnet.sweeps.result import SweepResult
-from jaxnet.sweeps.summary import WAITS, metric_values
+from jaxnet.sweeps.results.result import SweepResult
+from jaxnet.sweeps.results.summary import WAITS, metric_values
 
 # 1 where more is better, -1 where less is.
 DIRECTIONS = {

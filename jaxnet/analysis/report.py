@@ -24,11 +24,11 @@ from jaxnet.sweeps.codec import encode_plan
 from jaxnet.sweeps.folds import make_folds
 from jaxnet.sweeps.grid import as_written
 from jaxnet.sweeps.plan import Plan
-from jaxnet.sweeps.result import SweepResult
-from jaxnet.sweeps.summary import metric_values
+from jaxnet.sweeps.results.result import SweepResult
+from jaxnet.sweeps.results.summary import metric_values
+from jaxnet.training.data.task import tasks_among
 from jaxnet.training.knobs import MissingFunctionError, is_code
 from jaxnet.training.recipe import MLP_FIELDS
-from jaxnet.training.task import tasks_among
 
 _MOST_LINES, _MOST_RUNS_DIAGNOSED, _LONGEST_CALL = 24, 1000, 4000
 

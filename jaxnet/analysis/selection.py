@@ -11,8 +11,8 @@ from jaxtyping import Float, Int
 from jaxnet.analysis.pairing import best_first, default_metric, direction_of
 from jaxnet.checks import check_name
 from jaxnet.sweeps.grid import column_of
-from jaxnet.sweeps.result import SweepResult
-from jaxnet.sweeps.summary import metric_values
+from jaxnet.sweeps.results.result import SweepResult
+from jaxnet.sweeps.results.summary import metric_values
 
 RunRows: TypeAlias = Int[np.ndarray, " _"]
 Where: TypeAlias = Mapping[str, Any] | None

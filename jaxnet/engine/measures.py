@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float
 from jaxnet.checks import Numbers
 from jaxnet.network.examples import Batch
 from jaxnet.network.forward import mean_loss
-from jaxnet.training.batches import Chunks
+from jaxnet.training.data.batches import Chunks
 from jaxnet.training.knobs import Knobs, name_of
 from jaxnet.training.objective import Objective
 from jaxnet.training.skeleton import Params, flatten

@@ -13,13 +13,13 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 from jaxnet.checks import Numbers
 from jaxnet.engine.measures import Gauges, Measurements, gradient_norm
 from jaxnet.training.architecture import Architecture
-from jaxnet.training.batches import Count
+from jaxnet.training.data.batches import Count
+from jaxnet.training.data.randomness import Salt, salt_of
+from jaxnet.training.data.task import Source, rows_of
 from jaxnet.training.learner import Learner, State, first_state
 from jaxnet.training.objective import Objective
-from jaxnet.training.randomness import Salt, salt_of
 from jaxnet.training.recipe import Recipe
 from jaxnet.training.skeleton import Params, flatten
-from jaxnet.training.task import Source, rows_of
 
 # The most stops that one call of `advance` can make.
 STOPS = 32

@@ -11,8 +11,8 @@ from jaxnet.compiler.targets.gpu import Card
 from jaxnet.engine.backends import Backend, CardBackend, KernelBackend, XlaBackend
 from jaxnet.engine.groups import Group
 from jaxnet.engine.machine import Machine
-from jaxnet.training.batches import cut
-from jaxnet.training.task import Draws
+from jaxnet.training.data.batches import cut
+from jaxnet.training.data.task import Draws
 
 # A kernel's step on one vector of runs: what it costs to start, and its operations in each lane.
 _KERNEL_STEP_SECONDS, _KERNEL_LANE_FLOPS = 1e-7, 8e9

@@ -23,15 +23,15 @@ from jaxnet.sweeps.plan import (
 )
 from jaxnet.sweeps.running import SweepInterrupted as SweepInterrupted
 from jaxnet.sweeps.running import run_plan
+from jaxnet.training.data.task import tasks_among
 from jaxnet.training.knobs import check_read
 from jaxnet.training.optimizers import check_range
 from jaxnet.training.preparation import check_recipe
 from jaxnet.training.recipe import MLP_FIELDS, Recipe
 from jaxnet.training.skeleton import NamedArrays
-from jaxnet.training.task import tasks_among
 
 if TYPE_CHECKING:
-    from jaxnet.sweeps.result import SweepResult
+    from jaxnet.sweeps.results.result import SweepResult
 
 
 def sweep(

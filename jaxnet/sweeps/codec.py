@@ -16,11 +16,11 @@ from jaxnet.sweeps.folds import Fold
 from jaxnet.sweeps.functions import Finder, Missing, encode_value, name_functions
 from jaxnet.sweeps.plan import Plan
 from jaxnet.training.architecture import MLPArchitecture, ModelArchitecture
-from jaxnet.training.dataset import Dataset
+from jaxnet.training.data.dataset import Dataset
+from jaxnet.training.data.task import Data, Task, tasks_among
 from jaxnet.training.knobs import Knobs, MissingFunctionError
 from jaxnet.training.recipe import Recipe
 from jaxnet.training.skeleton import NamedArrays, Skeleton
-from jaxnet.training.task import Data, Task, tasks_among
 
 Encoded: TypeAlias = tuple[Any, Arrays]
 

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxnet.checks import whole_number
-from jaxnet.training.dataset import Dataset
-from jaxnet.training.task import Data, check_data
+from jaxnet.training.data.dataset import Dataset
+from jaxnet.training.data.task import Data, check_data
 
 
 class Fold(NamedTuple):

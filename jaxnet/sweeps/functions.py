@@ -7,9 +7,9 @@ from typing import Any, NoReturn, TypeAlias
 
 from jaxnet.network.activations import Activation, get_activation
 from jaxnet.network.losses import Loss
+from jaxnet.training.data.task import Task
 from jaxnet.training.knobs import Knobs, MissingFunctionError, is_code, name_of
 from jaxnet.training.model import Model
-from jaxnet.training.task import Task
 
 Functions: TypeAlias = Mapping[str, Any] | Iterable[Any]
 

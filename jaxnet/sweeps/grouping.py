@@ -15,13 +15,13 @@ from jaxnet.engine.stages import Shared, Stages
 from jaxnet.sweeps.plan import CLASS_TOLERANCE, Plan
 from jaxnet.sweeps.pooling import PooledData, pool_data
 from jaxnet.training.architecture import Architecture
-from jaxnet.training.batches import cut
 from jaxnet.training.behaviour import behaviour_of, digest_of
+from jaxnet.training.data.batches import cut
+from jaxnet.training.data.task import Source, Task
 from jaxnet.training.objective import Objective
 from jaxnet.training.preparation import check_derivatives, check_length, masks_of, starts_of
 from jaxnet.training.recipe import Recipe, stack
 from jaxnet.training.skeleton import Params, flatten
-from jaxnet.training.task import Source, Task
 
 
 def build_groups(plan: Plan) -> list[Group]:

@@ -22,11 +22,11 @@ from jaxnet.network.mlp import MLP
 from jaxnet.sweeps.folds import Fold, as_folds, make_folds
 from jaxnet.sweeps.functions import name_functions
 from jaxnet.training.architecture import Architecture
+from jaxnet.training.data.task import Data, Task, check_data
 from jaxnet.training.knobs import is_code, name_of
 from jaxnet.training.preparation import architecture_of
 from jaxnet.training.recipe import Recipe
 from jaxnet.training.skeleton import NamedArrays
-from jaxnet.training.task import Data, Task, check_data
 
 NamedData: TypeAlias = Data | Mapping[Any, Data]
 

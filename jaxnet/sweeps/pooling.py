@@ -12,11 +12,11 @@ from jaxnet.engine.measures import Targets
 from jaxnet.sweeps.plan import Plan
 from jaxnet.sweeps.single_runs import draw_many
 from jaxnet.training.architecture import Architecture
-from jaxnet.training.batches import Pool, Subsets
+from jaxnet.training.data.batches import Pool, Subsets
+from jaxnet.training.data.randomness import Stream
+from jaxnet.training.data.task import Data, Draws, Source, Task
 from jaxnet.training.preparation import pool_of, sample_pool
-from jaxnet.training.randomness import Stream
 from jaxnet.training.recipe import Recipe
-from jaxnet.training.task import Data, Draws, Source, Task
 
 _Indices: TypeAlias = Int[np.ndarray, " _"]
 

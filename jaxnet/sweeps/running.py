@@ -20,7 +20,7 @@ from jaxnet.sweeps.plan import Plan
 from jaxnet.system.interrupts import one_ctrl_c
 
 if TYPE_CHECKING:
-    from jaxnet.sweeps.result import SweepResult
+    from jaxnet.sweeps.results.result import SweepResult
 
 
 class SweepInterrupted(KeyboardInterrupt):
@@ -77,7 +77,7 @@ def _run(
         # A checkpoint may leave nothing to compile.
         queue.prepare(groups, backend, compile_now=folder is None)
         # Only now: pandas takes as long to import as the kernels take to compile meanwhile.
-        from jaxnet.sweeps.result import SweepResult
+        from jaxnet.sweeps.results.result import SweepResult
 
         outcomes = allocate(plan, groups, queue.curves)
         distributed = jax.process_count() > 1

@@ -16,14 +16,14 @@ from jaxnet.engine.stages import Own, first_network
 from jaxnet.sweeps.plan import Plan
 from jaxnet.training.architecture import Architecture
 from jaxnet.training.behaviour import digest_of
-from jaxnet.training.dataset import Dataset
+from jaxnet.training.data.dataset import Dataset
+from jaxnet.training.data.randomness import Stream, salt_of
+from jaxnet.training.data.task import Drawn, Task
 from jaxnet.training.knobs import Knobs
 from jaxnet.training.objective import Objective
 from jaxnet.training.preparation import masks_of, starts_of
-from jaxnet.training.randomness import Stream, salt_of
 from jaxnet.training.recipe import Recipe, stack
 from jaxnet.training.skeleton import NamedArrays, flatten
-from jaxnet.training.task import Drawn, Task
 from jaxnet.training.train import Run, train_for
 
 _MOST_ROWS_AT_ONCE, _MOST_RUNS_AT_ONCE = 2**17, 256

@@ -20,13 +20,13 @@ from jaxnet.compiler.program import on_host
 from jaxnet.network.losses import Loss
 from jaxnet.storage.archive import digest
 from jaxnet.training.architecture import Architecture, MLPArchitecture, abstract
+from jaxnet.training.data.randomness import salt_of
+from jaxnet.training.data.task import Task
 from jaxnet.training.knobs import Knobs, is_code
 from jaxnet.training.learner import factor_at, optimizer_of, update_with
 from jaxnet.training.objective import Objective
-from jaxnet.training.randomness import salt_of
 from jaxnet.training.recipe import Recipe
 from jaxnet.training.skeleton import Params, flatten
-from jaxnet.training.task import Task
 
 
 def behaviour_of(recipe: Recipe, architecture: Architecture, tasks: tuple[Task, ...] = ()) -> str:

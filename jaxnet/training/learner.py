@@ -8,15 +8,15 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PyTree
 
-from jaxnet.training.batches import Chunks, Count, Rows, cut
+from jaxnet.training.data.batches import Chunks, Count, Rows, cut
+from jaxnet.training.data.randomness import Salt, Stream, shuffled, stream_key
+from jaxnet.training.data.task import RowsOfEpoch, Source, fresh_rows, rows_of
 from jaxnet.training.knobs import name_of
 from jaxnet.training.objective import Objective
 from jaxnet.training.optimizers import adam, sgd
-from jaxnet.training.randomness import Salt, Stream, shuffled, stream_key
 from jaxnet.training.recipe import Recipe
 from jaxnet.training.schedules import SCHEDULES
 from jaxnet.training.skeleton import Params
-from jaxnet.training.task import RowsOfEpoch, Source, fresh_rows, rows_of
 
 # The shuffle is worked out for about this many rows at a time: enough to vectorize.
 _ROWS_AHEAD = 128

@@ -12,7 +12,7 @@ from optax.tree_utils import tree_add
 from jaxnet.checks import Numbers
 from jaxnet.network.losses import Loss, get_loss
 from jaxnet.training.architecture import Architecture, Gradient, Inputs, Sums, in_full_precision
-from jaxnet.training.batches import Chunks
+from jaxnet.training.data.batches import Chunks
 from jaxnet.training.knobs import name_of
 from jaxnet.training.recipe import Recipe
 from jaxnet.training.skeleton import Params

@@ -19,13 +19,13 @@ from jaxnet.network.examples import (
 from jaxnet.network.losses import Loss, get_loss
 from jaxnet.network.mlp import check_network
 from jaxnet.training.architecture import Architecture, MLPArchitecture, ModelArchitecture, abstract
-from jaxnet.training.batches import Pool, cut
-from jaxnet.training.dataset import MOST_CLASSES, Dataset
+from jaxnet.training.data.batches import Pool, cut
+from jaxnet.training.data.dataset import MOST_CLASSES, Dataset
+from jaxnet.training.data.task import Data, Task
 from jaxnet.training.knobs import name_of
 from jaxnet.training.objective import Objective, loss_of
 from jaxnet.training.recipe import Recipe
 from jaxnet.training.schedules import check_schedule
-from jaxnet.training.task import Data, Task
 
 MOST_STEPS = 2**31 - 1024
 

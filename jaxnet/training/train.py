@@ -9,8 +9,10 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxnet.network.initializers import check_key
 from jaxnet.training.architecture import Architecture
-from jaxnet.training.batches import cut
 from jaxnet.training.behaviour import behaviour_of
+from jaxnet.training.data.batches import cut
+from jaxnet.training.data.randomness import Stream, salt_of
+from jaxnet.training.data.task import Data, Draws, Source, Task, check_data, tasks_among
 from jaxnet.training.knobs import check_read
 from jaxnet.training.learner import Learner, State, first_state
 from jaxnet.training.objective import Objective
@@ -24,9 +26,7 @@ from jaxnet.training.preparation import (
     sample_pool,
     starts_of,
 )
-from jaxnet.training.randomness import Stream, salt_of
 from jaxnet.training.recipe import Recipe
-from jaxnet.training.task import Data, Draws, Source, Task, check_data, tasks_among
 
 
 class Run(NamedTuple):

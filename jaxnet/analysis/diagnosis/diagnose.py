@@ -13,8 +13,8 @@ from jaxnet.analysis.diagnosis.scales import Scales, scales_of
 from jaxnet.analysis.diagnosis.symptoms import NUMBERS, measure
 from jaxnet.analysis.diagnosis.trials import Trials
 from jaxnet.analysis.selection import RunRows
-from jaxnet.sweeps.result import SweepResult
-from jaxnet.training.batches import cut
+from jaxnet.sweeps.results.result import SweepResult
+from jaxnet.training.data.batches import cut
 
 _NO_TOLERANCE = "Give the sweep a tolerance, to say whether that counts as solved."
 

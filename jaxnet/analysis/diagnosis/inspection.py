@@ -13,13 +13,13 @@ from jaxnet.network.examples import Batch
 from jaxnet.network.forward import propagate
 from jaxnet.network.mlp import MLP
 from jaxnet.sweeps.plan import CLASS_TOLERANCE
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.sweeps.results.result import SweepResult
 from jaxnet.sweeps.single_runs import own_of
 from jaxnet.training.architecture import Architecture, Gradient, MLPArchitecture
-from jaxnet.training.batches import Chunks, Pool
+from jaxnet.training.data.batches import Chunks, Pool
+from jaxnet.training.data.task import Task
 from jaxnet.training.objective import Objective
 from jaxnet.training.skeleton import NamedArrays, Params, flatten
-from jaxnet.training.task import Task
 
 # A slope below this passes back too little gradient to learn from.
 _FLAT = 1e-4

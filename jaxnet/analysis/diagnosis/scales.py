@@ -8,10 +8,10 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxnet.training.architecture import Architecture
-from jaxnet.training.dataset import Dataset
+from jaxnet.training.data.dataset import Dataset
+from jaxnet.training.data.task import Data, Task
 from jaxnet.training.objective import loss_of
 from jaxnet.training.recipe import Recipe
-from jaxnet.training.task import Data, Task
 
 # Starting weights and usual rates suit numbers within this factor of 1.
 _USUAL = 10

@@ -10,9 +10,9 @@ from jaxnet.analysis.diagnosis.inspection import Inspection, inspect
 from jaxnet.analysis.diagnosis.scales import scales_of
 from jaxnet.analysis.guessing import guessing_loss, linear_share
 from jaxnet.analysis.selection import RunRows
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.sweeps.results.result import SweepResult
 from jaxnet.sweeps.single_runs import data_of
-from jaxnet.training.batches import cut
+from jaxnet.training.data.batches import cut
 from jaxnet.training.preparation import pool_of
 
 PerRun: TypeAlias = Float[np.ndarray, " runs"]

@@ -13,7 +13,7 @@ from jaxnet.analysis.diagnosis.symptoms import folds_of
 from jaxnet.analysis.guessing import examples_of, guessing_loss
 from jaxnet.analysis.selection import RunRows
 from jaxnet.sweeps.plan import Plan
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.sweeps.results.result import SweepResult
 from jaxnet.sweeps.running import SweepInterrupted, run_plan
 from jaxnet.training.knobs import MissingFunctionError
 from jaxnet.training.recipe import Recipe

@@ -19,7 +19,7 @@ from jaxnet.analysis.pictures.drawing import (
 from jaxnet.analysis.pictures.endings import rows_by_ending
 from jaxnet.analysis.selection import Where, evenly, matching_rows, standings
 from jaxnet.network.losses import get_loss
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.sweeps.results.result import SweepResult
 
 _RESOLUTION = 160
 

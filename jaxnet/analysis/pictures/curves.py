@@ -35,7 +35,7 @@ from jaxnet.analysis.selection import (
     telling_settings,
 )
 from jaxnet.checks import check_name
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.sweeps.results.result import SweepResult
 
 SAMPLE_SIZE = 40
 _MOST_PANELS = 12

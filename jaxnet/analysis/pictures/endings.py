@@ -10,7 +10,7 @@ from jaxtyping import Float
 from jaxnet.analysis.guessing import examples_of_each, guessing_loss
 from jaxnet.analysis.pictures.drawing import BLUE, CRIMSON, GREEN, GREY, ORANGE
 from jaxnet.analysis.selection import RunRows, evenly
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.sweeps.results.result import SweepResult
 from jaxnet.training.knobs import MissingFunctionError
 
 _CLEARLY_BELOW = 0.95

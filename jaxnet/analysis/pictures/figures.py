@@ -18,7 +18,7 @@ from jaxnet.analysis.pictures.rulers import Ruler, is_scattered
 from jaxnet.analysis.pictures.search import plot_search
 from jaxnet.analysis.selection import settings_table, standings, varying_keys
 from jaxnet.sweeps.grid import as_written
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.sweeps.results.result import SweepResult
 
 # In inches. Text is still legible when a figure this narrow shrinks to a phone's width.
 _WIDTH = 5.6

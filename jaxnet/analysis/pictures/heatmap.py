@@ -14,7 +14,7 @@ from jaxnet.analysis.pictures.drawing import CRIMSON, legend_below, new_axes
 from jaxnet.analysis.pictures.rulers import Ruler, is_scattered
 from jaxnet.analysis.pictures.scores import Scores, scores_of
 from jaxnet.analysis.selection import Where, key_of, settings_table, varying_keys
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.sweeps.results.result import SweepResult
 
 _MOST_ANNOTATED = (10, 15)
 _TRIMMED = 0.02

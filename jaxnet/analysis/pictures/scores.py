@@ -11,7 +11,7 @@ from matplotlib.ticker import Formatter, PercentFormatter
 from jaxnet.analysis.pairing import RATES, SHARES, default_metric, direction_of, metrics_of
 from jaxnet.analysis.pictures.endings import loss_ceiling
 from jaxnet.checks import check_name
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.sweeps.results.result import SweepResult
 
 
 @dataclass(frozen=True)

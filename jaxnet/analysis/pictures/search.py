@@ -13,8 +13,8 @@ from jaxnet.analysis.pictures.drawing import BLUE, CRIMSON, ORANGE, new_panels, 
 from jaxnet.analysis.pictures.rulers import Ruler
 from jaxnet.analysis.pictures.scores import Scores, scores_of
 from jaxnet.analysis.selection import Where, settings_table, standings, varying_keys
-from jaxnet.sweeps.result import SweepResult
-from jaxnet.sweeps.summary import WAITS
+from jaxnet.sweeps.results.result import SweepResult
+from jaxnet.sweeps.results.summary import WAITS
 
 _MOST_BINS = 16
 _LEAST_IN_A_BIN = 12

@@ -15,7 +15,7 @@ from jaxnet.tabular.features.problem import Problem
 from jaxnet.tabular.features.schema import Cells, Schema
 from jaxnet.tabular.features.splitting.splits import split_rows
 from jaxnet.tabular.reading.labels import quote
-from jaxnet.training.dataset import Dataset
+from jaxnet.training.data.dataset import Dataset
 
 _MOST_VALUES_IN_ALL_FOLDS = 10 * MOST_VALUES
 

@@ -15,10 +15,10 @@ from jaxnet.network.initializers import check_key
 from jaxnet.network.losses import get_loss
 from jaxnet.network.pytree import pytree
 from jaxnet.training.architecture import in_full_precision
-from jaxnet.training.batches import Pool, Rows, Subsets
-from jaxnet.training.dataset import Dataset, check_dataset
+from jaxnet.training.data.batches import Pool, Rows, Subsets
+from jaxnet.training.data.dataset import Dataset, check_dataset
+from jaxnet.training.data.randomness import Salt, Stream, salt_of, stream_key
 from jaxnet.training.knobs import Knobs, name_of
-from jaxnet.training.randomness import Salt, Stream, salt_of, stream_key
 from jaxnet.training.recipe import Recipe
 
 Drawn: TypeAlias = tuple[Shaped[Array, "rows inputs"], Shaped[Array, "rows *outputs"]]

@@ -17,14 +17,14 @@ from jaxnet.network.mlp import MLP
 from jaxnet.storage.archive import Archive, nest, unnest
 from jaxnet.sweeps import single_runs
 from jaxnet.sweeps.codec import Decoder, encode_architectures, encode_plan
-from jaxnet.sweeps.columns import label_columns, measured_columns, record_columns
 from jaxnet.sweeps.functions import Functions
 from jaxnet.sweeps.grid import as_written, column_of, keys_of
 from jaxnet.sweeps.plan import Plan
-from jaxnet.sweeps.repeats import repeats
-from jaxnet.sweeps.summary import summarize
+from jaxnet.sweeps.results.columns import label_columns, measured_columns, record_columns
+from jaxnet.sweeps.results.repeats import repeats
+from jaxnet.sweeps.results.summary import summarize
 from jaxnet.training.architecture import Architecture
-from jaxnet.training.dataset import Dataset
+from jaxnet.training.data.dataset import Dataset
 from jaxnet.training.recipe import MLP_FIELDS, Recipe
 from jaxnet.training.train import Run
 

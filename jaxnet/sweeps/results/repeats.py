@@ -5,7 +5,7 @@ from jaxtyping import Bool, Float, Int
 
 from jaxnet.network.mlp import MLP, is_stack
 from jaxnet.sweeps.plan import Plan
-from jaxnet.training.task import tasks_among
+from jaxnet.training.data.task import tasks_among
 
 
 def repeats(

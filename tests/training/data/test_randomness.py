@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from jaxnet.training.randomness import shuffled
+from jaxnet.training.data.randomness import shuffled
 
 SALTS = np.random.default_rng(0).integers(0, 2**32, (2, 30_000, 1), np.uint32)
 shuffle = jax.jit(shuffled)

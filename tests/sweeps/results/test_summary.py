@@ -6,7 +6,7 @@ from helpers import XOR, blobs, random_net
 from scipy import stats
 
 import jaxnet as jn
-from jaxnet.sweeps.summary import summarize
+from jaxnet.sweeps.results.summary import summarize
 
 START = random_net((2, 2, 1), "tanh", "sigmoid")
 

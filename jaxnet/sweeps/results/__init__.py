@@ -1,0 +1,1 @@
+"""What a sweep returns: its table of runs, and its summary."""

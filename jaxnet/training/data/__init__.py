@@ -1,0 +1,1 @@
+"""The rows that a run learns from: datasets, tasks, their batches and their order."""
