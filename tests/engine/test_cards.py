@@ -1,5 +1,6 @@
 """Sweeps on GPU kernels: emulated, assembled by ptxas, and on a real card where there is one."""
 
+import dataclasses
 import re
 import shutil
 import subprocess
@@ -7,8 +8,19 @@ import subprocess
 import benchmark
 import chex
 import emulator
+import jax
 import pytest
-from helpers import ROOT, XOR, assert_close, assert_equals_solo_runs, blobs, real_cards, run_python
+from helpers import (
+    KEY,
+    ROOT,
+    XOR,
+    assert_close,
+    assert_equals_solo_runs,
+    blobs,
+    real_cards,
+    run_python,
+)
+from own import FRESH, SMALL
 
 import jaxnet as jn
 from jaxnet.compiler.targets import cards, gpu
@@ -50,6 +62,21 @@ def test_a_sweep_on_an_emulated_card_is_the_cpus_to_the_bit(mode, monkeypatch):
     assert (result.environment["backend"], launches[1].mode) == ("kernel", mode)
     chex.assert_trees_all_equal(result.curves, on_cpu.curves)
     chex.assert_trees_all_equal(result.net([0, 1]), on_cpu.net([0, 1]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [2, 24])
+def test_so_is_one_of_a_users_model_with_a_mask_fresh_rows_and_a_stop(width, monkeypatch):
+    recipe = jn.Recipe(model=SMALL, loss="mse", knobs={"width": width, "dropout": 0.2}, epochs=6)
+    mask = jax.tree.map(lambda array: array > -1, SMALL.init(KEY, width=width))
+    task = dataclasses.replace(FRESH, rows=width)
+    options = {"mask": mask, "until": lambda scores: scores["loss"] < 1}
+    on_cpu = jn.sweep(recipe, task, 6, **options)
+    launches = emulator.pretend_to_have_a_card(monkeypatch)
+    result = jn.sweep(recipe, task, 6, **options)
+    assert (result.environment["backend"], bool(launches)) == ("kernel", True)
+    assert result.runs["stopped_at"].nunique(dropna=False) > 1
+    assert result.runs.equals(on_cpu.runs)
 
 
 def test_a_card_that_miscalculates_is_not_used(monkeypatch):

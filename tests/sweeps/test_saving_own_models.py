@@ -1,4 +1,5 @@
 import dataclasses
+import pickle
 
 import jax
 import jax.numpy as jnp
@@ -137,3 +138,9 @@ def test_the_checkpoint_of_another_sweep_is_refused(change, part, tmp_path, monk
 def test_a_model_that_ignores_its_key_is_one_trial():
     result = jn.sweep(jn.Recipe(model=LINE, epochs=3), XOR, 5)
     assert list(result.summary()["trials"]) == [1]
+
+
+def test_a_result_can_be_pickled_if_its_functions_can():
+    result = jn.sweep(jn.Recipe(model=SMALL, loss="mse", knobs={"noise": 1.0}, epochs=1), TAUGHT, 2)
+    for each in (result, jn.sweep(jn.Recipe(epochs=1), XOR, 2)):
+        assert_close(pickle.loads(pickle.dumps(each)).net(1), each.net(1), 0)

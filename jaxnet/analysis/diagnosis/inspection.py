@@ -1,6 +1,7 @@
 """Looking inside trained networks, for what keeps them from learning."""
 
 import functools
+import itertools
 from typing import Any, NamedTuple
 
 import jax
@@ -64,19 +65,18 @@ def inspect(
     tolerance = result.plan.tolerance
     if tolerance is None:
         tolerance = 0 if result.runs["solved"].isna().iloc[rows[0]] else CLASS_TOLERANCE
-    parts, axis = [], 0 if isinstance(data, Task) else None
+    examples = (_as_batch(each, dtype) for each in examples_of_each(result, rows))
+    parts, shared = [], None if isinstance(data, Task) else next(examples)
     for first in range(0, len(rows), size):
-        some, padded = rows[first : first + size], np.arange(size) % len(rows[first : first + size])
-        if axis == 0 or first == 0:
-            batches = [_as_batch(each, dtype) for each in examples_of_each(result, some)]
-            batch = batches[0]
-        if axis == 0:
-            batch = jax.tree.map(lambda *each, at=padded: np.stack(each)[at], *batches)
+        some = rows[first : first + size]
+        padded = np.arange(size) % len(some)
+        drawn = zip(*itertools.islice(examples, len(some)), strict=True)
+        tables = shared or tuple(np.stack(each)[padded] for each in drawn)
         own = own_of(result.plan, result.numbers(some[padded]))
         nets = architecture.skeleton.params([*NamedArrays.of(result.net(some[padded])).values()])
         each = own.recipe, own.mask, nets, rates[first + padded].astype(dtype)
         with jax.numpy_rank_promotion("allow"):
-            found = _inspect_all(architecture, axis, each, batch, tolerance)
+            found = _inspect_all(architecture, None if shared else 0, each, tables, tolerance)
         parts.append(np.stack(found, axis=1)[: len(some)])
     return np.concatenate(parts)
 
