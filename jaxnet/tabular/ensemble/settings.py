@@ -87,5 +87,6 @@ class Settings:
         # A recipe checks these two, in the words that it has for any network.
         hidden: Any = usual.hidden if self.hidden is None else self.hidden
         given = Recipe(hidden=hidden, learning_rate=self.learning_rate)
-        steps = self.steps or usual.steps
+        # A few rows are learnt by heart sooner. The count is rounded, as each one costs a kernel.
+        steps = self.steps or min(usual.steps, 256 * max(3, round(rows / 32)))
         return usual._replace(hidden=given.hidden, steps=steps, learning_rate=given.learning_rate)
