@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxnet.compiler.graph import Region, read
-from jaxnet.compiler.operations import RULES
+from jaxnet.compiler.operations import RULES, threefry
 from jaxnet.compiler.passes import analyse
 
 # JAX's settings that change which numbers a key gives.
@@ -66,7 +66,10 @@ def trace(function: Callable[..., Any], signature: Signature) -> jax.stages.Lowe
     # A new function each time, so that JAX doesn't keep the trace after we have dropped it.
     jitted = jax.jit(lambda *arguments: function(*arguments), keep_unused=True)
     traced = jitted.trace(*jax.tree.unflatten(signature.structure, signature.types))
-    lowered: jax.stages.Lowered = traced.lower(lowering_platforms=("cpu",))
+    # JAX has no public way to change how one primitive is lowered in one program.
+    lowered: jax.stages.Lowered = traced.lower(
+        lowering_platforms=("cpu",), _private_parameters=threefry.LOWERING
+    )
     return lowered
 
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.extend.random import threefry2x32_p
 
 INTEGERS = ["int8", "uint8", "int16", "int32", "uint32", "int64", "uint64"]
 COMPARISONS = (lax.eq, lax.ne, lax.lt, lax.le, lax.gt, lax.ge)
@@ -155,3 +156,18 @@ def test_random_draws(target, partitionable):
 
     with jax.threefry_partitionable(partitionable):
         target.check(function, jax.random.split(jax.random.key(0), 19), tolerance=1e-5)
+
+
+def test_both_halves_of_a_hash_outlive_its_operands(target):
+    def function(bits):
+        keys, counts = bits[:2, :1], jnp.cumsum(bits, axis=1)
+        first, second = threefry2x32_p.bind(keys[0], keys[1], counts[0] * 3, counts[1] * 5)
+        return (
+            first @ jnp.stack([first, first], 1),
+            second,
+            jax.random.bits(jax.random.key(0), (0,)),
+        )
+
+    target.check(
+        function, np.random.default_rng(0).integers(2**32, size=(19, 2, 8), dtype=np.uint32)
+    )

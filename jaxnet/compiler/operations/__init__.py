@@ -1,6 +1,14 @@
 """The table of operations. One that isn't here is an error."""
 
-from jaxnet.compiler.operations import control, elementwise, indexing, reductions, views, windows
+from jaxnet.compiler.operations import (
+    control,
+    elementwise,
+    indexing,
+    reductions,
+    threefry,
+    views,
+    windows,
+)
 from jaxnet.compiler.translator import Rule
 
 RULES: dict[str, Rule] = {
@@ -21,6 +29,7 @@ RULES: dict[str, Rule] = {
     "dot_general": reductions.dot_general,
     "reduce": reductions.reduce,
     "reduce_window": windows.reduce_window,
+    f"custom_call {threefry.NAME}": threefry.threefry,
     "case": control.case,
     "while": control.while_,
 }

@@ -1,0 +1,59 @@
+"""Threefry-2x32 (Salmon, Moraes, Dror and Shaw, 2011), the hash behind JAX's random numbers.
+
+For a CPU, JAX writes it as a loop over whole arrays, which goes through memory in every round. As
+one operation it stays in registers, and is several times as fast.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.random import threefry2x32_p
+from jax.interpreters import mlir
+
+from jaxnet.compiler.arrays import COSTLY, LazyArray
+from jaxnet.compiler.code import Index
+from jaxnet.compiler.graph import Operation
+from jaxnet.compiler.translator import Translator
+from jaxnet.compiler.values import Value, call
+
+NAME = "jaxnet_threefry"
+
+_ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
+_PARITY = 0x1BD11BDA
+
+
+def _as_one_call(*operands: Any) -> Any:
+    arrays = jnp.broadcast_arrays(*operands)
+    result = jax.ShapeDtypeStruct(arrays[0].shape, jnp.uint32)
+    return jax.ffi.ffi_call(NAME, (result, result))(*arrays)
+
+
+LOWERING = mlir.LoweringParameters(
+    override_lowering_rules=((threefry2x32_p, mlir.lower_fun(_as_one_call)),)
+)
+
+
+def threefry(t: Translator, op: Operation, *arrays: LazyArray) -> list[LazyArray]:
+    def half(which: int) -> LazyArray:
+        def element(index: Index) -> Value:
+            if ((op, which), index) not in t.code.known:
+                for each, value in enumerate(_hash(*(array[index] for array in arrays))):
+                    t.code.known[(op, each), index] = value
+            return t.code.known[(op, which), index]
+
+        # Both halves read the operands, so neither may be written over them.
+        return LazyArray(t.code, op.results[which], element, arrays, work=COSTLY, moves=True)
+
+    return [half(0), half(1)]
+
+
+def _hash(first_key: Value, second_key: Value, x: Value, y: Value) -> tuple[Value, Value]:
+    keys = first_key, second_key, first_key ^ second_key ^ _PARITY
+    x, y = x + keys[0], y + keys[1]
+    for turn in range(1, 6):
+        for bits in _ROTATIONS[(turn - 1) % 2]:
+            x = x + y
+            y = call("fshl", y, y, bits) ^ x
+        x, y = x + keys[turn % 3], y + (keys[(turn + 1) % 3] + turn)
+    return x, y
