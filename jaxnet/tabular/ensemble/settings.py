@@ -55,10 +55,11 @@ class Population(NamedTuple):
     learning_rate: float = 0.02
 
 
+_SMALL, _FEW_COLUMNS = 2048, 12
 # By the most training rows that each is for. With ten folds, three networks a fold fill two of a
 # core's vectors.
 _POPULATIONS = {
-    2048: Population(_FEW, (64, 64), bins=32, functions=4, steps=1536, batch_size=64),
+    _SMALL: Population(_FEW, (64, 64), bins=32, functions=4, steps=1536, batch_size=64),
     16_384: Population(_MANY, (64, 64), bins=48, functions=4, steps=5120, batch_size=128),
     math.inf: Population(_FEW, (128, 128), bins=48, functions=4, steps=10_240, batch_size=128),
 }
@@ -81,12 +82,14 @@ class Settings:
         if not 0 <= self.seed < 2**32:
             raise ValueError(f"the seed must be from 0 to 2^32 - 1, not {self.seed}")
 
-    def population(self, rows: int) -> Population:
+    def population(self, rows: int, columns: int) -> Population:
         """For folds with at most `rows` training rows."""
         usual = next(each for most, each in _POPULATIONS.items() if rows <= most)
         # A recipe checks these two, in the words that it has for any network.
         hidden: Any = usual.hidden if self.hidden is None else self.hidden
         given = Recipe(hidden=hidden, learning_rate=self.learning_rate)
-        # A few rows are learnt by heart sooner. The count is rounded, as each one costs a kernel.
-        steps = self.steps or min(usual.steps, 256 * max(3, round(rows / 32)))
+        # Steps cost more with many columns, and a few rows are learnt by heart sooner. The count is
+        # rounded, as each one costs a kernel.
+        most = usual.steps * 2 / 3 if rows > _SMALL and columns > _FEW_COLUMNS else usual.steps
+        steps = self.steps or 256 * max(3, round(min(most, 8 * rows) / 256))
         return usual._replace(hidden=given.hidden, steps=steps, learning_rate=given.learning_rate)

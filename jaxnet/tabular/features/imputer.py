@@ -17,7 +17,7 @@ from jaxnet.tabular.features.encoding import (
     one_hot,
     quantiles_of,
 )
-from jaxnet.tabular.features.schema import Cells
+from jaxnet.tabular.features.schema import Cells, Gaps
 
 _MOST_ROWS = 2000
 _MOST_FACTORS = 32
@@ -56,7 +56,7 @@ class Imputer:
         loadings = np.sqrt(np.maximum(spreads**2 - noise, 0))[:, None] * axes
         return cls(quantiles, categories, means, loadings, noise)
 
-    def fill(self, cells: Cells, unknown: Cells) -> Cells:
+    def fill(self, cells: Cells, unknown: Gaps) -> Cells:
         """Each row `DRAWS` times in turn, with likely values where `unknown` is true."""
         drawn = self._draw(_scores(cells, self.quantiles, self.categories))
         repeats = np.repeat(np.arange(cells.rows), DRAWS)

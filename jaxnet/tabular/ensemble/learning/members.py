@@ -53,7 +53,8 @@ def train_members(
     ]
     lines = [*map(fit_lines, folds)]
     advance()
-    population = settings.population(max(len(split.train) for split in splits))
+    columns = sum(kind.shape[1] for kind in examples.cells)
+    population = settings.population(max(len(split.train) for split in splits), columns)
     with jax.enable_x64(False):
         networks = train_networks(folds, guides, population, advance)
 

@@ -15,7 +15,7 @@ def predictions(fold_of):
 
     def predict(y, **settings):
         fold = fold_of(X, y, 100)
-        population = Settings(**settings).population(100)
+        population = Settings(**settings).population(100, 4)
         (trained,) = networks.train_networks([fold], [0], population, lambda: None)
         return np.array([each(fold.encoder(fold.examples.cells))[:, 0] for each in trained])
 
