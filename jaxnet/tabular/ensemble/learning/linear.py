@@ -110,7 +110,8 @@ def _lasso(
 
 def _logistic(x: Design, train: Examples, freedom: float) -> Line:
     assert train.classes
-    model = LogisticRegression(C=freedom, tol=1e-3, max_iter=50).fit(x, train.y, train.weights)
+    # Heavier rows weaken the penalty, whose own name differs between versions of scikit-learn.
+    model = LogisticRegression(tol=1e-3, max_iter=50).fit(x, train.y, freedom * train.weights)
     weights, bias = np.zeros((x.shape[1], train.classes)), np.full(train.classes, _NEVER)
     bias[model.classes_] = 0
     # Of two classes, only the second has weights.
