@@ -35,6 +35,7 @@ class ReadOptions:
     censored: Censored | None = None
     spellings: Literal["apart", "merge"] | None = None
     first_year: int | None = None
+    not_missing: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
@@ -44,8 +45,9 @@ class ReadOptions:
                 raise ValueError(f"--{name} is {' or '.join(choices)} and not {given!r}")
         if self.first_year is not None and not 1000 <= self.first_year <= 9900:
             raise ValueError(f"--first-year is a year of four digits, not {self.first_year}")
-        if isinstance(self.missing, str):
-            raise ValueError(f"missing is a tuple of spellings, such as ({self.missing!r},)")
+        for name in ("missing", "not_missing"):
+            if isinstance(given := getattr(self, name), str):
+                raise ValueError(f"{name} is a tuple of spellings, such as ({given!r},)")
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:

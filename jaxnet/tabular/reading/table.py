@@ -17,7 +17,7 @@ from jaxnet.tabular.reading.files.limits import LIMITS, check_limit
 from jaxnet.tabular.reading.files.parquet import PARQUET_SIGNATURE, read_parquet
 from jaxnet.tabular.reading.files.summaries import summary_lines
 from jaxnet.tabular.reading.files.workbook import WORKBOOK_SIGNATURES, read_workbook
-from jaxnet.tabular.reading.labels import find_column, label_key, matching, quote
+from jaxnet.tabular.reading.labels import find_column, flag, label_key, matching, quote
 from jaxnet.tabular.reading.options import DateOrder, Kind, ReadOptions
 from jaxnet.tabular.reading.remarks import Remarks
 
@@ -127,7 +127,9 @@ def _cells(data: bytes, expected: list[str], context: Context) -> pd.DataFrame:
         context.has_nulls = True
         return read_parquet(data, options, notes)
     if data.startswith(WORKBOOK_SIGNATURES):
-        return lay_out(read_workbook(data, options, notes), options, expected, notes)
+        # A model that remembers no ranges can't tell which it learnt, so it gets the stored 0.25.
+        shows_percent = not context.remembers or bool(context.learnt.ranges)
+        return lay_out(read_workbook(data, options, notes, shows_percent), options, expected, notes)
     text, context.encoding = decode(data, options.encoding, context.learnt.encoding, notes)
     rows, context.separator = read_delimited(text, options, name_keys(expected), notes)
     return lay_out(rows, options, expected, notes)
@@ -138,7 +140,14 @@ def _without_summaries(
 ) -> tuple[pd.DataFrame, dict[str, Column]]:
     """The rows of data, and their columns as parsed on the way, if those still hold."""
     columns = {name: context.column(cells[name]) for name in cells.columns}
-    found = summary_lines(list(columns.values()), only_marked=context.is_later)
+    found, doubtful = summary_lines(list(columns.values()), only_marked=context.is_later)
+    asked = [line for line in doubtful if line not in context.options.keep_lines]
+    if asked and not context.is_later:
+        skip, keep = (" ".join(flag(f"{do}-lines", n) for n in asked) for do in ("skip", "keep"))
+        raise ValueError(
+            f"line {asked[0]} may be data, or a total or another statistic of the rest; "
+            f"pass {skip} to leave it out, or {keep}"
+        )
     if not (lines := [line for line in found if line not in context.options.keep_lines]):
         return cells, columns
     listed = ", ".join(map(str, lines[:12])) + ("..." if len(lines) > 12 else "")

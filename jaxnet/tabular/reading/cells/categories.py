@@ -40,16 +40,15 @@ def note_numbers_among_text(column: Column, context: Context) -> None:
 
 
 def _markers(column: Column, context: Context, table: list[Column]) -> set[str]:
-    known = context.learnt.labels.get(column.name)
-    if context.missing is not None:
-        return {"", *context.missing}
-    if known is not None:
-        return MARKERS - {*known}
+    listed = {"", *context.missing}
+    usual = MARKERS - listed - {*context.not_missing}
+    if (known := context.learnt.labels.get(column.name)) is not None:
+        return listed | (usual - {*known})
     if context.has_nulls:
-        return {""}
+        return listed
     if context.remembers:
-        return MARKERS
-    return {marker for marker in MARKERS if not _is_label(marker, column, context, table)}
+        return listed | usual
+    return listed | {marker for marker in usual if not _is_label(marker, column, context, table)}
 
 
 def _is_label(marker: str, column: Column, context: Context, table: list[Column]) -> bool:
@@ -65,7 +64,7 @@ def _is_label(marker: str, column: Column, context: Context, table: list[Column]
         raise context.remarks.error(
             column.cells[found],
             f"may be a label or mean missing, in {found.sum():,} rows",
-            flags=f"pass --missing '' to keep it as a label, or --missing {marker} to drop them",
+            flags=f"pass --not-missing {marker} for a label, or --missing {marker} to drop them",
         )
     if fits_in and not is_used_elsewhere:
         context.remarks.note(

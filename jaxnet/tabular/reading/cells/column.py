@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from jaxnet.tabular.reading.cells.dates import DATE, are_serial
+from jaxnet.tabular.reading.cells.dates import DATE, are_serial, respelt
 from jaxnet.tabular.reading.cells.durations import are_durations
 from jaxnet.tabular.reading.cells.numbers import Numerals
 from jaxnet.tabular.reading.labels import label_text, tidy
@@ -19,6 +19,8 @@ MARKERS |= {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 # Labels in a column of text, but gaps among numbers or dates.
 GAPS = {"none", "nil", "missing", "unknown", ".", "..", "-", "--", "---", "\u2013", "\u2014"}
 GAPS |= {marker.lower() for marker in MARKERS}
+# Dilutions such as 1:20 and blends such as 20-10-10, which could pass for times and dates.
+_PROPORTIONS = r"1:[1-9]\d*|\d\d?-\d\d?-\d\d?"
 
 
 class Column:
@@ -40,12 +42,18 @@ class Column:
 
     @cached_property
     def holds_dates(self) -> bool:
-        dates = self.entries.str.fullmatch(DATE)
+        dates = respelt(self.entries).str.fullmatch(DATE)
         # A spreadsheet may have left some of them as numbers.
         serial = dates.mean() >= 0.5 and are_serial(self.entries)
         return bool(dates.any()) and self._is_nearly_all(dates | serial)
 
+    def has_levels(self, most: int) -> bool:
+        """Whether it repeats a few values."""
+        return self.entries.nunique() <= min(most, len(self.entries) / 2)
+
     def apparent_kind(self) -> Kind:
+        if self.entries.str.fullmatch(_PROPORTIONS).all() and self.has_levels(most=8):
+            return "text"
         numerals = self.numerals
         plain = numerals.valid & ~numerals.below & ~numerals.above
         if not plain.all() and self.holds_dates:

@@ -43,13 +43,18 @@ class Context:
         return self.options.censored or self.learnt.censored
 
     @property
-    def missing(self) -> list[str] | None:
-        given = self.options.missing
-        return self.learnt.missing if given is None else [tidy(str(cell)) for cell in given]
+    def missing(self) -> list[str]:
+        """What was said to mean missing, now or in training, besides what the reader finds."""
+        listed = {*(self.learnt.missing or ()), *map(tidy, map(str, self.options.missing or ()))}
+        return sorted(listed - {*self.not_missing})
+
+    @property
+    def not_missing(self) -> list[str]:
+        return [tidy(str(cell)) for cell in self.options.not_missing]
 
     def column(self, cells: pd.Series) -> Column:
         unit = self.learnt.units.get(str(cells.name)) or unit_in_name(str(cells.name))
-        return Column(as_text(cells), self.missing or (), unit)
+        return Column(as_text(cells), self.missing, unit)
 
     def conventions(self) -> Conventions:
         return Conventions(
@@ -57,7 +62,7 @@ class Context:
             decimal=self.options.decimal or _only(self.decimals),
             encoding=self.encoding,
             censored=self.censored,
-            missing=self.missing,
+            missing=self.missing or None,
             codes=self.codes,
             units=self.units,
         )

@@ -10,12 +10,14 @@ from jaxnet.tabular.reading.cells.categories import note_numbers_among_text, to_
 from jaxnet.tabular.reading.cells.column import MARKERS, Column, as_text
 from jaxnet.tabular.reading.cells.context import Context
 from jaxnet.tabular.reading.cells.durations import LONG_TIMES, SHORT_TIMES
+from jaxnet.tabular.reading.cells.placeholders import without_placeholders
 from jaxnet.tabular.reading.cells.quantities import SECONDS, to_numbers
 from jaxnet.tabular.reading.cells.sentinels import without_sentinels
 from jaxnet.tabular.reading.labels import flag, quote
 from jaxnet.tabular.reading.options import Kind
 
 _FIRST_YEAR = 1970
+_MOST_LEVELS = 40
 # Squares of anything larger would overflow.
 _LARGEST = 1e150
 
@@ -57,11 +59,11 @@ def convert(
         gaps.update(column.cells[typed[name].isna()].unique())
     if gaps := gaps - {""}:
         context.remarks.note(
-            f"Read as missing: {quote(sorted(gaps), most=20)}",
-            flags="" if context.missing is not None else "--missing lists what is missing",
+            f"Read as missing: {quote(sorted(gaps), most=20)}", flags="--not-missing keeps a label"
         )
     numbers = {name: values for name, values in typed.items() if values.dtype.kind == "f"}
     typed |= without_sentinels(numbers, context)
+    typed |= {n: without_placeholders(v, context) for n, v in typed.items() if v.dtype.kind == "M"}
     return pd.DataFrame({name: typed[str(name)] for name in frame}, index=frame.index)
 
 
@@ -86,10 +88,16 @@ def _parsed(
     if given is None and isinstance(cells.dtype, pd.CategoricalDtype):
         given = "text"
     kind = given or _apparent_kind(column, isinstance(cells.dtype, pd.StringDtype), context)
-    if kind == "number":
-        return _finite(to_numbers(column, context, may_be_text=given is None), context)
-    if kind == "date":
-        return _to_dates(column, context, may_be_text=given is None)
+    try:
+        if kind == "number":
+            return _finite(to_numbers(column, context, may_be_text=given is None), context)
+        if kind == "date":
+            return _to_dates(column, context, may_be_text=given is None)
+    except ValueError:
+        # A DataFrame stores it as text, and a few levels, such as 1 to 22 and X, do well as labels.
+        is_input = context.in_python and column.name != context.target
+        if given or not (is_input and column.has_levels(_MOST_LEVELS)):
+            raise
     if given is None:
         note_numbers_among_text(column, context)
     return to_labels(column, context, table)
@@ -101,14 +109,14 @@ def _apparent_kind(column: Column, is_stored_as_text: bool, context: Context) ->
         are_dates = column.cells.str.match(r"\d{4}-\d\d-\d\d|$").all() and column.holds_dates
         return "date" if are_dates else "text"
     if column.entries.empty:
-        return "number" if column.cells.isin({*MARKERS, *(context.missing or ())}).all() else "text"
+        return "number" if column.cells.isin({*MARKERS, *context.missing}).all() else "text"
     if context.censored and column.numerals.valid.all() and not column.numerals.are_codes:
         return "number"
     return column.apparent_kind()
 
 
 def _to_dates(column: Column, context: Context, may_be_text: bool) -> pd.Series:
-    cells, name, remarks = column.entries, quote(column.name), context.remarks
+    cells, name, remarks = dates.respelt(column.entries), quote(column.name), context.remarks
     given = context.options.date_order or context.learnt.date_order
     order = given or dates.settle_order(cells, remarks)
     context.date_orders |= {order} if order else set()
@@ -116,7 +124,7 @@ def _to_dates(column: Column, context: Context, may_be_text: bool) -> pd.Series:
     first_year = context.options.first_year or _first_year(column.name, years, context)
     values = dates.parse_dates(cells, order, first_year)
     under = f" under {flag('date-order', order)}" if order and not context.in_python else ""
-    context.refuse_odd(cells[values.isna()], f"is not a date{under}", may_be_text)
+    context.refuse_odd(column.entries[values.isna()], f"is not a date{under}", may_be_text)
     if order and not given:
         remarks.note(
             f"Dates in column {name} have the {'day' if order == 'dmy' else 'month'} first"

@@ -34,10 +34,24 @@ _PERIODS = {
 _WEEK = rf"({_YEAR})-?W(0[1-9]|[1-4]\d|5[0-3])"
 DATE = "|".join([_LONG, _SHORT, _WEEK, *_PERIODS])
 
+# Other ways to write a day, and the usual way.
+_RESPELLINGS = {
+    r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ": "",
+    r"^(\d\d?)([A-Za-z]{3})(\d\d)": r"\1 \2 \3",
+    r"^(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일]": r"\1-\2-\3",
+    r"^(\d+)\. (\d\d?)\. (\d+)\.?": r"\1.\2.\3",
+}
+
 _PARTS = r"^(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)[-/.](?P<year>\d+)(?P<time>.*)"
 _SERIAL = r"\d{5}(?:[.,]\d+)?"
 _SERIAL_ZERO = pd.Timestamp("1899-12-30")
 _YEARS_AHEAD = 10
+
+
+def respelt(cells: pd.Series) -> pd.Series:
+    for written, usual in _RESPELLINGS.items():
+        cells = cells.str.replace(written, usual, regex=True)
+    return cells
 
 
 def short_years(cells: pd.Series) -> pd.Series:

@@ -10,67 +10,88 @@ from jaxtyping import Float
 from jaxnet.tabular.reading.cells.context import Context
 from jaxnet.tabular.reading.labels import flag, label_text, quote
 
-# A key held down, perhaps with another last digit, or the end of an integer's range.
-_CODE = re.compile(r"(?:-?(?:9+[789]|77+|88+|3276[78]|65535|214748364[78])|-9)(?:\.9+)?")
+# A key held down, perhaps with another last digit, the end of an integer's range, or -1.
+_CODE = re.compile(
+    r"(?:-?(?:9+[789]|77+|88+|3276[78]|65535|214748364[78])|-9)(?:\.9+|\.25)?"
+    r"|-?9\.9\d*e\+\d+|-127|-1"
+)
 _MOST_CODES = 4
 _FEWEST_ROWS = 10
+_FEW_LEVELS = 10
 
 
 def without_sentinels(columns: Mapping[str, pd.Series], context: Context) -> dict[str, pd.Series]:
     """The columns of numbers that had any, with NaN in their place."""
-    listed = pd.to_numeric([cell.replace(",", ".") for cell in context.missing or ()], "coerce")
-    if not context.remembers:
-        found = {name: [*_own_codes(cells, [*listed], context)] for name, cells in columns.items()}
-        context.codes = {name: codes for name, codes in found.items() if codes}
+    listed, kept = _numbers(context.missing), _numbers(context.not_missing)
+    apart = {
+        name: dict(_suspects(values.mask(values.isin(listed)), kept, context))
+        for name, values in columns.items()
+        if not context.remembers
+    }
+    sure = {name: [value for value in found if found[value]] for name, found in apart.items()}
+    context.codes = {name: codes for name, codes in sure.items() if codes}
     known = context.learnt.codes if context.remembers else context.codes
     shared = {code for codes in known.values() for code in codes if _is_unmistakable(code)}
 
     cleared = {}
     for name, values in columns.items():
-        codes = list(listed) if context.missing is not None else [*known.get(name, ())]
-        if context.missing is None and (present := [c for c in shared if (values == c).any()]):
+        codes = [*listed, *known.get(name, ())]
+        if present := [code for code in shared if (values == code).any()]:
             # Another column's code counts here too, where it is out of range.
             others = values[~values.isin([*codes, *present])]
             low, high = context.learnt.ranges.get(name) or (others.min(), others.max())
             codes += [c for c in present if c < 0 <= low or max(low - c, c - high) > high - low]
-        if codes and (are_codes := values.isin(codes) & values.notna()).any():
+        if codes and (are_codes := values.isin({*codes} - kept)).any():
             cleared[name] = values.mask(are_codes)
-            spelt = quote(map(label_text, values[are_codes].unique()))
+            note_missing(values[are_codes].map(label_text), name, context)
+        for value in (value for value in apart.get(name, ()) if value not in codes):
             context.remarks.note(
-                f"In column {quote(name)}, read {spelt} as missing, {are_codes.sum():,} in all",
-                flags="" if context.missing is not None else "--missing lists what is missing",
+                f"In column {quote(name)}, {value:g} lies far from all other values, "
+                "and is taken as a true one",
+                flags=f"{flag('missing', label_text(value))} makes it missing",
+                python="replace it with NaN if it means missing",
             )
     return cleared
 
 
-def _own_codes(values: pd.Series, listed: list[float], context: Context) -> Iterator[float]:
-    name, may_decide = str(values.name), context.missing is None
-    for value, is_remote in _lying_apart(values.to_numpy()):
-        listing = flag("missing", label_text(value))
-        is_in_doubt = context.in_python or not _looks_like_a_code(value)
+def note_missing(cells: pd.Series, name: str, context: Context) -> None:
+    context.remarks.note(
+        f"In column {quote(name)}, read {quote(cells.unique())} as missing, {len(cells):,} in all",
+        flags="--not-missing keeps a true value",
+    )
+
+
+def _numbers(cells: list[str]) -> set[float]:
+    numbers = pd.to_numeric([cell.replace(",", ".") for cell in cells], "coerce")
+    return {float(number) for number in numbers if not np.isnan(number)}
+
+
+def _suspects(
+    values: pd.Series, kept: set[float], context: Context
+) -> Iterator[tuple[float, bool]]:
+    """Each value that may be a code, and whether that is sure. A target asks where it isn't."""
+    is_target = values.name == context.target
+    for value, is_code in _lying_apart(values.to_numpy()):
+        if value in kept:
+            continue
+        listing, keeping = (flag(which, label_text(value)) for which in ("missing", "not-missing"))
         # An input's gaps are marked, so a mistake costs little. A target's gaps lose their rows.
-        if may_decide and name == context.target and is_in_doubt:
+        is_sure = is_code and (not is_target or _is_unmistakable(value))
+        # Python has no flag to answer with, and keeps every row, so only a sure code stops it.
+        if is_target and is_sure == context.in_python:
             raise context.remarks.error(
                 values[values == value].map(label_text),
                 "lies far from all other values, so it may be a code for a missing one",
-                flags=f"pass {listing} if so, or --missing '' if it is a true value",
+                flags=f"pass {listing} if so, or {keeping} if it is a true value",
                 python="leave out those rows",
             )
-        if may_decide and is_remote:
-            yield value
-        elif value not in listed:
-            context.remarks.note(
-                f"In column {quote(name)}, {value:g} lies far from all other values, "
-                "and is taken as a true one",
-                flags=f"{listing} makes it missing",
-                python="replace it with NaN if it means missing",
-            )
+        yield value, is_sure
 
 
 def _lying_apart(values: Float[np.ndarray, " rows"]) -> Iterator[tuple[float, bool]]:
-    """Each value that lies apart from the others, and whether so far as to be surely a code.
+    """Each value that lies apart from the others, and whether it can hardly be a true one.
 
-    Zero is never one, nor is a cap that values run up to, nor the end of a long tail.
+    Zero is never apart, nor is a cap that values run up to, nor the end of a long tail.
     """
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if counts.sum() < _FEWEST_ROWS:
@@ -78,14 +99,17 @@ def _lying_apart(values: Float[np.ndarray, " rows"]) -> Iterator[tuple[float, bo
     ends = {*distinct[:_MOST_CODES], *distinct[-_MOST_CODES:]}
     codes = np.isin(distinct, [end for end in ends if _looks_like_a_code(end)])
     others = distinct[~codes]
+    are_levels = len(others) <= _FEW_LEVELS
+    is_a_scale = are_levels and bool((np.diff(others) == 1).all())
     for value, count in zip(distinct[codes], counts[codes], strict=True):
         # Seen once, 99 is as likely to be a large value.
         if len(others) > 1 and (count > 1 or _is_unmistakable(value)) and _is_far(value, others):
-            yield float(value), True
-    for end, rest in ((0, others[1:]), (-1, others[:-1])) if len(others) > _FEWEST_ROWS else ():
+            # Unlike the steps of a rating, prices and doses may be set at any level.
+            yield float(value), value <= -99 or is_a_scale or not are_levels
+    for end, rest in () if are_levels else ((0, others[1:]), (-1, others[:-1])):
         value = float(others[end])
         if value and counts[~codes][end] > 2 and _is_far(value, rest):
-            yield value, bool(value < 0 <= rest[0] or _distance(value, rest) > 10 * np.ptp(rest))
+            yield value, False
 
 
 def _looks_like_a_code(value: float) -> bool:

@@ -7,16 +7,25 @@ UNIT = rf"^{CURRENCY} ?| ?(?:{CURRENCY}|%|[°º] ?[CF]?)$| [A-Za-zµμΩ][A-Za-z
 # What a model remembers of percentages: it learnt 5% as 0.05, or as 5.
 FRACTIONS, PERCENT = "%", "percent"
 
+_KNOWN = (
+    r"(?:[kMGcdmuµμnp]?(?:[gmsLlMNJWVA]|mol|Pa|Hz|Wh|bar|cal)[²³]?|hPa|mmHg|[CFKcfh]|min|sec|hrs?"
+    r"|days?|yrs?|lbs?|oz|ft|mi|ha|gal|psi|atm|deg|rad|pp[mbt]|rpm|mp[hg]|kph|pct|percent"
+    r"|(?i:usd|eur|gbp))"
+)
+_SHORT = r"[^\W\d]{1,3}[²³]?"
 _IN_NAME = re.compile(
-    rf"%|°[CF]\b|[(\[](?:in )?([^\W\d]{{1,3}}(?:[²³]|/[^\W\d]{{1,3}}[²³]?)?|{CURRENCY})[)\]]$"
+    rf"%|°[CF]\b|(?:[(\[](?:in )?|[_/]|, ?| in )({_KNOWN}(?:(?:/|_per_|_){_KNOWN})?)[)\]]?$"
+    # Brackets may hold any short unit, but three small letters are more often a word, like dry.
+    rf"|[(\[](?:in )?(?![a-z]{{3}}\))({_SHORT}(?:/{_SHORT})?|{CURRENCY})[)\]]$"
 )
 _SIGNS = {"EUR": "€", "GBP": "£", "INR": "₹", "JPY": "¥", "CNY": "¥", PERCENT: "%", "pct": "%"}
+_SIGNS |= {code.lower(): sign for code, sign in _SIGNS.items()} | {"usd": "$"}
 
 
 def unit_in_name(name: str) -> str:
-    """Of a name such as `mass (g)`, `speed [km/h]` or `humidity %`."""
+    """Of a name such as `mass (g)`, `mass_g`, `speed [km/h]` or `humidity %`."""
     found = _IN_NAME.search(name)
-    return (found[1] or found[0]) if found else ""
+    return re.sub("_per_|_", "/", found[1] or found[2] or found[0]) if found else ""
 
 
 def same_unit(first: str, second: str) -> bool:

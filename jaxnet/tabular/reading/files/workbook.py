@@ -3,6 +3,7 @@
 import io
 import zipfile
 import zlib
+from decimal import Decimal
 from xml.etree.ElementTree import ParseError
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
@@ -10,7 +11,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from jaxnet.tabular.reading.cells.column import cell_text
 from jaxnet.tabular.reading.files.layout import Lines
 from jaxnet.tabular.reading.files.limits import check_limit, check_shape
-from jaxnet.tabular.reading.files.xlsx import check_unpacked, hidden_rows
+from jaxnet.tabular.reading.files.xlsx import check_unpacked, hidden_rows, percent_cells, sheet_xml
 from jaxnet.tabular.reading.labels import matching, quote
 from jaxnet.tabular.reading.options import ReadOptions
 
@@ -18,8 +19,13 @@ WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, ParseError)
 
 
-def read_workbook(data: bytes, options: ReadOptions, notes: list[str]) -> Lines:
-    """The rows that hold anything on the chosen sheet, or else on the largest."""
+def read_workbook(
+    data: bytes, options: ReadOptions, notes: list[str], shows_percent: bool
+) -> Lines:
+    """The rows that hold anything on the chosen sheet, or else on the largest.
+
+    With `shows_percent`, a cell that is formatted so reads 25%, as it would when saved as text.
+    """
     is_zipped = data.startswith(b"PK")
     try:
         if is_zipped:
@@ -27,23 +33,25 @@ def read_workbook(data: bytes, options: ReadOptions, notes: list[str]) -> Lines:
         sheet = _choose_sheet(CalamineWorkbook.from_filelike(io.BytesIO(data)), options, notes)
         if sheet is None or sheet.start is None:
             return {}
-        hidden = hidden_rows(data, sheet.name) if is_zipped else []
+        xml = sheet_xml(data, sheet.name) if is_zipped else b""
+        percentages = percent_cells(data, xml) if xml and shows_percent else []
     except _DAMAGE as error:
         raise ValueError(f"not a readable workbook ({quote(str(error))}); save it again") from error
     check_shape(sheet.height, sheet.width)
     grid: list[list[object]] = [list(row) for row in sheet.to_python()]
+    decimal = options.decimal or "."
+    _write_percentages(grid, percentages, sheet.start)
     if filled := _fill_merged(grid, sheet.merged_cell_ranges or [], sheet.start):
         notes.append(
             f"Filled {filled:,} cells with the value of the cell that they are merged with."
         )
-    decimal = options.decimal or "."
     lines = (
         (line, [_as_text(cell, decimal) for cell in row])
         for line, row in enumerate(grid, sheet.start[0] + 1)
         if not options.leaves_out(line)
     )
     rows = {line: row for line, row in lines if any(map(str.strip, row))}
-    if hidden := [line for line in hidden if line in rows]:
+    if hidden := [line for line in hidden_rows(xml) if line in rows]:
         notes.append(
             f"The sheet hides {len(hidden):,} of its rows, from line {hidden[0]} on, and they are "
             "read like the others. To leave them out, copy the visible rows to a new sheet."
@@ -64,6 +72,19 @@ def _choose_sheet(
     if sheet and (others := [other.name for other in filled if other is not sheet]):
         notes.append(f"Read the largest sheet, {quote(sheet.name)}; --sheet picks {quote(others)}.")
     return sheet
+
+
+def _write_percentages(
+    grid: list[list[object]], places: list[tuple[int, int]], origin: tuple[int, int]
+) -> None:
+    shown = {(row - origin[0], at - origin[1]) for row, at in places}
+    for at in {at for _, at in shown} & {*range(len(grid[0]))}:
+        numbers = {n: cell for n, row in enumerate(grid) if isinstance(cell := row[at], float)}
+        bare = [abs(cell) for n, cell in numbers.items() if (n, at) not in shown]
+        # Beside bare fractions, the stored fractions are what is meant.
+        if not bare or max(bare) > 1:
+            for n in (n for n in numbers if (n, at) in shown):
+                grid[n][at] = Decimal(repr(numbers[n])).scaleb(2)
 
 
 def _fill_merged(
@@ -88,6 +109,8 @@ def _fill_merged(
 
 
 def _as_text(cell: object, decimal: str) -> str:
+    if isinstance(cell, Decimal):
+        return f"{cell:f}%".replace(".", decimal)
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0").replace(".", decimal)
     return cell if isinstance(cell, str) else cell_text(cell)

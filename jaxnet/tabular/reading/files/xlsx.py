@@ -1,4 +1,4 @@
-"""What only the XML inside an xlsx file tells: its size once loaded, and the rows that it hides."""
+"""What only the XML in an xlsx file tells: its size once loaded, hidden rows and percentages."""
 
 import io
 import re
@@ -16,6 +16,9 @@ _UNPLACED_CELL = re.compile(_TAG + rb"c(?=[\s>])(?![^>]*\sr\s*=)[^>]*(?<!/)>")
 _CELL = re.compile(_TAG + rb"c[\s>/]")
 _ROW = re.compile(_TAG + rb"row(?=[\s>/])(?:" + _PLACE + rb"(\d{1,18}))?[^>]*>")
 _HIDDEN = re.compile(rb"""\shidden\s*=\s*["'](?:1|true)""")
+_STYLE = re.compile(rb"""\ss\s*=\s*["'](\d{1,9})""")
+_PERCENT_FORMATS = {"9", "10"}  # built in
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a format, a sign that is only shown
 _STRING = re.compile(_TAG + rb"si[\s>/]")
 _SHARED = re.compile(rb"""\st\s*=\s*["']s["'][^>]*>\s*""" + _TAG + rb"v>(\d{1,18})")
 
@@ -36,11 +39,11 @@ def check_unpacked(data: bytes) -> None:
                 check_limit("bytes unpacked", sum(size * uses[i] for i, size in enumerate(sizes)))
 
 
-def hidden_rows(data: bytes, sheet: str) -> list[int]:
+def sheet_xml(data: bytes, sheet: str) -> bytes:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         parts = archive.namelist()
         if not {"xl/workbook.xml", "xl/_rels/workbook.xml.rels"} <= {*parts}:
-            return []
+            return b""
         sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
         ids = {
             v for s in sheets if s.get("name") == sheet for k, v in s.items() if k.endswith("}id")
@@ -48,9 +51,32 @@ def hidden_rows(data: bytes, sheet: str) -> list[int]:
         links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
         targets = [link.get("Target", "") for link in links if link.get("Id") in ids]
         paths = [path[1:] if path.startswith("/") else f"xl/{path}" for path in targets]
-        xml = b"".join(archive.read(path) for path in paths if path in parts)
+        return b"".join(archive.read(path) for path in paths if path in parts)
+
+
+def hidden_rows(xml: bytes) -> list[int]:
     rows = _ROW.finditer(xml) if b"hidden" in xml else ()
     return [int(row[1]) for row in rows if row[1] and _HIDDEN.search(row[0])]
+
+
+def percent_cells(data: bytes, xml: bytes) -> list[tuple[int, int]]:
+    """The row and column, counted from 0, of each cell that shows 0.25 as 25%."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if "xl/styles.xml" not in archive.namelist():
+            return []
+        styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
+    formats = _PERCENT_FORMATS | {
+        own.get("numFmtId")
+        for own in styles.iterfind("{*}numFmts/{*}numFmt")
+        if "%" in _LITERAL.sub("", own.get("formatCode", ""))
+    }
+    used = enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
+    percent = {number for number, style in used if style.get("numFmtId") in formats}
+    return [
+        (int(cell[2]) - 1, _column_number(cell[1].upper()) - 1)
+        for cell in (_PLACED_CELL.finditer(xml) if percent else ())
+        if (style := _STYLE.search(cell[0])) and int(style[1]) in percent
+    ]
 
 
 def _extent(xml: bytes) -> tuple[int, int]:

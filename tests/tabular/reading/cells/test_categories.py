@@ -41,14 +41,14 @@ def test_na_is_missing_where_other_columns_use_it_so(read):
 
 @pytest.mark.parametrize("cells", [REGIONS, ["Europe", "NA", "Asia"] * 5])
 def test_a_target_asks_about_na(read_column, cells):
-    with pytest.raises(ValueError, match=r"line 3: 'NA'.*5 rows.*--missing ''.*--missing NA"):
+    with pytest.raises(ValueError, match=r"line 3: 'NA'.*5 rows.*--not-missing NA.*--missing NA"):
         read_column(cells, target="x")
-    assert read_column(cells, target="x", missing=("",)) == cells
+    assert read_column(cells, target="x", not_missing=("NA",)) == cells
     assert read_column(cells, target="x", missing=("NA",)).count(None) == 5
 
 
-def test_the_listed_spellings_alone_are_missing_and_are_remembered(read_cells, read_column):
+def test_listed_spellings_are_missing_too_and_are_remembered(read_cells, read_column):
     training = read_cells(["oak", "?", "tbd"], missing=("tbd",))
-    assert training.frame["x"].isna().tolist() == [False, False, True]
-    assert read_column(["tbd", "?"], after=training) == [None, "?"]
+    assert training.frame["x"].isna().tolist() == [False, True, True]
+    assert read_column(["tbd", "?"], after=training) == [None, None]
     assert read_column([1, "tbd", 0, "0.0"], missing=("tbd", "0")) == [1, None, None, None]

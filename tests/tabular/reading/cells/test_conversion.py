@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from jaxnet.tabular.reading import find_column, label_key
+from jaxnet.tabular.reading import find_column, label_key, read_frame
 
 
 @pytest.mark.parametrize(
@@ -45,6 +45,26 @@ def test_an_odd_cell_among_numbers_is_an_error(read_column, odd):
 def test_a_frequent_placeholder_among_numbers_is_an_error(read_column):
     with pytest.raises(ValueError, match=r"'tbd'.*30 such cells"):
         read_column([*range(20), *["tbd"] * 30])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [*map(str, range(1, 23)), "X", "Y"] * 3,
+        ["1", "2", "3"] * 10 + ["3a"],
+        ["0", "1", "2"] * 10 + ["3+"],
+        ["01/02/2024", "01/03/2024"] * 3,
+    ],
+)
+def test_a_dataframes_levels_are_labels_where_they_are_not_all_values(cells):
+    table = read_frame(pd.DataFrame({"x": cells}))
+    assert table.frame["x"].tolist() == cells
+    assert "read as text" in table.notes[0]
+
+
+def test_a_dataframes_measurements_never_become_labels():
+    with pytest.raises(ValueError, match=r"'tbd'.*is not a number"):
+        read_frame(pd.DataFrame({"x": [*map(str, range(99)), "tbd"]}))
 
 
 def test_numbers_among_text_get_a_note(read):

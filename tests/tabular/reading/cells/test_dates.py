@@ -31,6 +31,19 @@ def test_months_and_quarters_are_their_first_days(read_column, cell):
     assert read_column([cell, "1961-12"]) == [pd.Timestamp("1960-04"), pd.Timestamp("1961-12")]
 
 
+@pytest.mark.parametrize(
+    "cell",
+    ["Sun 03 Jan 2021", "Sunday, January 3, 2021", "03JAN2021", "2021年01月03日", "3. 1. 2021"],
+)
+def test_other_ways_to_write_a_day(read_column, cell):
+    assert read_column([cell]) == [pd.Timestamp("2021-01-03")]
+
+
+@pytest.mark.parametrize("levels", [["1:10", "1:20", "1:50"], ["10-10-10", "20-10-10", "5-10-10"]])
+def test_a_few_proportions_are_labels(read_column, levels):
+    assert read_column(levels * 4) == levels * 4
+
+
 def test_a_week_is_its_monday(read_column):
     assert read_column(["2021-W01", "2020-W53"]) == [*pd.to_datetime(["2021-01-04", "2020-12-28"])]
 

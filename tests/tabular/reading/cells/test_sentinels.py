@@ -18,8 +18,9 @@ AGES = RNG.integers(18, 80, 200)
         (TEMPERATURES * 2, [-99] * 3),
         (TEMPERATURES, [-32768] * 2),
         (RNG.lognormal(6, 1.5, 200).round(), [-999, -888, -999]),
-        (RNG.integers(1, 6, 200), [99, 98, 99, 98]),
-        (AGES, [-9] * 3),
+        (TEMPERATURES, [-999.25] * 2),
+        (np.resize([9, 19, 29, 49], 200), [-999] * 2),
+        (RNG.integers(1, 6, 200), [999] * 2),
         (AGES, [999] * 300),
     ],
 )
@@ -54,14 +55,38 @@ def test_long_tails_lose_nothing():
     assert not read_frame(pd.DataFrame(values)).frame.isna().any(axis=None)
 
 
-@pytest.mark.parametrize("code", [-1, 5000])
-def test_an_unusual_code_is_missing_in_an_input_and_a_question_in_a_target(read_column, code):
-    cells = [*AGES, *[code] * 5]
-    assert read_column(cells).count(None) == 5
-    with pytest.raises(ValueError, match=f"line 202: '{code}'.*--missing {code} .*--missing ''"):
+@pytest.mark.parametrize(
+    ("values", "code", "is_missing_in_an_input"),
+    [
+        (AGES, -9, True),
+        (RNG.lognormal(2, 1, 200).round(1), -1, True),
+        (RNG.integers(1, 6, 200), 99, True),
+        (RNG.normal(40, 5, 200).round(), 99, True),
+        (RNG.choice([9, 19, 29, 49], 200), 999, False),
+        (RNG.normal(22, 1, 200).round(1), -80, False),
+        (RNG.uniform(0, 10, 200).round(1), 1000, False),
+    ],
+    ids=["age", "positive", "rating", "purity", "price", "freezer", "control"],
+)
+def test_a_doubtful_code_is_noted_in_an_input_and_a_question_in_a_target(
+    read_cells, read_column, values, code, is_missing_in_an_input
+):
+    cells = [*values, *[code] * 5]
+    table = read_cells(cells)
+    assert table.frame["x"].isna().sum() == 5 * is_missing_in_an_input
+    assert str(code) in table.notes[0]
+    with pytest.raises(ValueError, match=f"line 202: .*--missing {code} .*--not-missing {code}"):
         read_column(cells, target="x")
     assert read_column(cells, target="x", missing=(str(code),)).count(None) == 5
-    assert read_column(cells, target="x", missing=("",)) == cells
+    assert read_column(cells, target="x", not_missing=(str(code),)) == cells
+
+
+def test_only_a_sure_code_stops_the_target_of_a_dataframe():
+    table = read_frame(pd.DataFrame({"y": [*AGES, 600, 600, 600]}), target="y")
+    assert table.frame["y"].max() == 600
+    assert "600 lies far" in table.notes[0]
+    with pytest.raises(ValueError, match="leave out those rows"):
+        read_frame(pd.DataFrame({"y": [*AGES, -999]}), target="y")
 
 
 def test_new_rows_use_the_codes_of_training(read):
@@ -73,7 +98,9 @@ def test_new_rows_use_the_codes_of_training(read):
     np.testing.assert_array_equal(new.frame, [[np.nan, np.nan, -1, np.nan], [400, 400, 0, 999]])
 
 
-def test_a_code_that_the_list_leaves_out_is_still_pointed_out(read_cells):
-    table = read_cells([*AGES, -999, -999, "tbd"], missing=("tbd",))
-    assert table.frame["x"].min() == -999
-    assert "--missing -999 makes it missing" in table.notes[-1]
+def test_an_answer_to_one_question_keeps_what_else_was_found(read):
+    frame = pd.DataFrame({"x": [*AGES[2:], -999, "n.d."], "y": [*AGES[3:], 600, 600, 600]})
+    content = frame.assign(tree=["NA", *["oak"] * 199]).to_csv(index=False)
+    for answer, gaps in (({"missing": ("n.d.", "600")}, 3), ({"not_missing": ("600",)}, 0)):
+        table = read(content, target="y", **{"missing": ("n.d.",), **answer})
+        assert table.frame.isna().sum().tolist() == [2, gaps, 1]

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -52,6 +54,52 @@ def test_subtotals_go_with_the_grand_total(read, statistics):
         lines += rows(group, name * len(group)) + rows(group.agg(statistics), statistics)
     table = read(text(*lines, *rows(DATA.agg(statistics[:1]), ["Итого"])))
     pd.testing.assert_frame_equal(table.frame[["dose", "mass"]], DATA)
+
+
+def variation(column):
+    return 100 * column.std() / column.mean()
+
+
+@pytest.mark.parametrize("label", ["CV%", "95% CI", ""])
+@pytest.mark.parametrize("statistics", [["sum", "mean", variation], ["mean", variation, "std"]])
+def test_an_unknown_statistic_goes_with_the_proven_ones(read, statistics, label):
+    labels = [name if isinstance(name, str) else label for name in statistics]
+    content = text(*rows(DATA, [f"S{i}" for i in range(40)]), *rows(DATA.agg(statistics), labels))
+    pd.testing.assert_frame_equal(read(content).frame[["dose", "mass"]], DATA)
+
+
+def test_a_row_between_the_data_and_its_statistics_is_asked_about(read):
+    content = text(*rows(DATA, range(40)), "Blank,0.1,2.5", *rows(DATA.agg(["mean"]), ["Mean"]))
+    with pytest.raises(ValueError, match=r"pass --skip-lines 42 .* or --keep-lines 42"):
+        read(content)
+    assert read(content, skip_lines=(42,)).lines[-1] == 41
+    assert read(content, keep_lines=(42,), text_columns=("sample",)).lines[-1] == 42
+
+
+def test_rows_added_below_a_total_stay(read):
+    content = text(*rows(DATA, range(40)), *rows(DATA.agg(["sum"]), ["All"]), "40,3.5,")
+    assert read(content, text_columns=("sample",)).lines[-1] == 43
+
+
+@pytest.mark.parametrize("layout", ["above", "above, with a total", "below, with an unknown one"])
+def test_subtotals_go_wherever_they_stand(read, layout):
+    lines = []
+    for name, group in DATA.groupby(np.arange(40) // 8):
+        data = rows(group, [name] * 8)
+        if layout.startswith("above"):
+            lines += rows(group.agg(["sum"]), [name]) + data
+        else:
+            lines += data + rows(group.agg(["mean", "std", variation]), "abc")
+    lines += rows(DATA.agg(["sum"]), ["Итого"]) if layout.endswith("total") else []
+    pd.testing.assert_frame_equal(read(text(*lines)).frame[["dose", "mass"]], DATA)
+
+
+@pytest.mark.parametrize("levels", [(40, 60), (5, 10)], ids=["whole", "with more decimals"])
+@pytest.mark.parametrize("centres", [1, 3])
+def test_centre_points_stay_though_they_are_the_mean_of_every_column(read, levels, centres):
+    points = [*itertools.product(levels, repeat=4)] * 2 + [(np.mean(levels),) * 4] * centres
+    frame = pd.DataFrame(points).add_prefix("x").assign(y=[20.1, 24.3] * 16 + [22.2] * centres)
+    assert len(read(frame.to_csv(index=False, float_format="%g")).frame) == len(frame)
 
 
 DESIGN = [(a, b, c) for a in (150, 200) for b in (10, 30) for c in (100, 300)]

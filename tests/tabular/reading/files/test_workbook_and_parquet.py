@@ -46,6 +46,26 @@ def test_a_table_in_the_middle_of_a_sheet(read):
     assert table.lines == (5, 6)
 
 
+def percentages(name, formats):
+    book = openpyxl.Workbook()
+    book.active["B2"] = name
+    for row, (value, shown) in enumerate(zip([0.25, 0.075], formats, strict=True), 3):
+        book.active.cell(row, 2, value).number_format = shown
+    return saved(book)
+
+
+@pytest.mark.parametrize(("name", "values"), [("RH (%)", [25, 7.5]), ("RH", [0.25, 0.075])])
+def test_percentages_equal_the_csv(read, name, values):
+    sheet, csv = percentages(name, ["0%", "0.0%"]), f"{name}\n25%\n7.5%\n"
+    for training, new in ((sheet, csv), (csv, sheet)):
+        assert read(new, after=read(training)).frame[name].tolist() == values
+
+
+@pytest.mark.parametrize("formats", [['0.00"%"'] * 2, ["0%", "General"]])
+def test_a_sign_that_is_only_shown_or_seldom_there_changes_nothing(read, formats):
+    assert read(percentages("RH (%)", formats)).frame["RH (%)"].tolist() == [0.25, 0.075]
+
+
 def test_whole_numbers_as_labels_gain_no_decimals(read):
     for content in [workbook(data=[NAMES, *ROWS]), parquet()]:
         assert read(content, {"N": "text"}).frame["N"].tolist() == ["3", "4"]
