@@ -26,7 +26,7 @@ from jaxnet.tabular.features.experience import Surprise
 from jaxnet.tabular.features.leaks import about_leaks, find_leaks
 from jaxnet.tabular.features.schema import Cells, Schema
 from jaxnet.tabular.features.splitting.splits import FEWEST_FOLDS, Split
-from jaxnet.tabular.reading import read_frame
+from jaxnet.tabular.reading import Table, read_frame
 from jaxnet.tabular.reading.labels import quote
 
 __all__ = ["EnsembleClassifier", "EnsembleRegressor", "TableWarning"]
@@ -101,8 +101,10 @@ class _Ensemble(BaseEstimator):  # type: ignore[misc]
 
     def surprises(self, X: Any) -> list[Surprise]:
         """The rows with far-out values, later dates, new gaps or new categories."""
-        cells = self._cells(X, warn=False)
-        return self.model_.experience.surprises(cells, self.model_.schema)
+        frame = self._read(X).frame
+        return self.model_.experience.surprises(
+            self.model_.schema.cells(frame), self.model_.schema, frame
+        )
 
     def to_archive(self) -> Archive:
         check_is_fitted(self)
@@ -149,7 +151,7 @@ class _Ensemble(BaseEstimator):  # type: ignore[misc]
             self.classes_ = model.classes
         return self
 
-    def _cells(self, X: Any, warn: bool = True) -> Cells:
+    def _read(self, X: Any) -> Table:
         check_is_fitted(self)
         frame, model = _as_frame(X, 1), self.model_
         if not (model.has_names and _has_names(X)):
@@ -159,13 +161,19 @@ class _Ensemble(BaseEstimator):  # type: ignore[misc]
                     f"{self.n_features_in_} features as input"
                 )
             frame = frame.set_axis(model.schema.names, axis=1)
-        table = model.schema.read(frame.filter(model.schema.names))
-        cells = model.schema.cells(table.frame)
-        if warn:
-            # A gap is the caller's way to say "unknown", and the interval allows for it.
-            odd = [s for s in model.experience.surprises(cells, model.schema) if s.kind != "gap"]
-            for note in (*table.notes, *odd):
-                warnings.warn(str(note), TableWarning, stacklevel=3)
+        return model.schema.read(frame.filter(model.schema.names))
+
+    def _cells(self, X: Any) -> Cells:
+        table = self._read(X)
+        cells = self.model_.schema.cells(table.frame)
+        # A gap is the caller's way to say "unknown", and the interval allows for it.
+        odd = [
+            s
+            for s in self.model_.experience.surprises(cells, self.model_.schema, table.frame)
+            if s.kind != "gap"
+        ]
+        for note in (*table.notes, *odd):
+            warnings.warn(str(note), TableWarning, stacklevel=3)
         return cells
 
 

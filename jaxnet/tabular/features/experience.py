@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxnet.tabular.features.schema import DAY, Cells, Gaps, Schema
-from jaxnet.tabular.reading.labels import quote
+from jaxnet.tabular.reading.labels import label_key, label_text, quote
 
 # A value is far outside when it overshoots the training range by this share of that range.
 _MARGIN = 0.5
@@ -23,7 +23,7 @@ _NEW_GAP = "is empty, as it seldom or never was in training,"
 class Surprise(NamedTuple):
     """Rows, counted from 0, whose prediction is a guess because of one column."""
 
-    kind: Literal["far", "later", "gap", "unseen"]
+    kind: Literal["far", "later", "gap", "unseen", "bound"]
     column: str
     rows: Int[np.ndarray, " rows"]
     complaint: str
@@ -69,8 +69,11 @@ class Experience:
         seldom = np.array([bool(known) and "" not in known for known in self.labels], bool)
         return Gaps(np.isnan(cells.numbers) & ~self.gappy, (cells.labels == "") & seldom)
 
-    def surprises(self, cells: Cells, schema: Schema) -> list[Surprise]:
-        found = (*self._among_numbers(cells, schema), *self._among_labels(cells, schema))
+    def surprises(
+        self, cells: Cells, schema: Schema, frame: pd.DataFrame | None = None
+    ) -> list[Surprise]:
+        """With the `frame` that the cells came from, labels are quoted as they were written."""
+        found = (*self._among_numbers(cells, schema), *self._among_labels(cells, schema, frame))
         return [surprise for surprise in found if len(surprise.rows)]
 
     def _among_numbers(self, cells: Cells, schema: Schema) -> Iterator[Surprise]:
@@ -90,15 +93,21 @@ class Experience:
                 yield Surprise("far", name, np.flatnonzero(far), complaint)
             yield Surprise("gap", name, np.flatnonzero(gaps[:, index]), _NEW_GAP)
 
-    def _among_labels(self, cells: Cells, schema: Schema) -> Iterator[Surprise]:
+    def _among_labels(
+        self, cells: Cells, schema: Schema, frame: pd.DataFrame | None
+    ) -> Iterator[Surprise]:
         columns = zip(schema.label_columns, cells.labels.T, self.labels, strict=True)
         for column, labels, known in columns:
             if known:
                 name, new = schema.names[column], ~pd.Index(labels).isin(known)
                 unseen = np.flatnonzero(new & (labels != ""))
+                written = labels if frame is None else frame[name].to_numpy()
+                usual = schema.conventions.labels.get(name, [])
+                spelling = {label_key(t): t for t in usual} | {t: t for t in usual}
                 complaint = (
-                    f"has a category unseen in training ({quote(pd.unique(labels[unseen]))}, not "
-                    f"{quote(filter(None, known))})"
+                    f"has a category unseen in training ("
+                    f"{quote(map(label_text, pd.unique(written[unseen])))}, not "
+                    f"{quote(spelling.get(key, key) for key in known if key)})"
                 )
                 yield Surprise("unseen", name, unseen, complaint)
                 yield Surprise("gap", name, np.flatnonzero(new & (labels == "")), _NEW_GAP)

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from jaxnet.checks import check_name
-from jaxnet.tabular.features.splitting.time_order import names_a_time, words
+from jaxnet.tabular.features.group_columns import find_set_names, may_name_groups
+from jaxnet.tabular.features.splitting.time_axes import names_a_period, names_a_time, words
+from jaxnet.tabular.features.splitting.time_order import FEWEST_IN_A_PANEL
 from jaxnet.tabular.reading import find_column
 from jaxnet.tabular.reading.labels import flag, quote
 
@@ -19,13 +21,14 @@ _MOST_NUMBERED_CLASSES = 10
 _NAMES_AN_ID = re.compile(r"\b(id|uuid|guid)$|^id\b")
 _MAY_NAME_AN_ID = re.compile(r"\b(no|nr|num|number|index|idx|row|key|code|serial|unnamed)\b|#")
 _NAMES_AN_AXIS = re.compile(r"^[txyz]\d?$|\b(seconds?|minutes?|hours?|steps?|age)\b")
-# Text with this many values, of so few rows each, is more likely to name things than kinds.
-_MANY_VALUES, _FEW_ROWS_EACH = 20, 10
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """The rows that have a target. `left_out` maps columns to why they aren't in `features`."""
+    """The rows that have a target. `left_out` maps columns to why they aren't in `features`.
+
+    `findings` say why there are `groups`, where the user gave none.
+    """
 
     features: pd.DataFrame
     target: pd.Series
@@ -35,6 +38,7 @@ class Problem:
     groups: pd.Series | None
     times: pd.Series | None
     independent_rows: bool
+    findings: list[str]
 
     @property
     def ties(self) -> dict[str, Any]:
@@ -47,16 +51,23 @@ class Problem:
 
     def advice_on_folds(self, findings: list[str]) -> list[str]:
         """What the data showed, or else what only the user can know."""
-        if findings:
+        if findings := findings or self.findings:
             return [*findings, "--independent-rows splits the rows at random instead."]
         if self.independent_rows or self.groups is not None or self.times is not None:
             return []
-        return [
-            f"Rows share their {quote(name)}. If you will predict for new ones, the score is "
-            f"honest only with {flag('group', name)}."
-            for name in self.features.columns
-            if _may_name_groups(self.features[name])
-        ]
+        advice = []
+        for name, column in self.features.items():
+            if _is_repeated_identifier(column) or may_name_groups(self.features, str(name)):
+                advice.append(
+                    f"Rows share their {quote(str(name))}. If you will predict for new ones, the "
+                    f"score is honest only with {flag('group', name)}."
+                )
+            elif _is_sorted_by_time(column):
+                advice.append(
+                    f"Rows are in the order of {quote(str(name))}. If you will predict for later "
+                    f"ones, the score is honest only with {flag('time', name)}."
+                )
+        return advice
 
 
 def pose(
@@ -107,7 +118,14 @@ def pose(
         reasons = "".join(f"; {quote(name)}: {reason}" for name, reason in left_out.items())
         raise ValueError(f"no column is left to predict {quote(target)} from{reasons}")
     groups, times = (frame[name] if name else None for name in (group, time))
-    return Problem(features, frame[target], task, left_out, notes, groups, times, independent_rows)
+    findings: list[str] = []
+    if not (group or time or independent_rows):
+        set_names, groups, findings = find_set_names(features, frame[target], task, kept)
+        left_out |= dict.fromkeys(set_names, "it names sets of near copies")
+        features = features.drop(columns=set_names)
+    return Problem(
+        features, frame[target], task, left_out, notes, groups, times, independent_rows, findings
+    )
 
 
 def _choose_task(target: pd.Series, asked: str | None) -> tuple[str, str]:
@@ -170,13 +188,15 @@ def _is_numeric_identifier(column: pd.Series) -> bool:
     return bool(counts_up == 1 and column.iloc[0] in (0, 1))
 
 
-def _may_name_groups(column: pd.Series) -> bool:
-    distinct = column.nunique()
-    has_small_sets = max(_MANY_VALUES, len(column) / _FEW_ROWS_EACH) <= distinct
-    is_named = _NAMES_AN_ID.search(words(str(column.name)))
-    return distinct < len(column) and bool(
-        is_named or (column.dtype.kind == "O" and has_small_sets)
-    )
+def _is_repeated_identifier(column: pd.Series) -> bool:
+    return bool(_NAMES_AN_ID.search(words(str(column.name)))) and column.nunique() < len(column)
+
+
+def _is_sorted_by_time(column: pd.Series) -> bool:
+    kind, present = column.dtype.kind, column.dropna()
+    is_time = kind == "M" or (kind == "f" and names_a_period(str(column.name)))
+    is_sorted = present.is_monotonic_increasing or present.is_monotonic_decreasing
+    return is_time and is_sorted and present.nunique() >= FEWEST_IN_A_PANEL
 
 
 def _is_whole(column: pd.Series) -> bool:

@@ -11,12 +11,8 @@ from jaxnet.tabular.features.labelled import Examples, RowIndices
 from jaxnet.tabular.features.schema import Cells, Schema
 from jaxnet.tabular.features.splitting.copies import find_copies
 from jaxnet.tabular.features.splitting.replicates import Replicates, find_replicates
-from jaxnet.tabular.features.splitting.time_order import (
-    PerRow,
-    Timeline,
-    find_timeline,
-    timeline_along,
-)
+from jaxnet.tabular.features.splitting.time_order import PerRow, Timeline, timeline_along
+from jaxnet.tabular.features.splitting.time_search import find_timeline
 from jaxnet.tabular.reading.labels import quote
 
 # A class needs this many units to be trained on, stopped on and scored.
@@ -44,7 +40,7 @@ def find_dependence(
     units = find_copies(examples)
     copies = len(units) - int(units.max()) - 1
     if groups is not None:
-        return Dependence(_join(units, _codes("groups", groups)), None, copies, [])
+        return Dependence(join(units, _codes("groups", groups)), None, copies, [])
     if independent_rows:
         return Dependence(units, None, copies, [])
     columns, y = as_columns(examples.cells, schema), examples.y.astype(float)
@@ -115,7 +111,7 @@ def _about_time(timeline: Timeline) -> str:
     )
 
 
-def _join(first: RowIndices, second: RowIndices) -> RowIndices:
+def join(first: RowIndices, second: RowIndices) -> RowIndices:
     """Rows that share a number in either labelling end up sharing one."""
     rows = len(first)
     links = coo_array((np.ones(rows), (first, rows + second)), shape=(2 * rows, 2 * rows))

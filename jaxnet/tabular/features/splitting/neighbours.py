@@ -2,6 +2,7 @@
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
@@ -20,6 +21,30 @@ def nearest_rows(points: Points, rows: RowIndices, count: int) -> tuple[Distance
     # Among equal points a row may come anywhere in its own list, or not at all.
     others = np.argsort(near == rows[:, None], axis=1, kind="stable")[:, :count]
     return np.take_along_axis(distances, others, 1).round(6), np.take_along_axis(near, others, 1)
+
+
+def tight_clusters(points: Points, probes: RowIndices, most: int) -> RowIndices | None:
+    """Each row's cluster, if the gaps between clusters are far wider than any within them."""
+    tree = linkage(points[probes], "single")
+    gaps = tree[::-1, 2][:most]
+    is_wide = gaps[:-1] > 2 * gaps[1:] + 0.01 * gaps[0]
+    if not is_wide.any():
+        return None
+    clusters = fcluster(tree, np.flatnonzero(is_wide)[-1] + 2, "maxclust")
+    nearest = NearestNeighbors(n_neighbors=1).fit(points[probes]).kneighbors(points)[1]
+    return np.asarray(clusters[nearest[:, 0]] - 1, int)
+
+
+def tied_columns(ranks: Points, probes: RowIndices, anchors: int) -> Bool[np.ndarray, " axes"]:
+    """The columns in which rows are alike when they are adjacent, in the file or another column."""
+    places = probes.clip(min=1)
+    # Ranks of rows taken at random are a third apart.
+    tied = abs(ranks[places] - ranks[places - 1]).mean(axis=0) < 0.22
+    for anchor, column in enumerate(ranks.T[:anchors]):
+        order = np.argsort(column, kind="stable")
+        agree = (abs(ranks[order[places]] - ranks[order[places - 1]]) < 0.025).mean(axis=0)
+        tied |= (agree > 0.2) & (np.arange(len(tied)) != anchor)
+    return np.asarray(tied)
 
 
 def by_known_values(points: Points, near: Near) -> tuple[Distances, Near]:

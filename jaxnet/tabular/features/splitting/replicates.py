@@ -1,6 +1,6 @@
 """Finding near copies, such as repeated measurements of one sample.
 
-They are many small sets of rows, alike in most columns, whose targets agree better than those of
+They are sets of rows, alike in most columns that matter, whose targets agree better than those of
 the nearest other rows. A model that has seen one of a set can recite the rest.
 """
 
@@ -19,19 +19,23 @@ from jaxnet.tabular.features.splitting.neighbours import (
     log_jumps,
     mutual_sets,
     nearest_rows,
+    tied_columns,
+    tight_clusters,
 )
 
 Axes = Bool[np.ndarray, " axes"]
 Target = Shaped[np.ndarray, " rows"]
 
-# Fewer or larger sets are kinds of rows, which new rows will be of too.
+# Fewer or larger sets are kinds of rows, which new rows will be of too, unless they are very tight.
 _FEWEST_SETS, _LARGEST_SET = 15, 64
 _FEWEST_SMALL_SETS, _SMALL_SET = 8, 16
+_FEWEST_TIGHT_SETS, _FEWEST_TIGHT_SETS_OF_CLASSES, _MOST_TIGHT_SETS = 5, 10, 30
 # Only this many rows look for their neighbours, unless that shows that all must.
 _PROBES = 600
 # A number with more values than this is a measurement, and not a setting or a replicate's number.
 _FEW_VALUES = 12
 _FEW_LABELS = 5
+_MOST_ANCHORS = 20
 
 
 class Replicates(NamedTuple):
@@ -57,7 +61,8 @@ def find_replicates(columns: pd.DataFrame, y: Target, are_classes: bool) -> Repl
         if search.is_named_by(sets, ranks.columns == name):
             return Replicates(sets, name)
     for axes in search.views(measured):
-        if (found := search.sets_apart(axes)) is not None:
+        found = search.tight_sets(columns[ranks.columns[axes & measured]])
+        if found is not None or (found := search.sets_apart(axes)) is not None:
             return Replicates(found, None)
     return None
 
@@ -83,10 +88,7 @@ class _Search:
         sizes = np.bincount(sets)
         if not 2 <= np.median(sizes[sets]) <= self.largest:
             return False
-        rows = self.probes[sizes[sets[self.probes]] > 1]
-        order = np.lexsort([self.rng.random(len(sets)), sets])
-        first, place = (np.cumsum(sizes) - sizes)[sets[rows]], np.argsort(order)[rows]
-        mates = order[first + (place - first + 1) % sizes[sets[rows]]]
+        rows, mates = self._pairs(sets)
         if not self._look_alike(rows, mates, ~itself, fewest=3):
             return False
         _, near = nearest_rows(self.ranks[:, self.placing & ~itself], rows, self.largest + 1)
@@ -100,7 +102,12 @@ class _Search:
             _, near = nearest_rows(self.ranks[:, measured], self.probes, 1)
             spread = np.median(abs(self.ranks[self.probes] - self.ranks[near[:, 0]]), axis=0)
             shared = measured & (spread <= 2 * np.median(spread[measured]))
-            yield shared if shared.sum() >= 2 else measured
+            yield (shared := shared if shared.sum() >= 2 else measured)
+            # Among many readings that differ, the nearest row is seldom a mate.
+            tied = measured.copy()
+            tied[measured] = tied_columns(self.ranks[:, measured], self.probes, _MOST_ANCHORS)
+            if tied.sum() >= 2 and (tied != shared).any():
+                yield tied
         if (measured != self.placing).any():
             yield self.placing
 
@@ -127,6 +134,35 @@ class _Search:
             return None
         return self._gather(axes, stands_out, usual)
 
+    def tight_sets(self, measurements: pd.DataFrame) -> RowIndices | None:
+        """A few large sets, within which the measurements only jitter."""
+        if measurements.shape[1] < 2:
+            return None
+        # Ranks would spread a large set out.
+        points = ((measurements - measurements.mean()) / measurements.std()).fillna(0).to_numpy()
+        if (sets := tight_clusters(points, self.probes, _MOST_TIGHT_SETS)) is None:
+            return None
+        fewest = _FEWEST_TIGHT_SETS_OF_CLASSES if self.are_classes else _FEWEST_TIGHT_SETS
+        sizes = np.bincount(sets)
+        if np.sum(sizes > max(_SMALL_SET, sizes.max() / 4)) < fewest:
+            return None
+        rows, mates = self._pairs(sets)
+        nearest = nearest_rows(points, self.probes, 1)[0][:, 0]
+        are_copies = (
+            not self._move_the_target(rows, mates).any()
+            and self._give_away(rows, mates, self.rng.permutation(rows))
+            and not self._are_as_near_by_chance(points, nearest)
+        )
+        return sets if are_copies else None
+
+    def _pairs(self, sets: RowIndices) -> tuple[RowIndices, RowIndices]:
+        """The probes that aren't alone in their sets, and a mate for each."""
+        sizes = np.bincount(sets)
+        rows = self.probes[sizes[sets[self.probes]] > 1]
+        order = np.lexsort([self.rng.random(len(sets)), sets])
+        first, place = (np.cumsum(sizes) - sizes)[sets[rows]], np.argsort(order)[rows]
+        return rows, order[first + (place - first + 1) % sizes[sets[rows]]]
+
     def _gather(
         self, axes: Axes, stands_out: Bool[np.ndarray, " sizes"], usual: float
     ) -> RowIndices | None:
@@ -149,7 +185,22 @@ class _Search:
 
     def _look_alike(self, rows: RowIndices, mates: RowIndices, judged: Axes, fewest: int) -> bool:
         alike = abs(self.ranks[rows] - self.ranks[mates]).mean(axis=0) < 0.6 * self.usual
-        return bool((alike & judged & self.placing).sum() >= max(fewest, (~alike).sum() + 1))
+        # Who took a reading, or how warm the room was, makes no new sample unless it matters.
+        differing = ~alike & self._move_the_target(rows, mates)
+        if differing.any() and np.var(self.y[rows] - self.y[mates]) > 0.4 * self.y.var():
+            differing = ~alike
+        return bool((alike & judged & self.placing).sum() >= max(fewest, differing.sum() + 1))
+
+    def _move_the_target(self, rows: RowIndices, mates: RowIndices) -> Axes:
+        """The columns whose differences between mates go with the target's, in sign or size."""
+        dx, dy = self.ranks[rows] - self.ranks[mates], self.y[rows] - self.y[mates]
+        products = (
+            np.stack([dx, abs(dx) - abs(dx).mean(axis=0)])
+            * np.stack([dy, abs(dy) - abs(dy).mean()])[..., None]
+        )
+        return np.asarray(
+            (abs(products.sum(axis=1)) > 4 * np.linalg.norm(products, axis=1)).any(axis=0)
+        )
 
     def _give_away(self, rows: RowIndices, mates: RowIndices, outsiders: RowIndices) -> bool:
         """Whether a mate's target is clearly a better guess than that of the nearest other row."""

@@ -30,6 +30,8 @@ def share_kept_together(units, sample):
         {"times": 2},
         {"samples": 12, "times": 8},
         {"samples": 25, "times": 20},
+        {"samples": 12, "times": 20},
+        {"samples": 6, "times": 30},
         {"times": [1, 2, 3, 5, 8]},
         {"times": [1, 1, 1, 2]},
         {"noise": 0.0},
@@ -67,6 +69,15 @@ def test_other_columns_do_not_hide_them(dependence, x):
     assert share_kept_together(dependence(x, Y).units, SAMPLE) > 0.93
 
 
+@pytest.mark.parametrize(("readings", "bias"), [(1, 0.0), (1, 0.2), (8, 0.0)])
+def test_they_need_not_agree_in_most_columns(dependence, readings, bias):
+    x, y, sample = measured(columns=3, noise=0.0)
+    operator = rng().integers(3, size=320)
+    room = pd.DataFrame(np.random.default_rng(1).normal(size=(320, readings))).add_prefix("room")
+    x = x.assign(rep=x.groupby(sample).cumcount(), operator=operator.astype(str)).join(room)
+    assert share_kept_together(dependence(x, y + bias * operator).units, sample) > 0.95
+
+
 def test_so_do_those_of_classes(dependence):
     assert share_kept_together(dependence(X, SAMPLE % 2).units, SAMPLE) == 1
 
@@ -97,7 +108,10 @@ def blobs(count, classes):
 
 DENSE = rng().normal(size=(1000, 2))
 AGE, TOWN = rng().integers(20, 80, 400), rng().integers(0, 30, 400)
+OWN, OF_TOWN = np.random.default_rng(1).normal(size=(2, 400, 6))
 LOOKALIKES = {
+    "houses in towns": (np.c_[OF_TOWN[TOWN, :2], OWN], OF_TOWN[TOWN, 2] + OWN[:, 0]),
+    "regimes": (OF_TOWN[TOWN % 8, :3] + OWN[:, :3] / 30, OF_TOWN[TOWN % 8, 3] + OWN[:, 0]),
     "dense": (DENSE, np.sin(2 * DENSE).sum(axis=1)),
     "rounded": (DENSE.round(1), rng().normal(np.sin(2 * DENSE).sum(axis=1), 0.01)),
     "on a curve": (np.c_[DENSE[:, 0], np.sin(DENSE[:, 0])], np.cos(3 * DENSE[:, 0])),

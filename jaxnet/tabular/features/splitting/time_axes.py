@@ -1,0 +1,136 @@
+"""The orders in a table that may be those of time."""
+
+import re
+from collections.abc import Collection
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxnet.tabular.features.splitting.time_order import FEWEST_IN_A_PANEL, PerRow
+
+# Periods are numbered days or years. Times may be durations, such as a time of curing.
+AxisKind = Literal["dates", "periods", "times", "numbers"]
+
+# A steady curve over numbered days looks just like one over doses, so only its name can tell.
+_NAMES_A_TIME = re.compile(r"\b(date|time|timestamp|day|week|month|quarter|year|period)s?\b")
+_NAMES_A_PERIOD = re.compile(r"\b(date|timestamp|day|week|month|quarter|year|period)\b")
+_NESTED_UNITS = ("year", "quarter|month|week", "day", "hour")
+_YEARS = range(1800, 2101)
+_MOST_AXES = 6
+
+
+class TimeAxis(NamedTuple):
+    """`columns` give the moments, the coarsest first."""
+
+    moments: PerRow
+    columns: list[str]
+    kind: AxisKind
+
+
+def time_axes(numbers: pd.DataFrame, dates: Collection[str], target: PerRow) -> list[TimeAxis]:
+    """The likeliest first."""
+    # A row with no time can't be shown to be new, so it only ever trains.
+    filled, parts = numbers.fillna(numbers.min()), _calendar_parts(numbers)
+    axes = [
+        TimeAxis(filled[name].to_numpy(), [name], "dates")
+        for name in filled.columns
+        if name in dates
+    ]
+    if len(parts) > 1 and is_schedule(moments := _nested(filled[parts])):
+        axes.append(TimeAxis(moments, parts, "periods"))
+    taken = {name for axis in axes for name in axis.columns}
+    rest = [name for name in numbers.columns if name not in taken]
+    for names in ([n for n in rest if names_a_time(n)], [n for n in rest if not names_a_time(n)]):
+        # The coarsest goes first, or the months of each year would pass for a series of their own.
+        coarse = [name for name in names if _runs_on(filled[name].to_numpy(), target)]
+        for name in sorted(coarse, key=lambda name: filled[name].nunique())[:2]:
+            values = filled[name].to_numpy()
+            is_calendar = _kind(filled[name]) != "numbers" and _is_balanced(values)
+            axes.append(
+                TimeAxis(_in_file_order(values), [name], "times" if is_calendar else "numbers")
+            )
+        for name in names:
+            if is_schedule(numbers[name].dropna().to_numpy()):
+                axes.append(TimeAxis(filled[name].to_numpy(), [name], _kind(filled[name])))
+    return axes[:_MOST_AXES]
+
+
+def is_schedule(values: PerRow) -> bool:
+    """Whether the rows are in their order, or come at even steps with as many at each."""
+    if len(np.unique(values)) < FEWEST_IN_A_PANEL:
+        return False
+    return is_sorted(values) or (is_even(values) and _is_balanced(values))
+
+
+def is_even(values: PerRow) -> bool:
+    steps = np.diff(np.unique(values))
+    return bool(np.mean(abs(steps / np.median(steps) - 1) < 0.15) > 0.7)
+
+
+def is_sorted(values: PerRow) -> bool:
+    """As a whole, or in runs. Sorted values step at random, as a walk does, but only one way."""
+    moves = np.sign(np.diff(values))
+    return bool(abs(moves.sum()) > 0.65 * abs(moves).sum())
+
+
+def names_a_time(name: str) -> bool:
+    return bool(_NAMES_A_TIME.search(words(name)))
+
+
+def names_a_period(name: str) -> bool:
+    return bool(_NAMES_A_PERIOD.search(words(name)))
+
+
+def words(name: str) -> str:
+    """Of a name such as PassengerId, row_no or Sample #."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[^\w#]|_", " ", name).lower().strip()
+
+
+def _kind(column: pd.Series) -> AxisKind:
+    if names_a_period(name := str(column.name)):
+        return "periods"
+    are_years = column.isin(_YEARS).all() and (np.diff(np.unique(column)) == 1).all()
+    return "times" if are_years or names_a_time(name) else "numbers"
+
+
+def _is_balanced(values: PerRow) -> bool:
+    counts = np.unique_counts(values).counts
+    return bool(np.mean(counts == np.median(counts)) > 0.8)
+
+
+def _calendar_parts(numbers: pd.DataFrame) -> list[str]:
+    """Such as a year, a month and a day. Where a unit is named twice, the finer column counts."""
+    parts = []
+    for unit in _NESTED_UNITS:
+        named = (name for name in numbers.columns if re.search(rf"\b({unit})\b", words(name)))
+        if unused := [name for name in named if name not in parts]:
+            parts.append(max(unused, key=lambda name: numbers[name].nunique()))
+    return parts
+
+
+def _nested(parts: pd.DataFrame) -> PerRow:
+    moments = np.zeros(len(parts))
+    for part in parts.to_numpy().T:
+        moments = moments * (np.ptp(part) + 1) + part - part.min()
+    return moments
+
+
+def _runs_on(values: PerRow, target: PerRow) -> bool:
+    """Whether sorted values repeat, and the target takes no notice where they change.
+
+    So it is with the years of a monthly series, and not with numbered plots or doses.
+    """
+    moves, steps = np.diff(values), abs(np.diff(target))
+    if not is_sorted(values) or np.mean(moves == 0) < 0.5:
+        return False
+    onward = moves * np.sign(moves).sum() > 0
+    return bool(steps[onward].mean() < (2 + 1 / onward.sum()) * steps[moves == 0].mean())
+
+
+def _in_file_order(values: PerRow) -> PerRow:
+    """Rows that share a value are spread out up to the next, in the way that the file runs."""
+    moves = np.sign(np.diff(values))
+    runs = pd.Series(values).groupby(np.r_[0, abs(moves).cumsum()])
+    within = runs.cumcount(ascending=bool(moves.sum() > 0)) / runs.transform("size")
+    return np.asarray(np.unique_inverse(values).inverse_indices + within.to_numpy())
