@@ -71,7 +71,7 @@ def predict(
     else:
         answers = numbers_for(fitted, cells, coverage)
     output = _with_carried(answers, table, carry or [])
-    remarks = _remarks(table, fitted.experience.surprises(cells, schema))
+    remarks = _remarks(table, fitted.surprises(cells, table.frame))
     if schema.target in table.frame:
         truth = table.frame[schema.target]
         remarks += as_lines(how_new_rows_fared(truth, answers, labels, coverage))

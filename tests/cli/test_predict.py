@@ -179,3 +179,15 @@ def test_mistakes(predict, model, columns, flags, message):
     said = predict(model, TABLE[columns].to_csv(index=False), *flags, status=2)
     assert message in said.err
     assert not said.out
+
+
+@pytest.mark.slow
+def test_an_inferred_bound_is_named_and_warned_of(tmp_path, capsys):
+    y = (2 * SIZE + np.random.default_rng(0).normal(0, 0.1, 120)).clip(max=18.5)
+    table, new, model = (str(tmp_path / name) for name in ("table.csv", "new.csv", "model"))
+    pd.DataFrame({"size": SIZE, "y": y}).to_csv(table, index=False)
+    pd.DataFrame({"size": [5, 14.5]}).to_csv(new, index=False)
+    assert main(["fit", table, "--target=y", "--out", model, "--folds=4", "--steps=256"]) == 0
+    assert "at most 18.5." in capsys.readouterr().out
+    assert main(["predict", model, new]) == 0
+    assert "inferred bound of 18.5 in 1 row (line 3)" in capsys.readouterr().err

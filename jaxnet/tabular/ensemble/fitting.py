@@ -1,5 +1,7 @@
 """From rows to a model, with the held-out answers that say how good it is."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ from jaxtyping import Float, Int, Shaped
 from sklearn.metrics import accuracy_score, r2_score
 from tqdm import tqdm
 
+from jaxnet.tabular.ensemble.hindcast import Hindcast
 from jaxnet.tabular.ensemble.importance import shuffling_costs
 from jaxnet.tabular.ensemble.learning.members import STAGES, Trained, train_members
 from jaxnet.tabular.ensemble.settings import Settings
@@ -72,9 +75,42 @@ def fit_table(
     given = {"groups": groups, "times": times, "independent_rows": independent_rows}
     validation = split_rows(examples, schema, settings.folds, settings.seed, **given)
     hidden = None if progress else True
-    with tqdm(total=STAGES + 1, disable=hidden, leave=False, delay=0.5, bar_format=_BAR) as bar:
+    dated = validation.timeline is not None and validation.timeline.column is not None
+    total = STAGES * (1 + dated) + 1
+    with tqdm(total=total, disable=hidden, leave=False, delay=0.5, bar_format=_BAR) as bar:
         trained = train_members(examples, validation, settings, bar.update)
-        return _judge(trained, examples, validation, schema, settings, classes)
+        fit = _judge(trained, examples, validation, schema, settings, classes)
+        if not dated:
+            return fit
+        return fit._replace(model=replace(fit.model, hindcast=_fit_hindcast(fit, bar.update)))
+
+
+def _fit_hindcast(fit: Fit, advance: Callable[[], Any]) -> Hindcast:
+    """Rows of one time share a fold, as a time that is asked about may have had no rows."""
+    model, examples, timeline = fit.model, fit.examples, fit.validation.timeline
+    assert timeline is not None
+    assert timeline.column is not None
+    settings, number = model.settings, _place(model.schema, timeline.column)
+    moments = pd.Series(timeline.moments).groupby(fit.validation.dependence.units).transform("min")
+    validation = split_rows(examples, model.schema, settings.folds, settings.seed, groups=moments)
+    members = [each.member for each in train_members(examples, validation, settings, advance)]
+    calibration, start, end = None, model.experience.low[number], model.experience.high[number]
+    if model.calibration is not None:
+        judged = list(zip(members, validation.splits, strict=True))
+        outputs = np.concatenate([m(examples.cells.take(split.score)) for m, split in judged])
+        calibration, _ = calibrate(
+            examples, judged, outputs[:, 0], last=None, time=None, seed=settings.seed
+        )
+        # Errors are taken to grow before the first row as they do after the last.
+        drift = model.calibration.drift
+        assert drift is not None
+        calibration = replace(calibration, drift=replace(drift, now=float(start), rate=-drift.rate))
+    return Hindcast(number, float(end), members, calibration)
+
+
+def _place(schema: Schema, name: str) -> int:
+    """Of a column's value in `Cells.numbers`."""
+    return [*schema.number_columns].index(schema.names.index(name))
 
 
 def _judge(
@@ -99,11 +135,12 @@ def _judge(
     costs = [shuffling_costs(member, examples, split, schema, rng) for member, split in judged]
     calibration, bounds = None, None
     if classes is None:
-        number = None if time is None else [*schema.number_columns].index(schema.names.index(time))
+        number = None if time is None else _place(schema, time)
         last = validation.splits[-1] if forward else None
         calibration, bounds = calibrate(
             examples, judged, outputs[:, 0], last=last, time=number, seed=settings.seed
         )
+        outputs, linear = outputs.clip(*calibration.support), linear.clip(*calibration.support)
     scored = examples.take(np.concatenate([split.score for split in splits]))
     model = TableModel(
         schema=schema,

@@ -1,6 +1,6 @@
 """One fold's trained model: a blend of networks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from jaxnet.network.forward import propagate
 from jaxnet.network.mlp import MLP
 from jaxnet.tabular.ensemble.embedding import Embedding
-from jaxnet.tabular.ensemble.target import Support
+from jaxnet.tabular.ensemble.support import Support
 from jaxnet.tabular.features.encoding import Encoder
 from jaxnet.tabular.features.schema import Cells
 
@@ -60,6 +60,9 @@ class Member:
 
     def __call__(self, cells: Cells) -> Float[np.ndarray, "rows outputs"]:
         return self.answer(self.inputs(cells))
+
+    def unbounded(self) -> "Member":
+        return replace(self, support=Support())
 
     def inputs(self, cells: Cells) -> Encodings:
         kinds = {predictor.plain for predictor in self.predictors}

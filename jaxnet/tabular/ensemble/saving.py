@@ -7,9 +7,10 @@ import numpy as np
 from jaxnet.storage.archive import Arrays, nest, unnest
 from jaxnet.sweeps.codec import Decoder, Encoded, encode_network
 from jaxnet.tabular.ensemble.embedding import Bins, Embedding
+from jaxnet.tabular.ensemble.hindcast import Hindcast
 from jaxnet.tabular.ensemble.member import Member, Predictor
 from jaxnet.tabular.ensemble.settings import Settings
-from jaxnet.tabular.ensemble.target import Support
+from jaxnet.tabular.ensemble.support import Support
 from jaxnet.tabular.ensemble.uncertainty.calibration import Calibration
 from jaxnet.tabular.ensemble.uncertainty.conformal import Conformal
 from jaxnet.tabular.ensemble.uncertainty.drift import Drift
@@ -90,7 +91,8 @@ def encode_calibration(calibration: Calibration | None) -> Encoded:
         "drift": encode_record(calibration.drift),
     }
     json, arrays = join(parts, logarithmic=calibration.logarithmic)
-    return json, arrays | {"support": np.array(calibration.support)}
+    limits = {"support": calibration.support, "tolerated": calibration.tolerated}
+    return json, arrays | {name: np.array(pair) for name, pair in limits.items()}
 
 
 def decode_calibration(encoded: Encoded) -> Calibration | None:
@@ -102,8 +104,25 @@ def decode_calibration(encoded: Encoded) -> Calibration | None:
         noise=json["noise"] and decode_member(part("noise", encoded)),
         drift=decode_record(Drift, part("drift", encoded)),
         support=_support(arrays),
+        tolerated=Support(*map(float, arrays.get("tolerated", ()))),
         logarithmic=json["logarithmic"],
     )
+
+
+def encode_hindcast(hindcast: Hindcast | None) -> Encoded:
+    if hindcast is None:
+        return NOTHING
+    parts = {
+        "members": join_all([*map(encode_member, hindcast.members)]),
+        "calibration": encode_calibration(hindcast.calibration),
+    }
+    return join(parts, number=hindcast.number, end=hindcast.end)
+
+
+def decode_hindcast(encoded: Encoded) -> Hindcast:
+    members = [*map(decode_member, each_part(part("members", encoded)))]
+    calibration = decode_calibration(part("calibration", encoded))
+    return Hindcast(encoded[0]["number"], encoded[0]["end"], members, calibration)
 
 
 def _encode_predictor(predictor: Predictor) -> Encoded:

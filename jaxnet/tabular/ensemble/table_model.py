@@ -1,22 +1,27 @@
 """A fitted ensemble with all that it needs to predict from a table."""
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from jaxtyping import Float, Shaped
+import pandas as pd
+from jaxtyping import Float, Int, Shaped
 
 from jaxnet.storage.archive import Archive
 from jaxnet.tabular.ensemble import saving
+from jaxnet.tabular.ensemble.hindcast import Hindcast
 from jaxnet.tabular.ensemble.member import Member
 from jaxnet.tabular.ensemble.settings import Settings
 from jaxnet.tabular.ensemble.uncertainty.calibration import Calibration
 from jaxnet.tabular.ensemble.uncertainty.conformal import Bounds
-from jaxnet.tabular.features.experience import Experience
+from jaxnet.tabular.features.experience import Experience, Surprise
 from jaxnet.tabular.features.imputer import DRAWS, Imputer
 from jaxnet.tabular.features.schema import Cells, Schema
 
 _ROWS_AT_ONCE = 8192
+# No scored row shows how a trend goes on, so this share of what it adds to an answer is in doubt.
+_TREND_DOUBT = 1 / 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,23 +37,42 @@ class TableModel:
     imputer: Imputer | None
     cv_score: float
     importances: Float[np.ndarray, " columns"]
+    hindcast: Hindcast | None = None
     # Without names of their own, columns are called 1, 2... as in a file with no header.
     has_names: bool = True
 
     def outputs(self, cells: Cells) -> Float[np.ndarray, "rows outputs"]:
         """Probabilities of the classes, or one column of numbers."""
-        return np.concatenate([self._consult(part)[0].mean(axis=0) for part in _parts(cells)])
+        outputs = np.empty((cells.rows, 1 if self.classes is None else len(self.classes)))
+        for model, rows in self._parts(cells):
+            outputs[rows] = model._consult(cells.take(rows))[0].mean(axis=0)
+        return outputs
 
     def estimate(self, cells: Cells, coverage: float) -> tuple[Float[np.ndarray, " rows"], Bounds]:
         """For a model of numbers: the predictions, and their intervals."""
-        assert self.calibration is not None
-        estimates = []
-        for part in _parts(cells):
-            answers, doubts = self._consult(part)
-            bounds = self.calibration.bounds(part, answers[..., 0], doubts, coverage)
-            estimates.append([answers.mean(axis=0)[:, 0], *bounds])
-        predictions, lower, upper = np.concatenate(estimates, axis=1)
+        predictions, lower, upper = estimates = np.empty((3, cells.rows))
+        for model, rows in self._parts(cells):
+            assert model.calibration is not None
+            answers, doubts = model._consult(part := cells.take(rows))
+            doubts = np.hypot(doubts, model._extrapolation_doubts(part))
+            bounds = model.calibration.bounds(part, answers[..., 0], doubts, coverage)
+            estimates[:, rows] = [answers.mean(axis=0)[:, 0], *bounds]
         return predictions, (lower, upper)
+
+    def surprises(self, cells: Cells, frame: pd.DataFrame | None = None) -> list[Surprise]:
+        """Rows unlike those of training, and rows whose answer a bound holds well back."""
+        held = np.full(cells.rows, np.nan)
+        for model, rows in self._parts(cells):
+            if (limits := model.calibration) and np.isfinite(limits.tolerated).any():
+                part, (low, high) = cells.take(rows), limits.tolerated
+                free = np.mean([member.unbounded()(part)[:, 0] for member in model.members], axis=0)
+                held[rows] = np.select([free < low, free > high], list(limits.support), np.nan)
+        surprises = self.experience.surprises(cells, self.schema, frame)
+        for bound in np.unique(held[~np.isnan(held)]):
+            complaint = f"would be predicted well beyond its inferred bound of {bound:.6g}"
+            rows = np.flatnonzero(held == bound)
+            surprises.append(Surprise("bound", self.schema.target or "y", rows, complaint))
+        return surprises
 
     def to_archive(self) -> Archive:
         classes = self.classes
@@ -57,6 +81,7 @@ class TableModel:
             "settings": saving.encode_record(self.settings),
             "members": saving.join_all([*map(saving.encode_member, self.members)]),
             "calibration": saving.encode_calibration(self.calibration),
+            "hindcast": saving.encode_hindcast(self.hindcast),
             "experience": saving.encode_record(self.experience),
             "imputer": saving.encode_record(self.imputer),
         }
@@ -80,8 +105,20 @@ class TableModel:
             imputer=saving.decode_record(Imputer, part("imputer")),
             cv_score=saved["cv_score"],
             importances=archive.arrays["importances"],
+            hindcast=saving.decode_hindcast(part("hindcast")) if saved.get("hindcast") else None,
             has_names=saved["has_names"],
         )
+
+    def _parts(self, cells: Cells) -> Iterator[tuple["TableModel", Int[np.ndarray, " _"]]]:
+        """The rows in batches, each with the model that answers for it."""
+        shares = [(self, np.ones(cells.rows, bool))]
+        if past := self.hindcast:
+            model = replace(self, members=past.members, calibration=past.calibration)
+            shares = [(model, earlier := past.answers_for(cells)), (self, ~earlier)]
+        for model, chosen in shares:
+            rows = np.flatnonzero(chosen)
+            for first in range(0, len(rows), _ROWS_AT_ONCE):
+                yield model, rows[first : first + _ROWS_AT_ONCE]
 
     def _consult(
         self, cells: Cells
@@ -101,11 +138,20 @@ class TableModel:
                 doubts[rows] = self.calibration.warp(drawn[..., 0].mean(axis=0)).std(axis=1)
         return answers, doubts
 
+    def _extrapolation_doubts(self, cells: Cells) -> Float[np.ndarray, " rows"]:
+        """From how far answers move as numbers leave the training range. Time has its drift."""
+        doubts, calibration = np.zeros(cells.rows), self.calibration
+        inside = cells.numbers.clip(self.experience.low, self.experience.high)
+        if self.hindcast:
+            inside[:, self.hindcast.number] = cells.numbers[:, self.hindcast.number]
+        rows = np.flatnonzero((abs(inside - cells.numbers) > 0).any(axis=1))
+        # Without a model of the noise, a calibration gives all rows one scale.
+        if len(rows) and calibration and calibration.noise:
+            both = (self._ask(each.take(rows)) for each in (cells, cells._replace(numbers=inside)))
+            far, near = (calibration.warp(answers.mean(axis=0)[:, 0]) for answers in both)
+            doubts[rows] = _TREND_DOUBT * abs(far - near)
+        return doubts
+
     def _ask(self, cells: Cells) -> Float[np.ndarray, "members rows outputs"]:
         answers = np.stack([member(cells) for member in self.members])
         return answers if self.calibration is None else answers.clip(*self.calibration.support)
-
-
-def _parts(cells: Cells) -> list[Cells]:
-    firsts = range(0, cells.rows, _ROWS_AT_ONCE)
-    return [cells.take(slice(first, first + _ROWS_AT_ONCE)) for first in firsts]

@@ -51,7 +51,7 @@ def how_good(fit: Fit, problem: Problem) -> Blocks:
         (lower, upper), sizes = fit.bounds, [len(split.score) for split in fit.folds]
         folds = np.repeat(np.arange(len(sizes)), sizes)
         blocks += metrics.coverage_blocks(y, outputs[:, 0], lower, upper, USUAL_COVERAGE, folds)
-    blocks.append(assessment.verdict())
+    blocks += [*_about_bounds(fit), assessment.verdict()]
     if leaks := find_leaks(fit.examples, fit.model.schema, fit.validation.dependence):
         blocks.append(f"Warning: {about_leaks(leaks)} {flag('ignore', leaks[0])} does that.")
     return blocks
@@ -118,6 +118,14 @@ def _how_scored(fit: Fit, problem: Problem) -> list[str]:
     if copies := dependence.copies:
         lines.append(f"Repeated rows ({copies:,}) stay in the fold of the row that they repeat.")
     return lines + problem.advice_on_folds(dependence.findings)
+
+
+def _about_bounds(fit: Fit) -> list[str]:
+    if fit.model.calibration is None:
+        return []
+    ends = zip(("at least", "at most"), fit.model.calibration.support, strict=True)
+    limits = " and ".join(f"{words} {end + 0:.6g}" for words, end in ends if np.isfinite(end))
+    return [f"The target appears to be bounded, so answers will be {limits}."] if limits else []
 
 
 def _range(column: pd.Series) -> str:

@@ -13,7 +13,7 @@ from jaxnet.tabular.ensemble.learning.linear import fit_lines
 from jaxnet.tabular.ensemble.learning.networks import LEGS, train_networks
 from jaxnet.tabular.ensemble.member import Member, Predictor
 from jaxnet.tabular.ensemble.settings import Settings
-from jaxnet.tabular.ensemble.target import Support
+from jaxnet.tabular.ensemble.support import Support
 from jaxnet.tabular.features.labelled import Examples
 from jaxnet.tabular.features.splitting.splits import Split, Validation
 
@@ -92,6 +92,6 @@ def _limits(fold: FoldData, error: float = np.inf) -> Support:
     if fold.examples.classes:
         return Support()
     y = fold.examples.y[fold.training]
-    low, high = Support.of(y, drifts=fold.dependence.timeline is not None)
+    low, high = Support.of(y, multiplicative=fold.logarithmic)
     margin = np.ptp(y) * max(1, _NEARLY_EXACT * y.std() / error) if error else np.inf
     return Support(max(low, y.min() - margin), min(high, y.max() + margin))

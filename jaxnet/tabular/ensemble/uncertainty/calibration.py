@@ -6,7 +6,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxnet.tabular.ensemble.member import Member
-from jaxnet.tabular.ensemble.target import Reals, Support
+from jaxnet.tabular.ensemble.support import Support
+from jaxnet.tabular.ensemble.target import Reals
 from jaxnet.tabular.ensemble.uncertainty.conformal import Bounds, Conformal, conformal_rank
 from jaxnet.tabular.ensemble.uncertainty.drift import Drift, fit_drift
 from jaxnet.tabular.ensemble.uncertainty.noise import NoiseFitter, with_prediction
@@ -18,16 +19,23 @@ _REPORTED_COVERAGE = 0.9
 # Fewer errors than this support no interval of that coverage.
 _FEWEST_ERRORS = 9
 _LARGEST_LOG = 300.0
+# An answer is well beyond a bound when it is this many mean errors further out than the bound, and
+# than all but this share of the scored rows' answers.
+_TOLERATED_ERRORS, _ODD_SHARE = 3.0, 0.005
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """With `logarithmic`, errors are those of logarithms, so an interval reaches further up."""
+    """With `logarithmic`, errors are those of logarithms, so an interval reaches further up.
+
+    An answer that would pass `tolerated` if nothing held it back is well beyond the `support`.
+    """
 
     conformal: Conformal
     noise: Member | None
     drift: Drift | None
     support: Support
+    tolerated: Support
     logarithmic: bool
 
     def warp(self, values: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
@@ -73,8 +81,12 @@ def calibrate(
     forward = last is not None
     scored = examples.take(np.concatenate([split.score for _, split in judged]))
     owners = np.repeat(np.arange(len(judged)), [len(split.score) for _, split in judged])
-    support = Support.of(examples.y, drifts=forward)
     votes = [any(each.logarithmic for each in member.predictors) for member, _ in judged]
+    misses = abs(scored.y - predictions)
+    support = Support.of_fit(
+        examples.y, predictions, misses, multiplicative=any(votes), drifts=forward
+    )
+    predictions = predictions.clip(*support)
     logarithmic = bool(support.low > 0 and np.mean(votes) > 0.5)
     centers, y = np.log([predictions, scored.y]) if logarithmic else (predictions, scored.y)
 
@@ -91,12 +103,23 @@ def calibrate(
     errors = abs(y - centers) / scales
     # In time order, later members predict, and these errors stand in for those of their mean.
     conformal = Conformal.of(errors, np.full_like(owners, -1) if forward else owners, seed)
-    calibration = Calibration(conformal, noise.member(), drift, support, logarithmic)
+    tolerated = _tolerated(examples, judged, support, float(misses.mean()))
+    calibration = Calibration(conformal, noise.member(), drift, support, tolerated, logarithmic)
 
     if min(len(others) for others, _ in folds) < _FEWEST_ERRORS:
         return calibration, None
     reach = scales * np.take([_quantile(errors, *fold, forward) for fold in folds], owners)
     return calibration, calibration.unwarp((centers - reach, centers + reach), predictions)
+
+
+def _tolerated(
+    examples: Examples, judged: list[tuple[Member, Split]], support: Support, error: float
+) -> Support:
+    """Ordinary rows overshoot a true bound too, as a line does where the values level off."""
+    free = [member.unbounded()(examples.cells.take(split.score)) for member, split in judged]
+    low, high = np.quantile(np.concatenate(free), [_ODD_SHARE, 1 - _ODD_SHARE])
+    margin = _TOLERATED_ERRORS * error
+    return Support(min(support.low, low) - margin, max(support.high, high) + margin)
 
 
 def _quantile(

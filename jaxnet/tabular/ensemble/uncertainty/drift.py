@@ -21,7 +21,7 @@ _MOST_ROWS = 512
 class Drift:
     """Errors are (1 + `rate` * horizon) ** `power` times those at the time `now`.
 
-    `number` is the place of the time in `Cells.numbers`.
+    `number` is the place of the time in `Cells.numbers`. At a negative rate, they grow backwards.
     """
 
     number: int
@@ -31,7 +31,7 @@ class Drift:
 
     def growth(self, cells: Cells, now: Reals | None = None) -> Reals:
         horizons = cells.numbers[:, self.number] - (self.now if now is None else now)
-        return np.asarray((1 + self.rate * np.fmax(horizons, 0)) ** self.power)
+        return np.asarray((1 + np.fmax(self.rate * horizons, 0)) ** self.power)
 
 
 def fit_drift(

@@ -14,7 +14,8 @@ from sklearn.linear_model import Lasso
 from jaxnet.network.mlp import MLP, Layer
 from jaxnet.tabular.ensemble.embedding import Bins, Embedding
 from jaxnet.tabular.ensemble.member import Member, Predictor
-from jaxnet.tabular.ensemble.target import Reals, Support
+from jaxnet.tabular.ensemble.support import Support
+from jaxnet.tabular.ensemble.target import Reals
 from jaxnet.tabular.features.encoding import Encoder
 from jaxnet.tabular.features.labelled import RowIndices
 from jaxnet.tabular.features.schema import Cells
