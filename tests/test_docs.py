@@ -57,4 +57,6 @@ def test_links_lead_somewhere():
             assert path.exists(), f"{page.name} links to {target}"
             if anchor:
                 headings = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), re.MULTILINE)
-                assert anchor in [heading.replace(" ", "-") for heading in headings]
+                assert anchor in [
+                    re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings
+                ]

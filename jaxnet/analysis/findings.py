@@ -55,17 +55,18 @@ class Findings:
         return "\n\n".join(self.paragraphs)
 
 
-def findings(result: SweepResult, metric: str | None = None) -> Findings:
+def findings(result: SweepResult, metric: str | None = None, *, trials: bool = True) -> Findings:
     """The best setting, those that can't be told from it, and the usual cause of failure.
 
     A setting is called worse than the best only by an interval wide enough for every pair of
     settings at once. So there is at most a 5% chance that any is, wrongly, however many there are.
+    `trials` is as for `diagnose`.
     """
     if not len(result):
         raise ValueError("this result has no finished runs")
     metric = metric or default_metric(result)
     best, rivals, more_seeds, ranking = _rank(result, metric)
-    cause, remedy, failures = _usual_failure(result)
+    cause, remedy, failures = _usual_failure(result, trials)
     paragraphs = [
         " ".join(sentences).replace(" \n", "\n") for sentences in (ranking, failures) if sentences
     ]
@@ -164,7 +165,7 @@ def _seeds_to_settle(
     return None
 
 
-def _usual_failure(result: SweepResult) -> tuple[str | None, str | None, list[str]]:
+def _usual_failure(result: SweepResult, trials: bool) -> tuple[str | None, str | None, list[str]]:
     runs = result.runs
     solved, judged = runs["solved"].to_numpy(bool, na_value=False), runs["solved"].notna().all()
     if solved.all():
@@ -174,9 +175,9 @@ def _usual_failure(result: SweepResult) -> tuple[str | None, str | None, list[st
     if not result.plan.keep_nets:
         return None, None, [*said, "To find why runs fail, sweep without keep_nets=False."]
     try:
-        diagnosis = diagnose(result, _sample(result, failed).tolist())
+        diagnosis = diagnose(result, _sample(result, failed).tolist(), trials=trials)
     except MissingFunctionError as error:
-        return None, None, [*said, f"{error}."]
+        return None, None, [*said, f"The runs can't be diagnosed, as {error}."]
     if (example := typical_failure(diagnosis)) is None:
         return None, None, said
     cause, count = example["cause"], np.sum(diagnosis["cause"] == example["cause"])

@@ -55,7 +55,7 @@ def _unless_missing(blocks: Callable[[SweepResult], Iterator[Block]], result: Sw
         for block in blocks(result):
             made.append(block)
     except MissingFunctionError as error:
-        made.append(f"{error}.")
+        made.append(f"Some of this is missing, as {error}.")
     return made
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Int, Real
 
 from jaxnet.analysis.pairing import best_first, default_metric, direction_of
 from jaxnet.checks import check_name
@@ -94,7 +94,7 @@ def evenly(count: int, most: int) -> Int[np.ndarray, " places"]:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
-def fair_sample(rows: RunRows, order_by: Float[np.ndarray, " rows"], share: float) -> RunRows:
+def fair_sample(rows: RunRows, order_by: Real[np.ndarray, " rows"], share: float) -> RunRows:
     """That share of `rows`, and at least one, from the middles of equal slices of their order."""
     count = int(np.clip(round(share * len(rows)), 1, len(rows)))
     middles = ((np.arange(count) + 0.5) * len(rows) / count).astype(int)

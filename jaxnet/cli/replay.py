@@ -48,17 +48,31 @@ def _chosen_rows(result: "SweepResult", seed: int | None, row: int | None) -> li
 
 
 def _story(result: "SweepResult", row: int) -> str:
-    import numpy as np
     import pandas as pd
 
     from jaxnet.analysis.compare import describe
     from jaxnet.analysis.selection import evenly
-    from jaxnet.sweeps.single_runs import outputs_of
+    from jaxnet.training.knobs import MissingFunctionError
 
     labels = {name: result.runs.at[row, name] for name in result.label_columns}
     curves = {name: curve[row] for name, curve in result.curves.items() if curve.ndim == 2}
     along = pd.DataFrame({"epoch": result.epochs, **curves}).dropna(subset="loss")
     along = along.iloc[evenly(len(along), _MOST_LINES)]
+    parts = [f"Row {row}: {describe(labels)}"]
+    if len(along):
+        parts.append(along.to_string(index=False, float_format="{:.4g}".format))
+    try:
+        parts += _ending(result, row)
+    except MissingFunctionError as error:
+        parts.append(f"Only Python can show its outputs and how it ended, as {error}.")
+    return "\n\n".join(parts)
+
+
+def _ending(result: "SweepResult", row: int) -> list[str]:
+    import numpy as np
+    import pandas as pd
+
+    from jaxnet.sweeps.single_runs import outputs_of
 
     net = result.net(row) if result.plan.keep_nets else result.replay(row).net
     data = result.data(row).take(slice(_MOST_LINES - 1))
@@ -74,9 +88,7 @@ def _story(result: "SweepResult", row: int) -> str:
         for name, table in examples.items()
     }
 
-    parts = [f"Row {row}: {describe(labels)}"]
-    if len(along):
-        parts.append(along.to_string(index=False, float_format="{:.4g}".format))
+    parts = []
     if result.plan.keep_best:
         best = result.runs.at[row, "best_epoch"]
         parts.append(
@@ -86,4 +98,4 @@ def _story(result: "SweepResult", row: int) -> str:
     if result.plan.keep_nets:
         ending = jn.diagnose(result, [row]).fillna({"cause": "levelled off"}).iloc[0]
         parts.append(f"{ending['cause']}: {ending['evidence']} {ending['remedy']}".strip())
-    return "\n\n".join(parts)
+    return parts

@@ -56,10 +56,11 @@ def _value(result: "SweepResult", name: str, text: str) -> Any:
 
     fields = keys_of(result.plan.settings[0])
     check_name("field", name, dict.fromkeys((*result.label_columns, *fields, "solved")))
+    labels = set(result.plan.names or ()) if name == "data" else set()
     if name in fields:
         labels = {result.plan.label(setting.value_of(name)) for setting in result.plan.settings}
-        if len(printed := [label for label in labels if as_written(label) == text]) == 1:
-            return printed[0]
+    if len(printed := [label for label in labels if as_written(label) == text]) == 1:
+        return printed[0]
     if isinstance(result.plan.settings[0].knobs.get(name), float):
         return float(text)
     value = parse(name, text, called=name)

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any, TypeAlias
 
-from jaxnet.checks import check_name
 from jaxnet.training.recipe import FIELDS, Recipe
 
 Grid: TypeAlias = Mapping[str, Iterable[Any]]
@@ -32,7 +31,11 @@ def expand(
     if not grids or not all(isinstance(each, Mapping) for each in grids):
         raise TypeError(f"grid must map fields to lists of values, or be a list of such: {grid!r}")
     for name in itertools.chain(*grids):
-        check_name("grid key", name, keys_of(recipe))
+        if name not in keys_of(recipe):
+            raise ValueError(
+                f"unknown grid key {name!r}; choose from {', '.join(keys_of(recipe))}, or declare "
+                "a setting of your own in Recipe(knobs={...})"
+            )
     listed = [{name: _values(name, values) for name, values in each.items()} for each in grids]
     count = sum(math.prod(map(len, each.values())) for each in listed)
     if count > MOST_SETTINGS:

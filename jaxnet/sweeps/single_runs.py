@@ -11,19 +11,21 @@ from jaxtyping import Array, Float, Int, Shaped, UInt32
 
 from jaxnet.checks import as_numbers
 from jaxnet.engine.groups import rows_at
+from jaxnet.engine.measures import score
 from jaxnet.engine.outcomes import RunNumbers
 from jaxnet.engine.stages import Own, first_network
 from jaxnet.sweeps.plan import Plan
 from jaxnet.training.architecture import Architecture
-from jaxnet.training.behaviour import digest_of
+from jaxnet.training.behaviour import behaviour_of_task
+from jaxnet.training.data.batches import Rows
 from jaxnet.training.data.dataset import Dataset
 from jaxnet.training.data.randomness import Stream, salt_of
 from jaxnet.training.data.task import Drawn, Task
 from jaxnet.training.knobs import Knobs
 from jaxnet.training.objective import Objective
-from jaxnet.training.preparation import masks_of, starts_of
+from jaxnet.training.preparation import masks_of, pool_of, starts_of
 from jaxnet.training.recipe import Recipe, stack
-from jaxnet.training.skeleton import NamedArrays, flatten
+from jaxnet.training.skeleton import flatten
 from jaxnet.training.train import Run, train_for
 
 _MOST_ROWS_AT_ONCE, _MOST_RUNS_AT_ONCE = 2**17, 256
@@ -65,20 +67,34 @@ def replay(plan: Plan, number: Int[np.ndarray, " 1"], epochs: int) -> Run:
     return train_for(epochs, objective, data, jax.random.key(own.seed), own.start)
 
 
+def loss_again(plan: Plan, number: Int[np.ndarray, " 1"], net: Any) -> float:
+    """A run's training loss, by its model, task and loss as they are now."""
+    (setting,), (dataset,), _, _ = np.unravel_index(number, plan.shape)
+    objective = Objective(plan.settings[setting], plan.architecture(setting, dataset))
+    pool = pool_of(next(data_of(plan, number)), objective.recipe, objective.architecture)
+    params = objective.architecture.skeleton.params_of(net)
+    with jax.numpy_rank_promotion("allow"):
+        return float(score(objective, params, Rows(pool).whole(len(pool.x)), "numbers").loss)
+
+
 def outputs_of(recipe: Recipe, architecture: Architecture, net: Any, x: Any) -> Float[Array, "_ _"]:
     x, objective = jnp.asarray(as_numbers("x", x), recipe.dtype), Objective(recipe, architecture)
     if x.shape[1:] != architecture.sizes[:1]:
         raise ValueError(f"x has shape {x.shape}, but must be (rows, {architecture.sizes[0]})")
-    params = architecture.skeleton.params([*NamedArrays.of(net).values()])
+    params = architecture.skeleton.params_of(net)
     with jax.numpy_rank_promotion("allow"):
         return objective.outputs(objective.sums(params, x))
 
 
-def data_of(plan: Plan, numbers: RunNumbers) -> Iterator[Dataset]:
-    """The training rows of such runs, of one fold: each one's, or once if they all share them."""
+def data_of(plan: Plan, numbers: RunNumbers, test: bool = False) -> Iterator[Dataset]:
+    """Of runs on one dataset and fold that differ only in floats. Shared rows come once."""
     settings, (index, *_), (fold, *_), _ = np.unravel_index(numbers, plan.shape)
-    data = plan.datasets[index]
-    rows = slice(None) if plan.folds is None else plan.folds[index][fold].train
+    if test and not plan.holds_out:
+        raise ValueError("this sweep held no rows out: it had neither test nor folds")
+    data, stream = plan.datasets[index], Stream.ROWS
+    if test and plan.tests:
+        data, stream = plan.tests[index], Stream.TEST_ROWS
+    rows = slice(None) if plan.folds is None else plan.folds[index][fold][test]
     if not isinstance(data, Task):
         yield data if plan.folds is None else data.take(rows)
         return
@@ -95,7 +111,7 @@ def data_of(plan: Plan, numbers: RunNumbers) -> Iterator[Dataset]:
             [plan.settings[s] for s in settings[places]],
             plan.seeds_of(numbers[places]),
         )
-        x, y = draw_many(data, Stream.ROWS, recipes, seeds, architecture)
+        x, y = draw_many(data, stream, recipes, seeds, architecture)
         for run in range(min(size, len(numbers) - first)):
             yield Dataset(x[run, rows], y[run, rows], classes=data.classes)
 
@@ -108,11 +124,7 @@ def draw_many(
     architecture: Architecture,
 ) -> tuple[Shaped[np.ndarray, "runs rows inputs"], Shaped[np.ndarray, "runs rows *outputs"]]:
     """The rows that each seed is scored on, with its recipe's knobs."""
-    behaviour = digest_of(
-        lambda objective, _, key: task.scored(objective.recipe.knobs, salt_of(key)),
-        recipes[0],
-        architecture,
-    )
+    behaviour = behaviour_of_task(task, recipes[0], architecture)
     x, y = jax.device_get(_draw_many(task, stream, behaviour, stack(recipes).knobs, seeds))
     return x, y
 

@@ -176,8 +176,10 @@ def _apply(
     model: Model, knobs: Knobs, tree: Any, x: Float[Array, " inputs"], key: PRNGKeyArray | None
 ) -> Float[Array, " outputs"]:
     keyword = {"key": key} if "key" in keywords_of(model.apply) else {}
+    measured = "when it is measured, with key=None, " * bool(keyword and key is None)
+    role = f"{measured}the model's apply"
     with in_full_precision():
-        z = knobs.give("the model's apply", model.apply)(tree, x, **keyword)
+        z = knobs.give(role, model.apply, "key")(tree, x, **keyword)
     if not isinstance(z, jax.Array | np.ndarray) or z.ndim > 1:
         raise ValueError(
             f"the model's apply {name_of(model.apply)!r} gets one row of shape {x.shape}, and must "

@@ -22,11 +22,13 @@ from jaxnet.storage.archive import digest
 from jaxnet.training.architecture import Architecture, MLPArchitecture, abstract
 from jaxnet.training.data.randomness import salt_of
 from jaxnet.training.data.task import Task
-from jaxnet.training.knobs import Knobs, is_code
+from jaxnet.training.knobs import Knobs, is_code, name_of
 from jaxnet.training.learner import factor_at, optimizer_of, update_with
 from jaxnet.training.objective import Objective
 from jaxnet.training.recipe import Recipe
 from jaxnet.training.skeleton import Params, flatten
+
+_UNIQUE = "unique "
 
 
 def behaviour_of(recipe: Recipe, architecture: Architecture, tasks: tuple[Task, ...] = ()) -> str:
@@ -36,11 +38,37 @@ def behaviour_of(recipe: Recipe, architecture: Architecture, tasks: tuple[Task, 
         return ""
     now = digest_of(functools.partial(_call_each, tasks), recipe, architecture)
     seen = _last_seen(own, architecture, recipe.dtype, jax.tree.structure(recipe.knobs))
+    if seen != [now] and (recipe.model or tasks):
+        _check_pure(now, recipe, architecture, tasks)
     if seen and seen != [now]:
         # Or `forward` would look at the new runs through the old functions.
         jax.clear_caches()
     seen[:] = [now]
     return now
+
+
+def behaviour_of_task(task: Task, recipe: Recipe, architecture: Architecture) -> str:
+    def draw(objective: Objective, _: Params, key: PRNGKeyArray) -> Any:
+        return task.scored(objective.recipe.knobs, salt_of(key))
+
+    return digest_of(draw, recipe, architecture)
+
+
+def _check_pure(
+    first: str, recipe: Recipe, architecture: Architecture, tasks: tuple[Task, ...]
+) -> None:
+    """NumPy's random numbers would be drawn once, in the trace, and serve every seed."""
+    again = digest_of(functools.partial(_call_each, tasks), recipe, architecture)
+    if again == first or again.startswith(_UNIQUE):
+        return
+    unsteady = [
+        t for t in tasks if len({behaviour_of_task(t, recipe, architecture) for _ in range(2)}) > 1
+    ]
+    suspects = unsteady[0].functions if unsteady else recipe.functions
+    raise ValueError(
+        f"{' or '.join(repr(name_of(each)) for each in suspects)} gives other values each time it "
+        "is called with the same key: draw all random numbers from that key, with jax.random"
+    )
 
 
 @functools.lru_cache(maxsize=128)
@@ -105,7 +133,7 @@ def digest_of(
         map(is_traced, constants)
     ):
         # It reads a value that an outer transformation is tracing, and so is like no other.
-        return uuid.uuid4().hex
+        return _UNIQUE + uuid.uuid4().hex
     # For one platform, so that every machine gets the same digest.
     text = traced.lower(lowering_platforms=("cpu",)).as_text()
     return digest(text, {str(index): on_host(each) for index, each in enumerate(constants)})

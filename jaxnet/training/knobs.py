@@ -68,15 +68,24 @@ class Knobs(Mapping[str, Any]):
         floats, static = self.tree_flatten()
         return Knobs.tree_unflatten(static, map(values.get, self._floats, floats))
 
-    def give(self, role: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        """`function` with the knobs that it names. Its errors will say whose they are."""
+    def give(self, role: str, function: Callable[..., Any], *also: str) -> Callable[..., Any]:
+        """`function` with the knobs that it names. Its errors will say whose they are.
+
+        `also` has the names of any other keywords that are on offer.
+        """
         who, wanted = f"{role} {name_of(function)!r}", keywords_of(function)
+        plain = _parameters(function, inspect.Parameter.POSITIONAL_OR_KEYWORD)
         values = {name: self._values[name] for name in wanted if name in self._values}
 
         def call(*arguments: Any, **more: Any) -> Any:
             for name, parameter in wanted.items():
                 if parameter.default is parameter.empty and name not in values | more:
-                    raise TypeError(f"{who} needs {name!r}: add it to Recipe(knobs={{...}})")
+                    raise TypeError(
+                        f"{who} needs {name!r}: add it to Recipe(knobs={{...}}), under a name "
+                        "that no field of the recipe has"
+                    )
+            for name in {*list(plain)[len(arguments) :]} & {*self._values, *also}:
+                raise TypeError(f"{who} would never get {name!r}: put a * before that parameter")
             try:
                 return function(*arguments, **values, **more)
             except MissingFunctionError:
@@ -100,11 +109,15 @@ class Knobs(Mapping[str, Any]):
 
 def keywords_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     """Its keyword-only parameters."""
+    return _parameters(function, inspect.Parameter.KEYWORD_ONLY)
+
+
+def _parameters(function: Callable[..., Any], kind: Any) -> dict[str, inspect.Parameter]:
     try:
         parameters = inspect.signature(function).parameters
     except ValueError:  # Some functions that are written in C have no signature.
         return {}
-    return {name: p for name, p in parameters.items() if p.kind is p.KEYWORD_ONLY}
+    return {name: p for name, p in parameters.items() if p.kind is kind}
 
 
 def check_read(knobs: Iterable[str], functions: Iterable[Callable[..., Any]]) -> None:

@@ -58,6 +58,9 @@ class Skeleton:
         each = iter(arrays)
         return self.structure.unflatten(next(each) if o is None else None for o in self.others)
 
+    def params_of(self, tree: PyTree) -> Params:
+        return self.params([*NamedArrays.of(tree).values()])
+
     def whole(self, params: Params) -> PyTree:
         """The network as its user knows it."""
         each = iter(jax.tree.leaves(params))

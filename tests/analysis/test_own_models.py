@@ -60,6 +60,11 @@ def test_pictures_and_the_report(result, tmp_path):
         assert page.count("<img") >= 4
 
 
+def noisy_side(key, rows):
+    x, y = draw(key, rows, jnp.ones(2), noise=0.5)
+    return x, y > 0
+
+
 def large(key, rows, weights):
     x, y = draw(key, rows, weights)
     return 1000 * x, y
@@ -110,3 +115,40 @@ def test_stopped_runs_are_no_failures_and_masked_units_are_not_dead():
     found = jn.diagnose(masked)
     assert list(found["dead_share"]) == [0, 0, 0]
     assert found["helped"].notna().all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("recipe", "data"),
+    [
+        (SGD.replace(optimizer="adam", epochs=200, knobs={"noise": 0.0}), TAUGHT),
+        (SGD.replace(learning_rate=0.01, epochs=1000), jn.Task(draw, 1, setup=teacher, fresh=True)),
+        (jn.Recipe(model=LINE, epochs=300), jn.Task(noisy_side, 200)),
+    ],
+    ids=["exact", "online", "noisy classes"],
+)
+def test_runs_that_are_as_good_as_the_data_allows_are_no_failures(recipe, data):
+    assert jn.findings(jn.sweep(recipe, data, 16)).cause is None
+
+
+@pytest.mark.slow
+def test_a_remedy_hasnt_helped_if_the_held_out_rows_pay_for_it():
+    # More epochs would fit the noise.
+    recipe = jn.Recipe(hidden=32, loss="mse", learning_rate=0.01, epochs=150, knobs={"noise": 1.0})
+    alone, judged = (jn.sweep(recipe, TAUGHT, 16, test=test) for test in (None, jn.Task(draw, 200)))
+    longer = [
+        sum("epochs" in c and c["epochs"] > 150 for c in found["changes"][found["helped"] > 0])
+        for found in map(jn.diagnose, (alone, judged))
+    ]
+    assert longer[0] > 8
+    assert longer[1] == 0
+
+
+@pytest.mark.slow
+def test_a_crushing_penalty_and_a_start_of_zeros_are_named():
+    recipe = SGD.replace(penalty=ridge, knobs={"pull": 8.0, "noise": 0.0})
+    found = jn.diagnose(jn.sweep(recipe, TAUGHT, 8, tolerance=0.2))
+    assert found["changes"][0] == {"pull": 0.008}
+    zeros = jn.Model(lambda key: jnp.zeros((2, 2)), lambda w, x: jnp.tanh(x @ w[0]) * w[1, 0])
+    found = jn.diagnose(jn.sweep(SGD.replace(model=zeros), TAUGHT, 2))
+    assert "init draw random weights" in found["remedy"][0]

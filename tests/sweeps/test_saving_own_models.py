@@ -10,6 +10,7 @@ from helpers import XOR, assert_close
 from own import FRESH, LINE, SMALL, TAUGHT
 
 import jaxnet as jn
+from jaxnet.cli.main import main
 from jaxnet.engine import checkpoint, tile
 
 RECIPE = jn.Recipe(
@@ -144,3 +145,19 @@ def test_a_result_can_be_pickled_if_its_functions_can():
     result = jn.sweep(jn.Recipe(model=SMALL, loss="mse", knobs={"noise": 1.0}, epochs=1), TAUGHT, 2)
     for each in (result, jn.sweep(jn.Recipe(epochs=1), XOR, 2)):
         assert_close(pickle.loads(pickle.dumps(each)).net(1), each.net(1), 0)
+
+
+def test_an_edited_task_is_noticed(path):
+    def draw(key, rows, weights):
+        return own.draw(key, rows, -weights)
+
+    with pytest.warns(UserWarning, match="aren't those that the sweep had"):
+        jn.load(path, [SMALL, draw, own.teacher])
+
+
+def test_the_commands_show_what_needs_no_function(path, tmp_path, capsys):
+    assert main(["replay", str(path), "--row", "1"]) == 0
+    assert "test_loss" in capsys.readouterr().out
+    jn.save(tmp_path / "sizes", jn.sweep(jn.Recipe(epochs=1), {4: XOR, 8: XOR}, 5))
+    assert main(["compare", str(tmp_path / "sizes"), "data=4", "data=8"]) == 0
+    assert "data=4 and data=8 could be luck" in capsys.readouterr().out

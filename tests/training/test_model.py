@@ -97,6 +97,14 @@ def mismatched(params, x):
     return jnp.ones(5) @ params
 
 
+def starless(params, x, key=None):
+    return x @ params
+
+
+def always_random(params, x, *, key):
+    return x @ params * jax.random.normal(key)
+
+
 def counter(key):
     return {"w": jnp.zeros(2), "steps": jnp.zeros((), int)}
 
@@ -113,6 +121,8 @@ def nothing(key):
         (jn.Model(LINE.init, matrix), r"apply 'matrix' gets one row.*\(2, 2\)"),
         (jn.Model(LINE.init, three), r"apply 'three' gives 3 outputs.*\(4,\)"),
         (jn.Model(LINE.init, mismatched), "apply 'mismatched' raised TypeError"),
+        (jn.Model(LINE.init, starless), "apply 'starless' would never get 'key'"),
+        (jn.Model(LINE.init, always_random), "with key=None, the model's apply 'always_random'"),
         (jn.Model(counter, LINE.apply), r"init 'counter' gave int32 at \['steps'\]"),
         (jn.Model(nothing, LINE.apply), "init 'nothing' must give a pytree of arrays"),
     ],

@@ -20,6 +20,7 @@ from jaxnet.analysis.selection import RunRows
 _NOTHING_HELPED = "No change that was tried helped."
 _NOT_ENOUGH = "In a trial, that was not enough."
 _NEW_START = "start=None: the fault is in the network that the runs start from."
+_NEW_INIT = "Have your model's init draw random weights: from zeros, no gradient gets through."
 _NO_REMEDY = "No change to the recipe is known to help."
 
 
@@ -49,6 +50,8 @@ def advise(
     first = next(own, None)
     if first is None and patient.has_start and cause not in (*FORECASTS, "overfitting"):
         return Advice(cause, _NEW_START, {})
+    if cause == "symmetric" and patient.recipe.model:
+        return Advice(cause, _NEW_INIT, {})
     if trials:
         held_out = cause == "overfitting"
         trial, complete = trials.best(

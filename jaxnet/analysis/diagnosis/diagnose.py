@@ -17,6 +17,8 @@ from jaxnet.sweeps.results.result import SweepResult
 from jaxnet.training.data.batches import cut
 
 _NO_TOLERANCE = "Give the sweep a tolerance, to say whether that counts as solved."
+# As a share of the loss of guessing.
+_GOOD_FIT = 0.7
 
 
 def diagnose(
@@ -63,8 +65,11 @@ def _advise_all(
     changes: list[dict[str, Any]] = [{} for _ in rows]
     helped = np.full(len(rows), np.nan)
     best_epochs = facts["best_held_out_epoch"].to_numpy()
-    # Without a tolerance, a good fit that nothing improves is no failure.
-    may_be_done = (facts["solved"].isna() & (facts["loss"] < facts["guessing_loss"] / 2)).to_numpy()
+    # Numbers, and noisy classes, are never solved. There a good fit that nothing improves is done.
+    has_no_goal = plan.tolerance is None and not result.runs["solved"].any()
+    losses, guessing = facts["loss"].to_numpy(), facts["guessing_loss"].to_numpy()
+    if len(result.epochs):
+        guessing = np.where(guessing > 0, guessing, result.curves["loss"][rows, 0])
     known_scales: dict[Any, Scales] = {}
 
     failures = pd.Series(rows).groupby([result.lines[rows], causes]).indices if len(rows) else {}
@@ -91,7 +96,8 @@ def _advise_all(
         # A row that was asked for twice is still one run.
         runs = np.unique(rows[alike])
         advice = advise(cause, patient, runs, scales, has_tolerance, trials)
-        if advice.cause == "unknown" and advice.helped == 0 and may_be_done[alike].all():
+        is_good = has_no_goal and losses[alike].mean() < _GOOD_FIT * guessing[alike].mean()
+        if is_good and advice.cause == "unknown" and advice.helped == 0:
             causes[alike], remedies[alike] = None, _NO_TOLERANCE
             continue
         causes[alike], remedies[alike], helped[alike] = advice.cause, advice.remedy, advice.helped

@@ -20,7 +20,7 @@ from jaxnet.training.architecture import Architecture, Gradient, MLPArchitecture
 from jaxnet.training.data.batches import Chunks, Pool
 from jaxnet.training.data.task import Task
 from jaxnet.training.objective import Objective
-from jaxnet.training.skeleton import NamedArrays, Params, flatten
+from jaxnet.training.skeleton import Params, flatten
 
 # A slope below this passes back too little gradient to learn from.
 _FLAT = 1e-4
@@ -73,7 +73,7 @@ def inspect(
         drawn = zip(*itertools.islice(examples, len(some)), strict=True)
         tables = shared or tuple(np.stack(each)[padded] for each in drawn)
         own = own_of(result.plan, result.numbers(some[padded]))
-        nets = architecture.skeleton.params([*NamedArrays.of(result.net(some[padded])).values()])
+        nets = architecture.skeleton.params_of(result.net(some[padded]))
         each = own.recipe, own.mask, nets, rates[first + padded].astype(dtype)
         with jax.numpy_rank_promotion("allow"):
             found = _inspect_all(architecture, None if shared else 0, each, tables, tolerance)
@@ -115,7 +115,9 @@ def _inspect(
     before, after = flatten(gradient), flatten(gradient_at(stepped, batch)[1])
     has_layers = isinstance(architecture, MLPArchitecture)
     mask = None if objective.mask is None else architecture.skeleton.unflatten(objective.mask)
-    units = _inspect_units(net, mask, batch.x) if has_layers else jnp.full(4, jnp.nan)
+    # Of any model it can be said that it never left zero.
+    units: Any = (~flatten(net).any() & ~before.any(), *jnp.full(3, jnp.nan))
+    units = _inspect_units(net, mask, batch.x) if has_layers else units
     return Inspection(
         **dict(zip(Inspection._fields, units, strict=False)),
         pinned_outputs=pinned.sum() / jnp.maximum(wrong.sum(), 1),

@@ -80,13 +80,13 @@ def _heeded(changes: Changes, patient: Patient) -> Changes:
     return {
         field: value
         for field, value in changes.items()
-        if getattr(patient.recipe, field) != value and not _is_fixed(field, patient)
+        if patient.recipe.value_of(field) != value and not _is_fixed(field, patient)
     }
 
 
 def _is_fixed(field: str, patient: Patient) -> bool:
     """Whether the sweep would ignore or refuse another value."""
-    recipe, value = patient.recipe, getattr(patient.recipe, field)
+    recipe, value = patient.recipe, patient.recipe.value_of(field)
     if field in MLP_FIELDS and (patient.has_start or recipe.model):
         return True
     reads_knobs = callable(value) and not keywords_of(value).keys().isdisjoint(recipe.knobs)
@@ -169,7 +169,11 @@ def _less_decay(patient: Patient) -> Iterator[Remedy]:
 
 
 def _no_penalty(patient: Patient) -> Iterator[Remedy]:
-    yield Remedy({"penalty": None}, "the penalty outweighs the loss")
+    recipe, reason = patient.recipe, "the penalty outweighs the loss"
+    read = [name for name in recipe.knobs if recipe.penalty and name in keywords_of(recipe.penalty)]
+    floats = {name: recipe.knobs[name] for name in read if isinstance(recipe.knobs[name], float)}
+    yield Remedy({name: _rounded(value / 1000) for name, value in floats.items()}, reason)
+    yield Remedy({"penalty": None}, reason)
 
 
 def _no_clipping(patient: Patient) -> Iterator[Remedy]:
@@ -273,7 +277,7 @@ _TREATMENTS: dict[str, tuple[Treatment, ...]] = {
     "still_learning": (_brisk_rate, _usual_start, _more_epochs, _higher_rate),
     "stuck": (_tame_rate, _usual_start, _brisk_rate, _more_units),
     "unknown": (
-        *(_all_usual, _less_decay, _no_penalty, _lower_rate, _higher_rate),
+        *(_no_penalty, _all_usual, _less_decay, _lower_rate, _higher_rate),
         *(_more_units, _adam, _more_epochs, _lively_units, _afresh),
     ),
 }

@@ -11,10 +11,12 @@ from jaxnet.analysis.diagnosis.remedies import Remedy
 from jaxnet.analysis.diagnosis.scales import Scales
 from jaxnet.analysis.diagnosis.symptoms import folds_of
 from jaxnet.analysis.guessing import examples_of, guessing_loss
+from jaxnet.analysis.pairing import direction_of
 from jaxnet.analysis.selection import RunRows
 from jaxnet.sweeps.plan import Plan
 from jaxnet.sweeps.results.result import SweepResult
 from jaxnet.sweeps.running import SweepInterrupted, run_plan
+from jaxnet.training.data.task import tasks_among
 from jaxnet.training.knobs import MissingFunctionError
 from jaxnet.training.recipe import Recipe
 from jaxnet.training.skeleton import NamedArrays
@@ -93,6 +95,13 @@ class Trials:
         if np.isnan(guessing) and not held_out and after["solved"].notna().all():
             # With no yardstick, a fall may mean nothing: the perceptron's shrinks with the weights.
             helped = solved
+        if result.plan.holds_out and not held_out:
+            # A closer fit to the training rows is no help if the held-out rows pay for it.
+            metric = "test_accuracy" if "test_accuracy" in after else "test_loss"
+            scale = 1 if metric == "test_accuracy" else scales.target_divisor**2
+            now, before = scale * after[metric].to_numpy(), result.runs[metric].to_numpy()[rows]
+            helped &= direction_of(metric) * now >= direction_of(metric) * before
+            solved = solved & helped
         # Any change that reshuffles luck solves as many as the setting does already.
         peers = result.runs["solved"][result.lines == result.lines[rows[0]]]
         by_luck = 0 if held_out else peers.to_numpy(bool, na_value=False).mean()
@@ -106,7 +115,9 @@ class Trials:
         # Asking costs too, or a huge grid would ask about every setting.
         self._left -= _SWEEP
         cost = (architecture.skeleton.size + _LEAST_PER_ROW) * rows * recipe.epochs
-        cost += _COMPILATION * (program not in self._compiled)
+        # Users' functions are traced in every sweep, and their programs are longer.
+        is_own = recipe.model or tasks_among(plan.datasets)
+        cost += _COMPILATION * ((program not in self._compiled) + bool(is_own))
         if cost > self._left:
             return False
         self._left -= cost

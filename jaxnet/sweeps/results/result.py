@@ -25,6 +25,8 @@ from jaxnet.sweeps.results.repeats import repeats
 from jaxnet.sweeps.results.summary import summarize
 from jaxnet.training.architecture import Architecture
 from jaxnet.training.data.dataset import Dataset
+from jaxnet.training.data.randomness import salt_of
+from jaxnet.training.data.task import Task
 from jaxnet.training.recipe import MLP_FIELDS, Recipe
 from jaxnet.training.train import Run
 
@@ -160,9 +162,19 @@ class SweepResult:
         """The layer sizes and activations of a row's network."""
         return self.plan.architecture(*self._place(row)[:2])
 
-    def data(self, row: int) -> Dataset:
-        """The rows that a run learnt from; for a fresh task, those that it was scored on."""
-        return next(single_runs.data_of(self.plan, self.numbers(row)))
+    def data(self, row: int, *, test: bool = False) -> Dataset:
+        """The rows that a run learnt from, or held out. Of a fresh task, those it was scored on."""
+        return next(single_runs.data_of(self.plan, self.numbers(row), test))
+
+    def setup(self, row: int) -> Any:
+        """What the `setup` of a run's task drew."""
+        data, (seed,) = (
+            self.plan.datasets[self._place(row)[1]],
+            self.plan.seeds_of(self.numbers(row)),
+        )
+        if not isinstance(data, Task):
+            raise ValueError("only a Task has a setup, and this run had a Dataset")
+        return data.setup_of(self.recipe(row).knobs, salt_of(jax.random.key(seed)))
 
     def replay(self, row: int) -> Run:
         """Train a row's run again as `train` would, which gives its loss at every epoch.

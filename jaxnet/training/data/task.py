@@ -67,19 +67,23 @@ class Task:
         return [self.draw] if self.setup is None else [self.draw, self.setup]
 
     def dataset(self, key: PRNGKeyArray, knobs: Mapping[str, Any] | None = None) -> Dataset:
-        """The rows that the run with this key is scored on, and unless `fresh`, learns from."""
+        """The training rows of the run with this key; if `fresh`, those that it is scored on."""
         check_key(key)
         x, y = self.scored(Knobs(knobs or {}), salt_of(key))
         return Dataset(x, y, classes=self.classes)
+
+    def setup_of(self, knobs: Knobs, salt: Salt) -> Any:
+        if self.setup is None:
+            raise ValueError(f"{self!r} has no setup")
+        with in_full_precision(), jax.numpy_rank_promotion("allow"):
+            return knobs.give("the task's setup", self.setup)(stream_key(salt, Stream.SETUP))
 
     def scored(self, knobs: Knobs, salt: Salt, stream: Stream = Stream.ROWS) -> Drawn:
         return self.drawer(knobs, salt)(stream_key(salt, stream))
 
     def drawer(self, knobs: Knobs, salt: Salt) -> Callable[[PRNGKeyArray], Drawn]:
         """From a key to rows, under one seed's setup."""
-        with in_full_precision(), jax.numpy_rank_promotion("allow"):
-            key = stream_key(salt, Stream.SETUP)
-            setup = [knobs.give("the task's setup", self.setup)(key)] if self.setup else []
+        setup = [self.setup_of(knobs, salt)] if self.setup else []
 
         def draw(key: PRNGKeyArray) -> Drawn:
             with in_full_precision(), jax.numpy_rank_promotion("allow"):

@@ -30,6 +30,12 @@ def test_each_seed_has_its_own_rows_and_the_same_in_every_setting(taught):
 def test_a_test_task_has_other_rows_from_the_same_teacher(taught):
     exact, noisy = (taught.runs.iloc[taught.where(noise=noise)] for noise in (0, 1))
     assert exact["test_loss"].max() < 0.01
+    held_out = taught.data(9, test=True)
+    assert not np.isin(held_out.x, taught.data(9).x).any()
+    assert_close(
+        np.mean((held_out.x @ taught.net(9) - held_out.y) ** 2), noisy["test_loss"][9], 1e-5
+    )
+    assert_close(taught.net(1), taught.setup(1), 0.05)
     assert noisy["test_loss"].mean() > 1.1 * noisy["loss"].mean()
 
 
@@ -114,6 +120,13 @@ def signs(key, rows):
     return jnp.ones((rows, 2)), jax.random.rademacher(key, (rows,))
 
 
+RANDOM = np.random.default_rng(0)
+
+
+def with_numpy(key, rows):
+    return RANDOM.normal(size=(rows, 2)), np.ones(rows)
+
+
 def needy(key, rows, *, spread):
     return side(key, rows)
 
@@ -124,6 +137,7 @@ def needy(key, rows, *, spread):
         (jn.Task(transposed, 5), "mse", r"draw 'transposed' must give x of shape \(5, inputs\)"),
         (jn.Task(only_x, 5), "mse", "draw 'only_x' must give"),
         (jn.Task(signs, 9), "bce", r"draw 'signs', y has -1.*bce needs targets in \[0, 1\]"),
+        (jn.Task(with_numpy, 5), "mse", "'with_numpy' gives other values each time"),
         (jn.Task(needy, 5), "bce", "draw 'needy' needs 'spread'"),
         (jn.Task(quadrant, 50), "cross_entropy", "classes="),
         (jn.Task(quadrant, 50, classes=3), "cross_entropy", "draw 'quadrant', y has 3"),
