@@ -29,6 +29,8 @@ def checked(function):
         check_together(function.__qualname__, hints, values)
         return result
 
+    # A warning's stack level passes over frames of this name, and so points where it should.
+    call.__code__ = call.__code__.replace(co_filename="<importlib._bootstrap: tests/shapes.py>")
     return call
 
 

@@ -9,8 +9,8 @@ from jaxtyping import Float
 
 from jaxnet.sweeps.results.summary import wilson
 
-BySeed = Float[np.ndarray, "*pairs seeds"]
-Limits = Float[np.ndarray, "*pairs"]
+BySeed = Float[np.ndarray, "*#pairs seeds"]
+Limits = Float[np.ndarray, "*#pairs"]
 
 # By this many seeds, a way of ending that 1 run in 50 has will nearly always have shown up.
 _ENOUGH_SEEDS = 150

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Shaped
 
 from jaxnet.checks import type_name
 from jaxnet.network.activations import SOFTMAX, Activation, get_activation, get_hidden_activation
@@ -17,10 +17,13 @@ from jaxnet.network.pytree import pytree
 @pytree("weights", "bias")
 @dataclass(frozen=True, init=False)
 class Layer:
-    """`activation(inputs @ weights + bias)`. The arrays are leaves; the activation is static."""
+    """`activation(inputs @ weights + bias)`. The arrays are leaves; the activation is static.
 
-    weights: Float[Array, "*runs inputs outputs"]
-    bias: Float[Array, "*runs outputs"]
+    They are floats, but in a mask.
+    """
+
+    weights: Shaped[Array, "*runs inputs outputs"]
+    bias: Shaped[Array, "*runs outputs"]
     activation: Activation
 
     def __init__(self, weights: Any, bias: Any, activation: str | Activation) -> None:

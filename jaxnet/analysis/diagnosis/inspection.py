@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxnet.analysis.guessing import examples_of_each
 from jaxnet.network.examples import Batch
@@ -28,10 +28,10 @@ _NUMBERS_AT_ONCE = 2**23
 
 
 class Inspection(NamedTuple):
-    """Those about units are of the hidden layer where they are worst; NaN for a user's model.
+    """Those about units are of the hidden layer where they are worst. A user's model has none.
 
     Attributes:
-        symmetric: 1 if all of a layer's units have the same weights.
+        symmetric: Whether all of a layer's units have the same weights.
         dead_share: Of the units that are switched off for every row.
         live_units: How many units that leaves.
         saturated_share: Of the pairs of unit and row where the unit is pinned at a limit.
@@ -43,7 +43,7 @@ class Inspection(NamedTuple):
             At 2, a run hops from one side of a valley to the other.
     """
 
-    symmetric: Float[Array, "*runs"]
+    symmetric: Bool[Array, "*runs"]
     dead_share: Float[Array, "*runs"]
     live_units: Float[Array, "*runs"]
     saturated_share: Float[Array, "*runs"]
