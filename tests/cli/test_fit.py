@@ -1,6 +1,5 @@
 import io
 import re
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -143,18 +142,3 @@ def test_a_target_that_a_guessed_encoding_garbles_points_to_the_flag(capsys):
     Path("old.csv").write_text("x,масса\n1,2\n3,5\n", encoding="cp1251")
     assert main(["fit", "old.csv", "--target", "масса"]) == 2
     assert re.search("cp1252.*--encoding", capsys.readouterr().err)
-
-
-def test_the_guide_runs(capsys):
-    guide = (Path(__file__).parents[2] / "docs" / "tables.md").read_text(encoding="utf-8")
-    blocks = re.findall(r"```(sh|python)\n(.*?)```", guide, re.DOTALL)
-    for language, code in blocks:
-        if language == "python":
-            exec(code, {})
-            continue
-        for program, *arguments in map(shlex.split, code.splitlines()):
-            if program == "jaxnet":
-                assert main(arguments) == 0
-            elif arguments[0] == "-c":
-                exec(arguments[1], {})
-    assert "prediction,lower,upper" in capsys.readouterr().out

@@ -71,7 +71,7 @@ def causes_of(facts: pd.DataFrame) -> np.ndarray:
         ("diverged", facts["diverged"].to_numpy()),
         ("solved", facts["solved"].to_numpy(bool, na_value=False)),
         ("stopped", has_stopped(facts)),
-        (None, ~has_failed & (f["loss"] < 1e-6 * f["guessing_loss"])),
+        (None, ~has_failed & ~overfitting & (f["loss"] < 1e-6 * f["guessing_loss"])),
         ("underpowered", f["linear_share"] < 0.01),
         ("unscaled", unscaled & has_failed & ~overfitting),
         ("too_much_decay", (f["total_decay"] > 1) & held_down & has_failed & ~overfitting),
