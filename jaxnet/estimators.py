@@ -102,9 +102,7 @@ class _Ensemble(BaseEstimator):  # type: ignore[misc]
     def surprises(self, X: Any) -> list[Surprise]:
         """The rows with far-out values, later dates, new gaps or new categories."""
         frame = self._read(X).frame
-        return self.model_.experience.surprises(
-            self.model_.schema.cells(frame), self.model_.schema, frame
-        )
+        return self.model_.surprises(self.model_.schema.cells(frame), frame)
 
     def to_archive(self) -> Archive:
         check_is_fitted(self)
@@ -167,11 +165,7 @@ class _Ensemble(BaseEstimator):  # type: ignore[misc]
         table = self._read(X)
         cells = self.model_.schema.cells(table.frame)
         # A gap is the caller's way to say "unknown", and the interval allows for it.
-        odd = [
-            s
-            for s in self.model_.experience.surprises(cells, self.model_.schema, table.frame)
-            if s.kind != "gap"
-        ]
+        odd = [s for s in self.model_.surprises(cells, table.frame) if s.kind != "gap"]
         for note in (*table.notes, *odd):
             warnings.warn(str(note), TableWarning, stacklevel=3)
         return cells

@@ -144,7 +144,7 @@ def test_columns_match_by_name(regressor):
 
 def test_an_unseen_category_gives_a_finite_answer_and_a_warning(regressor):
     with pytest.warns(
-        UserWarning, match=r"'town' has a category unseen in training \('Cork', not 'ayr'"
+        UserWarning, match=r"'town' has a category unseen in training \('Cork', not 'Ayr'"
     ):
         assert np.isfinite(regressor.predict(X.assign(town="Cork"))).all()
 
