@@ -11,7 +11,6 @@ from helpers import XOR, workload
 import jaxnet as jn
 from jaxnet.engine import checkpoint, runner, tile, tiling
 from jaxnet.engine.machine import Machine
-from jaxnet.sweeps import running
 from jaxnet.system import interrupts
 
 RECIPE = jn.Recipe(epochs=2)
@@ -40,7 +39,7 @@ def interrupted(**options):
 
 
 def test_presses_while_the_result_is_put_together_lose_nothing(monkeypatch):
-    monkeypatch.setattr(running, "SweepResult", after_a_press(running.SweepResult))
+    monkeypatch.setattr(jn.SweepResult, "__init__", after_a_press(jn.SweepResult.__init__))
     assert len(interrupted()) == 10
 
 
@@ -53,7 +52,7 @@ def test_presses_while_the_checkpoint_is_saved_lose_nothing(monkeypatch, tmp_pat
 
 
 def test_a_sweep_begun_while_handling_ctrl_c_can_be_stopped(monkeypatch):
-    monkeypatch.setattr(running, "SweepResult", after_a_press(running.SweepResult))
+    monkeypatch.setattr(jn.SweepResult, "__init__", after_a_press(jn.SweepResult.__init__))
     try:
         press()
     except KeyboardInterrupt:
