@@ -1,6 +1,7 @@
 """Train XOR: follow one network, check the mathematics, then see what a thousand seeds do."""
 
 import argparse
+import gc
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -129,4 +130,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # It would spend a tenth of the time looking, and find little.
     main()

@@ -10,8 +10,6 @@ import scipy
 from jaxtyping import Float, Int
 
 from jaxnet.analysis.compare import describe, name_setting
-from jaxnet.analysis.diagnosis.causes import NO_FAULT
-from jaxnet.analysis.diagnosis.diagnose import diagnose
 from jaxnet.analysis.intervals import mean_interval, rate_interval
 from jaxnet.analysis.pairing import (
     RATES,
@@ -174,6 +172,9 @@ def _usual_failure(result: SweepResult, trials: bool) -> tuple[str | None, str |
     said = [f"{len(failed):,} of {_count(len(runs), 'run')} didn't solve the task."] * int(judged)
     if not result.plan.keep_nets:
         return None, None, [*said, "To find why runs fail, sweep without keep_nets=False."]
+    # Only now, so that a first sweep in which all goes well is answered sooner.
+    from jaxnet.analysis.diagnosis.diagnose import diagnose, typical_failure
+
     try:
         diagnosis = diagnose(result, _sample(result, failed).tolist(), trials=trials)
     except MissingFunctionError as error:
@@ -188,16 +189,6 @@ def _usual_failure(result: SweepResult, trials: bool) -> tuple[str | None, str |
     )
     said.append(f"\nTo mend it{f' where {setting}' * bool(result.keys)}:\n  {example['remedy']}")
     return cause, example["remedy"], said
-
-
-def typical_failure(diagnosis: pd.DataFrame) -> "pd.Series[Any] | None":
-    """A run with the commonest cause of failure, and the commonest remedy for that."""
-    alike = diagnosis[diagnosis["cause"].notna() & ~diagnosis["cause"].isin(NO_FAULT)]
-    if alike.empty:
-        return None
-    for column in ("cause", "remedy"):
-        alike = alike[alike[column] == alike[column].mode()[0]]
-    return alike.iloc[0]
 
 
 def _sample(result: SweepResult, rows: Int[np.ndarray, " rows"]) -> Int[np.ndarray, " some"]:

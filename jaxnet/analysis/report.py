@@ -10,8 +10,8 @@ import pandas as pd
 from jaxtyping import Int
 
 from jaxnet.analysis.compare import describe
-from jaxnet.analysis.diagnosis.diagnose import diagnose
-from jaxnet.analysis.findings import findings, typical_failure
+from jaxnet.analysis.diagnosis.diagnose import diagnose, typical_failure
+from jaxnet.analysis.findings import findings
 from jaxnet.analysis.page import Block, Listing, Section, write_page
 from jaxnet.analysis.pairing import DIRECTIONS, best_first, default_metric
 from jaxnet.analysis.pictures.figures import pictures

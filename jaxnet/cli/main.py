@@ -23,7 +23,7 @@ from jaxnet.cli.replay import replay
 from jaxnet.cli.sweep import sweep
 from jaxnet.system.interrupts import one_ctrl_c
 
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_OBJECTS_OF_IMPORTS = 1_000_000
 # Some releases of Typer take it from Click, and some have a copy that they don't export.
 _UsageError: Any = typer.BadParameter.__base__
 
@@ -82,11 +82,17 @@ def main(arguments: list[str] | None = None) -> int:
     return status or 0
 
 
+def _put_off_the_first_collection() -> None:
+    """Imports make many objects and no garbage, and looking for it takes a fifth of their time."""
+    usual = gc.get_threshold()
+    gc.callbacks.append(lambda *_: gc.set_threshold(*usual))
+    gc.set_threshold(_OBJECTS_OF_IMPORTS)
+
+
 def run() -> NoReturn:
     """The `jaxnet` program."""
     reserve_little_if_limited()
-    # Imports make many objects and no garbage, and looking for it would take a tenth of their time.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    _put_off_the_first_collection()
     status = main()
     for stream in (sys.stdout, sys.stderr):
         # `main` has dealt with any failure.

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
-import chex
 import jax
 import jax.numpy as jnp
 import optax
@@ -115,12 +114,13 @@ def check_range(below: float = float("inf"), **values: Any) -> None:
 
 def _check_shapes(grads: PyTree, like: PyTree) -> None:
     """A gradient of another shape would be broadcast, and give a wrong step without a word."""
-    chex.assert_trees_all_equal_shapes(
-        grads,
-        like,
-        custom_message="the gradients must be shaped like the parameters",
-        exception_type=ValueError,
-    )
+    if [*map(jnp.shape, jax.tree.leaves(grads))] != [*map(jnp.shape, jax.tree.leaves(like))]:
+        import chex  # It names the array, but is slow to import.
+
+        message = "the gradients must be shaped like the parameters"
+        chex.assert_trees_all_equal_shapes(
+            grads, like, custom_message=message, exception_type=ValueError
+        )
 
 
 def _descend(direction: PyTree, learning_rate: Rate, steps: Int[Array, ""]) -> PyTree:

@@ -57,6 +57,16 @@ def diagnose(
     return labels.assign(**found)
 
 
+def typical_failure(diagnosis: pd.DataFrame) -> "pd.Series[Any] | None":
+    """A run with the commonest cause of failure, and the commonest remedy for that."""
+    alike = diagnosis[diagnosis["cause"].notna() & ~diagnosis["cause"].isin(NO_FAULT)]
+    if alike.empty:
+        return None
+    for column in ("cause", "remedy"):
+        alike = alike[alike[column] == alike[column].mode()[0]]
+    return alike.iloc[0]
+
+
 def _advise_all(
     result: SweepResult, rows: RunRows, facts: pd.DataFrame, trials: Trials | None
 ) -> dict[str, Any]:
