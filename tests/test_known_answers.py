@@ -32,6 +32,7 @@ def test_the_perceptron_learns_or_and_and_but_never_xor(backend):
 
 
 @pytest.mark.parametrize(("inputs", "separable"), [(2, 14), (3, 104)])
+@pytest.mark.slow
 def test_the_counts_of_separable_functions(inputs, separable, backend):
     tables = itertools.product((0, 1), repeat=2**inputs)
     result = jn.sweep(
@@ -56,6 +57,7 @@ def test_the_adam_recipe():
     np.testing.assert_allclose(jn.forward(flat.net, XOR.x), 0.5, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_textbook_recipe(backend):
     recipe = SINGLE_ROWS.replace(learning_rate=0.5, epochs=5000)
     result = jn.sweep(
@@ -80,6 +82,7 @@ def test_the_textbook_recipe(backend):
         (SIGMOID.replace(shuffle=False), 1.0, 2000),
     ],
 )
+@pytest.mark.slow
 def test_how_often_xor_is_solved_agrees_with_pytorch(recipe, rate, their_seeds, backend):
     error = np.sqrt(max(rate * (1 - rate), 0.001) * (1 / 2048 + 1 / their_seeds))
     solved = jn.sweep(recipe, XOR, 2048, backend=backend).runs["solved"]

@@ -1,13 +1,13 @@
 """Modules of Equinox and Flax as models."""
 
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from flax import linen, nnx
 from helpers import KEY, XOR, assert_close
 
 import jaxnet as jn
+
+eqx, linen, nnx = map(pytest.importorskip, ("equinox", "flax.linen", "flax.nnx"))
 
 
 class Linen(linen.Module):

@@ -23,6 +23,7 @@ def test_pairing_narrows_the_interval():
 
 
 @pytest.mark.parametrize("seeds", [15, 40])
+@pytest.mark.slow
 def test_the_rate_interval_covers(seeds):
     """Exactly, over every table that the seeds could give."""
     tables = [(*t, seeds - sum(t)) for t in itertools.product(range(seeds + 1), repeat=3)]

@@ -94,6 +94,7 @@ def test_whole_rows_of_a_shared_table(target, length):
 
 
 @pytest.mark.parametrize("mode", ["clip", "drop"])
+@pytest.mark.slow
 def test_scatters_at_any_index(target, mode):
     def function(x, i, new):
         return (

@@ -43,6 +43,7 @@ def kernel_of_train(processor):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs AVX2")
 @pytest.mark.parametrize(("lanes", "registers"), [(8, 16), (16, 8), (32, 16)])
+@pytest.mark.slow
 def test_every_width_of_vector_gives_the_same_bits(lanes, registers):
     avx2 = llvm.Processor(cpu.host().triple, "haswell", "", lanes, registers)
     seeds, scales = np.arange(37, dtype=np.int32), np.ones(37, np.float32)

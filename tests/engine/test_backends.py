@@ -57,6 +57,7 @@ def test_minibatches_of_uneven_weighted_folds_equal_solo_runs(backend):
 
 
 @pytest.mark.parametrize("shuffle", [True, False])
+@pytest.mark.slow
 def test_large_batches_are_summed_in_chunks_that_use_each_row_once(shuffle):
     data = blobs(173, weights=np.arange(173) % 5)
     recipe = jn.Recipe(hidden=(4,), optimizer="sgd", epochs=3, batch_size=67, shuffle=shuffle)
@@ -86,6 +87,7 @@ def assert_full_precision_for_cuda(*traced):
     assert all("HIGHEST" in product for product in products)
 
 
+@pytest.mark.slow
 def test_the_xla_back_end_lowers_for_cuda():
     jn.sweep(jn.Recipe(hidden=(9,), batch_size=10, epochs=0), blobs(30, inputs=6), 2, backend="xla")
     assert_full_precision_for_cuda(*(program.traced for program in programs._latest[-1]))
@@ -120,6 +122,7 @@ def test_what_a_kernel_lacks_goes_to_xla_with_the_reason():
         jn.sweep(**call, backend="kernel")
 
 
+@pytest.mark.slow
 def test_one_sweep_can_use_both(x64):
     grid = {"dtype": ["float32", "float64"]}
     result = jn.sweep(jn.Recipe(hidden=(), epochs=2), XOR, 1, grid, devices="cpu")
@@ -127,6 +130,7 @@ def test_one_sweep_can_use_both(x64):
     assert_equals_solo_runs(result, [0, 1])
 
 
+@pytest.mark.slow
 def test_any_number_of_epochs_shares_one_program(builds, backend):
     recipe = jn.Recipe(hidden=(2, 2), schedule="linear")
     result = jn.sweep(recipe, XOR, 2, {"epochs": range(1, 41)}, backend=backend)
@@ -134,6 +138,7 @@ def test_any_number_of_epochs_shares_one_program(builds, backend):
     assert_equals_solo_runs(result, [13, 79])
 
 
+@pytest.mark.slow
 def test_programs_are_freed_once_used(monkeypatch):
     alive, call = [], backends._KernelExecutable.__call__
 

@@ -79,6 +79,7 @@ def test_so_is_one_of_a_users_model_with_a_mask_fresh_rows_and_a_stop(width, mon
     assert result.runs.equals(on_cpu.runs)
 
 
+@pytest.mark.slow
 def test_a_card_that_miscalculates_is_not_used(monkeypatch):
     emulator.pretend_to_have_a_card(monkeypatch)
     text = gpu._text
@@ -89,6 +90,7 @@ def test_a_card_that_miscalculates_is_not_used(monkeypatch):
     assert_equals_solo_runs(result, range(3))
 
 
+@pytest.mark.slow
 def test_a_launch_that_fails_goes_to_xla(monkeypatch):
     # The launch is the real one, which a CPU can't make.
     monkeypatch.setattr(cards, "card_of", lambda devices: emulator.H100)

@@ -88,6 +88,7 @@ def test_a_diverging_run_harms_no_other_and_ranks_last():
     assert line[["diverged", "solved_rate", "loss_median"]].tolist() == [3, 0, np.inf]
 
 
+@pytest.mark.slow
 def test_thousands_of_datasets_share_one_program(builds):
     recipe = jn.Recipe(hidden=(2,), epochs=5)
     data = {f"set {i}": blobs(5 + i % 3, seed=i) for i in range(3000)}

@@ -36,6 +36,7 @@ def test_the_starts_are_those_that_the_runs_had(first):
     assert list(again.summary()["trials"]) == [3, 3]
 
 
+@pytest.mark.slow
 def test_masked_weights_are_zero_throughout(first, backend):
     masks = jax.tree.map(lambda array: array > -0.2, first.net([0, 1, 2]))
     # Noise would move them, and their gradients would count in the clipping.

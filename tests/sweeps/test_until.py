@@ -43,6 +43,7 @@ def test_until_solved_stops_when_a_run_first_is():
     assert runs["stopped_at"].equals(runs["solved_at"])
 
 
+@pytest.mark.slow
 def test_a_run_that_would_have_diverged_later_did_not(backend):
     recipe = jn.Recipe(model=LINE, loss="mse", optimizer="sgd", learning_rate=5, epochs=400)
     grid = {"schedule": [lambda progress: 0.02 + (progress > 0.5)]}
@@ -60,6 +61,7 @@ def test_finished_tiles_stop(backend, monkeypatch):
     assert max(step for stops in calls for step, _ in stops) < 10**8
 
 
+@pytest.mark.slow
 def test_the_best_is_kept_among_the_epochs_up_to_the_stop():
     recipe = jn.Recipe(model=LINE, loss="mse", optimizer="sgd", epochs=50, knobs={"noise": 2.0})
     result = jn.sweep(

@@ -69,6 +69,7 @@ def test_each_epoch_has_new_rows_and_no_step_sees_the_scored_ones():
     assert not np.isclose(fresh, fixed[0], rtol=1e-5).any()
 
 
+@pytest.mark.slow
 def test_folds_divide_each_seeds_own_rows():
     result = jn.sweep(RECIPE.replace(epochs=3, batch_size=3), TAUGHT, 2, folds=3)
     assert_equals_solo_runs(result, [0, 5])
