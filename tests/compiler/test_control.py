@@ -30,6 +30,7 @@ STEPS = {
 
 
 @pytest.mark.parametrize("step", STEPS)
+@pytest.mark.slow
 def test_a_loops_state(target, step):
     def function(a, b, count):
         return lax.fori_loop(0, count, lambda i, state: STEPS[step](i, *state), (a, b)), a + 1
@@ -94,6 +95,7 @@ def test_a_run_that_never_leaves_on_nan_harms_no_other(target):
         *("lars", "lion", "nadam", "novograd", "radam", "rmsprop", "yogi"),
     ],
 )
+@pytest.mark.slow
 def test_optax_optimizers(target, name):
     optimizer = optax.chain(optax.clip_by_global_norm(3.0), getattr(optax, name)(0.01))
 

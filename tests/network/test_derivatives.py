@@ -28,6 +28,7 @@ def test_right_derivatives_pass(name):
 
 
 @pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.slow
 def test_right_gradients_pass(name):
     # Cross-entropy's is right only for targets that sum to 1.
     copy = jn.Loss("copy", LOSSES[name].value, LOSSES[name].gradient)

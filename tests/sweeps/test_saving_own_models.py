@@ -57,6 +57,7 @@ def test_tables_and_plain_networks_open_without_the_functions(result, path, tmp_
 @pytest.mark.parametrize(
     "functions", [[SMALL, FRESH], [own.init, own.apply, own.draw, own.teacher]]
 )
+@pytest.mark.slow
 def test_runs_replay_with_them(result, path, functions):
     loaded = jn.load(path, [*functions, RECIPE.penalty])
     assert_close(loaded.start(7), result.start(7), 0)
@@ -69,6 +70,7 @@ def test_a_model_that_has_changed_shape_is_refused(path):
         jn.load(path, [other])
 
 
+@pytest.mark.slow
 def test_functions_of_one_name_are_not_guessed_at(path):
     with pytest.raises(ValueError, match="several of the functions are called '<lambda>'"):
         jn.load(path, [RECIPE.penalty, OPTIONS["until"]])

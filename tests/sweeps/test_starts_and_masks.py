@@ -21,6 +21,7 @@ def first(request):
     return jn.sweep(request.param, XOR, SEEDS)
 
 
+@pytest.mark.slow
 def test_the_starts_are_those_that_the_runs_had(first):
     recipe, starts = first.recipe(0), first.start([0, 1, 2])
     assert_close(

@@ -63,6 +63,7 @@ def test_65536_values_of_two_knobs_compile_once(builds):
     assert (result.net(np.arange(65536)) == result.runs[["a", "b"]].to_numpy()).all()
 
 
+@pytest.mark.slow
 def test_train_maps_over_a_knob():
     def last_loss(noise):
         recipe = jn.Recipe(model=LINE, loss="mse", knobs={"noise": noise}, epochs=3)

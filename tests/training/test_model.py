@@ -38,6 +38,7 @@ def test_training_is_what_jax_grad_and_optax_give():
     assert_close(run.losses, np.array(losses), 1e-5)
 
 
+@pytest.mark.slow
 def test_the_mlp_as_a_model_learns_as_the_built_in_one_does():
     model = jn.Model(
         lambda key: jn.init(key, (3, 8, 3), output="softmax"),

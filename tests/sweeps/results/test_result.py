@@ -80,6 +80,7 @@ def test_labels_tell_of_the_starting_network():
 
 
 @pytest.mark.parametrize("loss", ["hinge", "bce", "mse", "cross_entropy", "perceptron"])
+@pytest.mark.slow
 def test_predict_agrees_with_accuracy(loss, tmp_path):
     result = jn.sweep(jn.Recipe(hidden=(2,), loss=loss, epochs=8), XOR, 40)
     jn.save(tmp_path / "net", result.net(0))

@@ -50,6 +50,7 @@ def test_a_seed_that_lacks_some_folds_is_left_out():
         ({"initializer": jax.nn.initializers.uniform(1)}, None, 20),
     ],
 )
+@pytest.mark.slow
 def test_runs_that_cannot_differ_are_one_trial(fields, start, trials):
     result = jn.sweep(jn.Recipe(**{"hidden": (2,), "epochs": 3} | fields), XOR, 20, start=start)
     expected = stats.binomtest(0, trials).proportion_ci(method="wilson").high

@@ -18,6 +18,7 @@ def taught():
     return jn.sweep(recipe, TAUGHT, 8, {"noise": [0, 1]}, test=jn.Task(draw, 50))
 
 
+@pytest.mark.slow
 def test_each_seed_has_its_own_rows_and_the_same_in_every_setting(taught):
     x = np.array([taught.data(row).x for row in range(16)])
     assert (x[:8] == x[8:]).all()

@@ -26,6 +26,7 @@ def text(*lines):
     ids=" ".join,
 )
 @pytest.mark.parametrize("samples", [[f"S{i}" for i in range(40)], range(1, 41), ["a", "b"] * 20])
+@pytest.mark.slow
 def test_statistics_go_whatever_they_are_called(read, statistics, samples):
     summary = rows(DATA.agg(statistics), "甲乙丙丁戊己庚辛"[: len(statistics)])
     clean = read(text(*rows(DATA, samples))).frame
