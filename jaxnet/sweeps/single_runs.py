@@ -23,7 +23,7 @@ from jaxnet.training.data.randomness import Stream, salt_of
 from jaxnet.training.data.task import Drawn, Task
 from jaxnet.training.knobs import Knobs
 from jaxnet.training.objective import Objective
-from jaxnet.training.preparation import masks_of, pool_of, starts_of
+from jaxnet.training.preparation import check_inputs, masks_of, pool_of, starts_of
 from jaxnet.training.recipe import Recipe, stack
 from jaxnet.training.skeleton import flatten
 from jaxnet.training.train import Run, train_for
@@ -79,8 +79,7 @@ def loss_again(plan: Plan, number: Int[np.ndarray, " 1"], net: Any) -> float:
 
 def outputs_of(recipe: Recipe, architecture: Architecture, net: Any, x: Any) -> Float[Array, "_ _"]:
     x, objective = jnp.asarray(as_numbers("x", x), recipe.dtype), Objective(recipe, architecture)
-    if x.shape[1:] != architecture.sizes[:1]:
-        raise ValueError(f"x has shape {x.shape}, but must be (rows, {architecture.sizes[0]})")
+    check_inputs(x.shape, architecture)
     params = architecture.skeleton.params_of(net)
     with jax.numpy_rank_promotion("allow"):
         return objective.outputs(objective.sums(params, x))

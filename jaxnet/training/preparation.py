@@ -103,11 +103,15 @@ def _fitted_model(recipe: Recipe, x: Any, y: Any) -> ModelArchitecture:
     return architecture
 
 
+def check_inputs(shape: tuple[int, ...], architecture: Architecture) -> None:
+    if shape[1:] != architecture.sizes[:1]:
+        raise ValueError(f"x has shape {shape}, but must be (rows, {architecture.sizes[0]})")
+
+
 def pool_of(data: Dataset, recipe: Recipe, architecture: Architecture, dtype: str = "") -> Pool:
     """The data in the form and precision that training needs, still on the host if concrete."""
     dtype = dtype or recipe.dtype
-    if data.x.shape[1] != architecture.sizes[0]:
-        raise ValueError(f"x has shape {data.x.shape}, but must be (rows, {architecture.sizes[0]})")
+    check_inputs(data.x.shape, architecture)
     x, y = without_weightless(data.weights, data.x, data.y)
     y = encode_targets(y, loss_of(recipe, architecture), architecture.sizes[-1])
     check_precision("x", x, dtype)
