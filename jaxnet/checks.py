@@ -1,7 +1,8 @@
 """Checks on what users pass in: values while they are concrete, shapes always."""
 
+import itertools
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sized
 from typing import Any, TypeAlias
 
 import jax
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 
 Numbers: TypeAlias = jax.Array | np.ndarray
 
+# Steps are counted in 32 bits.
+MOST_STEPS = 2**31 - 1024
 # The share of a column's spread that rounding to float32 may take away.
 _TOLERATED_ROUNDING = 0.01
 
@@ -33,6 +36,14 @@ def whole_number(name: str, value: Any, least: int = 1) -> int:
     if value < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")
     return operator.index(value)
+
+
+def at_most(name: str, values: Iterable[Any], limit: int) -> list[Any]:
+    """`values` as a list. Too many are refused before they can fill the memory."""
+    is_long = isinstance(values, Sized) and len(values) > limit
+    if is_long or len(listed := list(itertools.islice(values, limit + 1))) > limit:
+        raise ValueError(f"{name} has more values than the limit, which is {limit:,}")
+    return listed
 
 
 def float_type(dtype: DTypeLike) -> str:

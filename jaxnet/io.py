@@ -1,22 +1,16 @@
 """Saving and loading networks, the results of sweeps, and table models."""
 
-import math
-import warnings
-from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
+from jaxnet.experiment.skeleton import on_device
 from jaxnet.network.mlp import MLP
 from jaxnet.storage import archive
 from jaxnet.storage.archive import Archive
 from jaxnet.storage.atomic import PathLike
-from jaxnet.sweeps.codec import Decoder, encode_network
+from jaxnet.supervised.codec import Decoder, encode_network
+from jaxnet.supervised.result import RecipeResult
+from jaxnet.sweeps.experiments.result import ExperimentResult
 from jaxnet.sweeps.functions import Functions, Missing, name_functions
-from jaxnet.sweeps.results.result import SweepResult, on_device
-from jaxnet.sweeps.single_runs import loss_again
-from jaxnet.training.data.task import tasks_among
-from jaxnet.training.knobs import MissingFunctionError
 
 
 def save(path: PathLike, thing: Any) -> None:
@@ -40,8 +34,8 @@ def save(path: PathLike, thing: Any) -> None:
 def load(path: PathLike, functions: Functions = ()) -> Any:
     """Read what `save` wrote.
 
-    Your own functions, models and tasks are saved by name. Give them again in `functions`, as a
-    list or by those names. A result's tables open without them.
+    Your own functions, models, tasks and experiments are saved by name. Give them again in
+    `functions`, as a list or by those names. A result's tables open without them.
     """
     saved = archive.read(path)
     if saved.kind == "network":
@@ -50,32 +44,12 @@ def load(path: PathLike, functions: Functions = ()) -> Any:
             if isinstance(layer.activation.fn, Missing):
                 layer.activation.fn()
         return on_device(net)
-    if saved.kind == "sweep":
-        result = SweepResult.from_archive(saved, functions)
-        if functions:
-            _check_unchanged(result)
-        return result
+    for result in (RecipeResult, ExperimentResult):
+        if saved.kind == result.kind:
+            return result.from_archive(saved, functions)
     if saved.kind == "table model":
         # Imported here, as it needs the tabular extra.
         from jaxnet import estimators
 
         return estimators.from_archive(saved)
     raise ValueError(f"{path} holds a {saved.kind}, not a network, a result or a table model")
-
-
-def _check_unchanged(result: SweepResult) -> None:
-    """A model or a task may have been edited since, and would then tell of other runs."""
-    plan, losses = result.plan, result.runs["loss"].to_numpy()
-    finite = np.flatnonzero(np.isfinite(losses))
-    if not (plan.keep_nets and len(finite)):
-        return
-    recipe = result.recipe(row := int(finite[losses[finite].argmax()]))
-    if (recipe.model or tasks_among(plan.datasets)) and recipe.dtype == "float32":
-        with suppress(MissingFunctionError):
-            now = loss_again(plan, result.numbers(row), result.net(row))
-            if not math.isclose(now, losses[row], rel_tol=0.01, abs_tol=1e-5):
-                warnings.warn(
-                    f"these functions aren't those that the sweep had: row {row}'s loss was "
-                    f"{losses[row]:.4g}, and they make it {now:.4g}",
-                    stacklevel=3,
-                )

@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 
 import jaxnet as jn
-from jaxnet.analysis.guessing import examples_of, guessing_loss
-from jaxnet.sweeps.results.result import SweepResult
+from jaxnet.supervised.guessing import examples_of, guessing_loss
+from jaxnet.supervised.result import RecipeResult
 
 SEEDS, FRESH_SEEDS = range(32), range(1000, 1032)
 ACTIVATIONS = ("tanh", "relu", "sigmoid", "leaky_relu", "gelu", "silu")
@@ -33,7 +33,7 @@ class Case(NamedTuple):
     tolerance: float | None = None
     test: jn.Dataset | None = None
 
-    def sweep(self, seeds: range) -> SweepResult:
+    def sweep(self, seeds: range) -> RecipeResult:
         options: dict[str, Any] = {"tolerance": self.tolerance, "test": self.test}
         return jn.sweep(self.recipe, self.data, seeds, progress=False, **options)
 
@@ -135,7 +135,7 @@ def cases(which: str, recipes: int) -> Iterator[Case]:
         yield Case("noise", "overfitting", recipe, train, test=test)
 
 
-def failed(result: SweepResult) -> np.ndarray:
+def failed(result: RecipeResult) -> np.ndarray:
     if result.plan.holds_out:
         return np.ones(len(result), bool)
     if result.runs["solved"].isna().any():
@@ -143,7 +143,7 @@ def failed(result: SweepResult) -> np.ndarray:
     return ~result.runs["solved"].to_numpy(bool)
 
 
-def guessing(result: SweepResult) -> float:
+def guessing(result: RecipeResult) -> float:
     return guessing_loss(examples_of(result, 0), result.recipe(0).loss)
 
 
@@ -158,7 +158,7 @@ def follow(case: Case, remedy: str, changes: dict[str, Any]) -> Case:
     return case._replace(recipe=case.recipe.replace(**changes), data=data, tolerance=tolerance)
 
 
-def judge(before: SweepResult, after: SweepResult) -> dict[str, bool]:
+def judge(before: RecipeResult, after: RecipeResult) -> dict[str, bool]:
     if before.plan.holds_out:
         helps = after.runs["test_loss"].median() < 0.9 * before.runs["test_loss"].median()
         return {"helps": helps, "cures": False}

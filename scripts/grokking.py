@@ -10,7 +10,7 @@ import jaxnet as jn
 RECIPE = jn.Recipe(hidden=(128,), activation="relu", loss="cross_entropy", learning_rate=0.01)
 
 
-def median_arrival(result: jn.SweepResult, curve: str, decay: float, level: float = 0.9) -> str:
+def median_arrival(result: jn.RecipeResult, curve: str, decay: float, level: float = 0.9) -> str:
     """The first recorded epoch at which the median run reaches `level`."""
     median = np.median(result.curves[curve][result.where(weight_decay=decay)], axis=0)
     return str(result.epochs[np.argmax(median >= level)]) if median.max() >= level else "never"

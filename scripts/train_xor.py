@@ -91,7 +91,7 @@ def try_without_a_hidden_layer(recipe: jn.Recipe) -> None:
     print(f"Without a hidden layer: loss {loss:.6f}; guessing is {guess}", flush=True)
 
 
-def sweep_all(recipe: jn.Recipe, seeds: int) -> jn.SweepResult:
+def sweep_all(recipe: jn.Recipe, seeds: int) -> jn.RecipeResult:
     if recipe.loss == "perceptron":
         gates = {name: jn.datasets.gate(name) for name in ("or", "and", "xor")}
         return jn.sweep(recipe, gates, seeds)

@@ -17,6 +17,7 @@ import pytest
 import jaxnet as jn
 from jaxnet.compiler.targets.cards import card_of
 from jaxnet.engine.tiling import Workload
+from jaxnet.supervised.grouping import cost_of
 
 ROOT = Path(__file__).parent.parent
 XOR = jn.datasets.xor()
@@ -81,14 +82,14 @@ def assert_equals_solo_runs(result, rows, tolerance=1e-4):
 def interrupted(result, finished):
     """The result as it would be if only these runs had finished."""
     outcomes = dataclasses.replace(result._outcomes, done=np.asarray(finished))
-    return jn.SweepResult(result.plan, outcomes, result.environment)
+    return result.plan.result(outcomes, result.environment)
 
 
 def workload(sizes, batch_size, steps, runs):
     """Of an MLP in float32, on one batch of rows."""
     parameters = sum((a + 1) * b for a, b in itertools.pairwise(sizes))
-    shape = parameters, sizes[0], sum(sizes[1:])
-    return Workload(*shape, batch_size, batch_size, steps, runs, "float32")
+    cost = cost_of((parameters, sizes[0], sum(sizes[1:])), batch_size, batch_size, 0, "float32")
+    return Workload(cost, steps, runs)
 
 
 def real_cards():

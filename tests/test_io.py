@@ -7,6 +7,7 @@ import chex
 import jax
 import numpy as np
 import optax
+import own
 import pandas as pd
 import pytest
 import safetensors.numpy
@@ -15,9 +16,11 @@ from helpers import ROOT, SINE, XOR, blobs, random_net
 import jaxnet as jn
 from jaxnet.engine.tile import Tile
 from jaxnet.storage import archive
+from jaxnet.storage.migrations import migrate
 
 NET = random_net((2, 3, 1), "gelu", "sigmoid", dtype=np.float32)
 FORMAT_1 = ROOT / "tests" / "format_1"
+FORMAT_2 = ROOT / "tests" / "format_2"
 
 
 @pytest.mark.parametrize(
@@ -143,6 +146,36 @@ def test_a_checkpoint_of_format_1_is_resumed(tmp_path, monkeypatch):
     assert result.runs["loss"].tolist() == pytest.approx([0.5861065, 0.6941694])
     with pytest.raises(ValueError, match="recipe or grid"):
         jn.sweep(recipe.replace(optimizer=optax.adam), XOR, 2, checkpoint=folder)
+
+
+def test_results_and_checkpoints_of_format_2_open_and_resume(tmp_path, monkeypatch):
+    """The numbers are those of jaxnet 0.3.0, which saved the files."""
+    jn.save(tmp_path / "again", jn.load(FORMAT_2 / "sweep.jaxnet"))
+    for result in (jn.load(FORMAT_2 / "sweep.jaxnet"), jn.load(tmp_path / "again")):
+        assert result.epochs.tolist() == [0, 5, 10]
+        last = result.runs.iloc[3]
+        assert last[["loss", "bias"]].tolist() == pytest.approx([0.625406, -0.144427], abs=1e-6)
+        assert result.net(3).layers[1].bias[0] == last["bias"]
+
+    assert jn.load(FORMAT_2 / "own_model.jaxnet").net(1)["hidden"][0].shape == (2, 4)
+    result = jn.load(FORMAT_2 / "own_model.jaxnet", [own.SMALL, own.TAUGHT])
+    data = result.data(1)
+    error = np.mean((result.outputs(1, data.x)[:, 0] - data.y) ** 2)
+    assert float(error) == pytest.approx(0.430520, abs=1e-5)
+
+    folder = shutil.copytree(FORMAT_2 / "checkpoint", tmp_path / "checkpoint")
+    monkeypatch.delattr(Tile, "train")
+    recipe, grid = jn.Recipe(hidden=(2,), epochs=10), {"learning_rate": [0.05, 0.1]}
+    result = jn.sweep(recipe, XOR, 2, grid, checkpoint=folder)
+    assert result.runs["loss"][2] == pytest.approx(0.4871578)
+    assert float(jn.loss(result.net(2), XOR.x, XOR.y, "bce")) == pytest.approx(0.4871578, 1e-5)
+
+
+def test_a_record_that_format_1_had_only_as_a_curve_gets_its_column():
+    curves = {"loss": [[3.0, 1, 2], [3, 2, 1]], "size": [[7.0, 8, 9], [4, 5, 6]]}
+    arrays = {f"columns/curve/{name}": np.array(values) for name, values in curves.items()}
+    _, migrated = migrate("checkpoint", ({}, arrays | {"columns/loss": np.ones(2)}), 1)
+    assert migrated["columns/record/size"].tolist() == [8, 6]
 
 
 def test_damage_anywhere_is_an_error(tmp_path):

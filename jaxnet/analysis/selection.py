@@ -8,11 +8,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int, Real
 
-from jaxnet.analysis.pairing import best_first, default_metric, direction_of
 from jaxnet.checks import check_name
-from jaxnet.sweeps.grid import column_of
-from jaxnet.sweeps.results.result import SweepResult
-from jaxnet.sweeps.results.summary import metric_values
+from jaxnet.stats.pairing import best_first
+from jaxnet.sweeps.result import SweepResult
 
 RunRows: TypeAlias = Int[np.ndarray, " _"]
 Where: TypeAlias = Mapping[str, Any] | None
@@ -20,8 +18,9 @@ Where: TypeAlias = Mapping[str, Any] | None
 
 def key_of(result: SweepResult, field: str) -> str:
     """The column of a field that the grid varies."""
-    check_name("grid field", column_of(field), result.keys or ["(this sweep has no grid)"])
-    return column_of(field)
+    column = result.plan.column_of(field)
+    check_name("grid field", column, result.keys or ["(this sweep has no grid)"])
+    return column
 
 
 def matching_rows(result: SweepResult, where: Where) -> RunRows:
@@ -46,8 +45,8 @@ def varying_keys(result: SweepResult, table: pd.DataFrame) -> list[str]:
 
 def standings(result: SweepResult, rows: RunRows, metric: str | None = None) -> pd.DataFrame:
     """The lines of `rows`, best first by the metric's mean, and how much `luck` matters in each."""
-    metric = metric or default_metric(result, rows)
-    scores = direction_of(metric) * metric_values(result.runs, metric)[rows]
+    by = result.metric(metric, rows)
+    scores = by.sign * result.values(by)[rows]
     runs = pd.DataFrame({"score": scores}).fillna(-np.inf)
     # The spread of ranks suits every metric, and an infinite loss doesn't swamp it.
     runs["rank"] = runs["score"].rank(pct=True)

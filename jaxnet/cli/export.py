@@ -12,7 +12,8 @@ from jaxnet.cli.recipe_flags import optax_optimizers
 from jaxnet.cli.saved import setting_of
 
 if TYPE_CHECKING:
-    from jaxnet import MLP, SweepResult
+    from jaxnet import MLP
+    from jaxnet.supervised.result import RecipeResult
 
 
 def export(
@@ -39,7 +40,11 @@ def export(
     out = onnx or out or file.with_suffix(".onnx")
     claim_outputs(context, {"--out": out}, inputs=(file,))
     saved = jn.load(file, optax_optimizers())
+    from jaxnet.supervised.result import RecipeResult
+
     if isinstance(saved, jn.SweepResult):
+        if not isinstance(saved, RecipeResult):
+            raise ValueError(f"{file} holds an experiment's runs, and only MLPs can be exported")
         saved = _chosen(saved, where, seed, row)
     elif not isinstance(saved, jn.MLP):
         raise ValueError(f"{file} holds a table model, which only jaxnet predict can use")
@@ -50,7 +55,7 @@ def export(
 
 
 def _chosen(
-    result: "SweepResult", where: str | None, seed: int | None, rows: list[int] | None
+    result: "RecipeResult", where: str | None, seed: int | None, rows: list[int] | None
 ) -> "MLP":
     if not rows:
         wanted = setting_of(result, where) if where else {}

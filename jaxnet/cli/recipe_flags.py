@@ -1,5 +1,6 @@
 """From the text of flags to the values of a recipe's fields."""
 
+import ast
 from collections.abc import Callable
 from typing import Any
 
@@ -31,6 +32,19 @@ def parse(field: str, value: Any, called: str | None = None) -> Any:
     except (ValueError, KeyError):
         called = called or f"--{field.replace('_', '-')}"
         raise ValueError(f"{called} takes {expected}, not {value!r}") from None
+
+
+def parse_knob(text: str) -> Any:
+    """A number, a bool, none, or a tuple as Python writes them. Anything else is text.
+
+    >>> [parse_knob(text) for text in ("3", "1e-3", "16,16", "true", "none", "relu", "'3'")]
+    [3, 0.001, (16, 16), True, None, 'relu', '3']
+    """
+    words = {"true": True, "false": False, "none": None, "inf": float("inf")}
+    try:
+        return words[text.lower()] if text.lower() in words else ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
 
 
 def _widths(text: str) -> tuple[int, ...]:

@@ -9,6 +9,7 @@ from jaxnet.cli.saved import SavedSweep, open_sweep
 
 if TYPE_CHECKING:
     from jaxnet import SweepResult
+    from jaxnet.supervised.result import RecipeResult
 
 _MOST_RUNS = 12
 _MOST_LINES = 9
@@ -50,17 +51,23 @@ def _chosen_rows(result: "SweepResult", seed: int | None, row: int | None) -> li
 def _story(result: "SweepResult", row: int) -> str:
     import pandas as pd
 
-    from jaxnet.analysis.compare import describe
     from jaxnet.analysis.selection import evenly
-    from jaxnet.training.knobs import MissingFunctionError
+    from jaxnet.experiment.knobs import MissingFunctionError
+    from jaxnet.stats.labels import describe
+    from jaxnet.supervised.result import RecipeResult
 
     labels = {name: result.runs.at[row, name] for name in result.label_columns}
-    curves = {name: curve[row] for name, curve in result.curves.items() if curve.ndim == 2}
-    along = pd.DataFrame({"epoch": result.epochs, **curves}).dropna(subset="loss")
+    curves = {name: pd.Series(c[row]) for name, c in result.curves.items() if c.ndim == 2}
+    along = pd.DataFrame({result.unit: result.steps, **curves}).dropna(
+        subset=list(curves), how="all"
+    )
     along = along.iloc[evenly(len(along), _MOST_LINES)]
     parts = [f"Row {row}: {describe(labels)}"]
     if len(along):
         parts.append(along.to_string(index=False, float_format="{:.4g}".format))
+    if not isinstance(result, RecipeResult):
+        numbers = result.runs.drop(columns=result.label_columns).iloc[[row]]
+        return "\n\n".join([*parts, numbers.to_string(index=False, float_format="{:.4g}".format)])
     try:
         parts += _ending(result, row)
     except MissingFunctionError as error:
@@ -68,17 +75,15 @@ def _story(result: "SweepResult", row: int) -> str:
     return "\n\n".join(parts)
 
 
-def _ending(result: "SweepResult", row: int) -> list[str]:
+def _ending(result: "RecipeResult", row: int) -> list[str]:
     import numpy as np
     import pandas as pd
-
-    from jaxnet.sweeps.single_runs import outputs_of
 
     net = result.net(row) if result.plan.keep_nets else result.replay(row).net
     data = result.data(row).take(slice(_MOST_LINES - 1))
     examples = {"inputs": data.x} if data.x.shape[1] <= _MOST_LINES else {}
     examples["target"] = data.y
-    outputs = outputs_of(result.recipe(row), result.architecture(row), net, data.x)
+    outputs = result.outputs(row, data.x, net)
     if outputs.shape[1] > 1 and data.y.size == len(data):
         examples["predicted"] = outputs.argmax(axis=1)
     else:

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument
 
 import jaxnet as jn
-from jaxnet.cli.recipe_flags import optax_optimizers, parse
+from jaxnet.cli.recipe_flags import optax_optimizers, parse, parse_knob
 
 if TYPE_CHECKING:
     from jaxnet import SweepResult
 
 SavedSweep = Annotated[Path, Argument(help="A result saved by sweep --out, or by jaxnet.save.")]
 # Before a name and its "=". Not within brackets, where a function's label has its arguments.
-_BETWEEN_FIELDS = re.compile(r"[,\s]+(?=[a-z][\w-]*=)(?![^()]*\))")
+_BETWEEN_FIELDS = re.compile(r"[,\s]+(?=[A-Za-z_][\w-]*=)(?![^()]*\))")
 
 
 @contextmanager
@@ -27,7 +27,8 @@ def open_sweep(file: Path) -> Iterator["SweepResult"]:
     result = jn.load(file, optax_optimizers())
     if not isinstance(result, jn.SweepResult):
         raise ValueError(f"{file} is not the result of a sweep")
-    with jax.enable_x64(any(setting.dtype == "float64" for setting in result.plan.settings)):
+    dtypes = {getattr(setting, "dtype", None) for setting in result.plan.settings}
+    with jax.enable_x64("float64" in dtypes):
         yield result
 
 
@@ -40,7 +41,7 @@ def _fields(side: str) -> dict[str, str]:
     fields: dict[str, str] = {}
     for part in _BETWEEN_FIELDS.split(side.strip()):
         name, equals, text = part.partition("=")
-        name = "loss" if name == "loss_function" else name.replace("-", "_")
+        name = name.replace("-", "_")
         if not equals:
             raise ValueError(f"a setting is FIELD=VALUE, such as hidden=3, not {part!r}")
         if name in fields:
@@ -52,16 +53,17 @@ def _fields(side: str) -> dict[str, str]:
 def _value(result: "SweepResult", name: str, text: str) -> Any:
     """As the flag would read it, or as it is printed: a rounded number, or a function's name."""
     from jaxnet.checks import check_name
-    from jaxnet.sweeps.grid import as_written, keys_of
+    from jaxnet.stats.labels import as_written
 
-    fields = keys_of(result.plan.settings[0])
+    plan, fields = result.plan, result.plan.grid_keys
+    name = {plan.column_of(field): field for field in fields}.get(name, name)
     check_name("field", name, dict.fromkeys((*result.label_columns, *fields, "solved")))
-    labels = set(result.plan.names or ()) if name == "data" else set()
+    labels = set(plan.names or ()) if name == "data" else set()
     if name in fields:
-        labels = {result.plan.label(setting.value_of(name)) for setting in result.plan.settings}
+        labels = {plan.label(plan.value_of(setting, name)) for setting in plan.settings}
     if len(printed := [label for label in labels if as_written(label) == text]) == 1:
         return printed[0]
-    if isinstance(result.plan.settings[0].knobs.get(name), float):
-        return float(text)
+    if name in fields and (result.kind == "experiment" or name in plan.settings[0].knobs):
+        return parse_knob(text)
     value = parse(name, text, called=name)
     return getattr(value, "__name__", value)

@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+from contextlib import nullcontext
 from functools import partial
 from os.path import realpath
 from pathlib import Path
@@ -13,6 +14,7 @@ from typer import Argument, Context, Exit, Option
 import jaxnet as jn
 from jaxnet.cli.outputs import claim_outputs, try_each
 from jaxnet.cli.recipe_flags import OPTAX_OPTIMIZERS, parse
+from jaxnet.cli.study import file_of, grid_of, open_study
 from jaxnet.cli.sweep_data import DATA_HELP, ROLES, IndependentRows, Time, built_in, from_table
 from jaxnet.cli.table_flags import GroupFlag, Ignore, Keep, TableFlags, TaskFlag, with_table_flags
 from jaxnet.storage.atomic import is_stream
@@ -26,12 +28,13 @@ Floats = list[float] | None
 
 # A sweep that is stopped sooner is quicker to repeat than to resume.
 _SECONDS_WORTH_SAVING = 10
+_DIRECTIONS = ("minimize", "maximize")
 
 
 @with_table_flags
 def sweep(
     context: Context,
-    data: Annotated[str, Argument(help=DATA_HELP)],
+    data: Annotated[str, Argument(help=f"{DATA_HELP} Or FILE.py:NAME, for your own experiment.")],
     *,
     seeds: Annotated[int, Option(help="Runs of each setting.")] = 100,
     hidden: Annotated[Texts, Option(help="Widths: 8 (default), 16,16 or none.")] = None,
@@ -58,8 +61,17 @@ def sweep(
     batch_size: Annotated[Texts, Option(help="Rows for each update, or all (default).")] = None,
     shuffle: Annotated[Texts, Option(help="yes (default) or no.")] = None,
     dtype: Annotated[Texts, Option(help="float32 (default) or float64.")] = None,
+    assignments: Annotated[
+        Texts, Option("--set", metavar="KNOB=VALUE", help="A knob of yours. Repeat for a grid.")
+    ] = None,
+    data_name: Annotated[
+        str | None, Option("--data", help="The variable of FILE.py that holds the data.")
+    ] = None,
+    minimize: Annotated[Texts, Option(help="A metric of which less is better.")] = None,
+    maximize: Annotated[Texts, Option(help="A metric of which more is better.")] = None,
+    until: Annotated[str | None, Option(help="solved, to stop each run once it is.")] = None,
     folds: Annotated[int | None, Option(help="Cross-validate on this many folds.")] = None,
-    keep_best: Annotated[bool, Option(help="Keep each run's best epoch on its fold.")] = False,
+    keep_best: Annotated[bool, Option(help="Report each run at its best record.")] = False,
     keep_nets: Annotated[bool, Option(help="Keep the networks, which diagnosis needs.")] = True,
     tolerance: Annotated[float | None, Option(help="The largest error of a solved run.")] = None,
     csv: Annotated[Path | None, Option(help="Write a row per run here.")] = None,
@@ -84,32 +96,43 @@ def sweep(
       jaxnet sweep xor --hidden 2 --hidden 8 --seeds 500 --csv runs.csv --report report.html
       jaxnet sweep parity:4 --hidden 16,16 --optimizer adam --optimizer lion --out parity.jaxnet
       jaxnet sweep plants.csv --target species --folds 5 --epochs 200 --seeds 20
+      jaxnet sweep study.py:run --set rate=0.01 --set rate=0.1 --maximize reward
     """
     given = locals()
-    outputs = {"--csv": csv, "--report": report, "--out": out}
-    claim_outputs(context, outputs, inputs=(Path(data),) if target else ())
+    outputs, study = {"--csv": csv, "--report": report, "--out": out}, file_of(data)
+    claim_outputs(context, outputs, inputs=(study or Path(data),) if study or target else ())
     if checkpoint and realpath(checkpoint) in [realpath(path) for path in outputs.values() if path]:
         raise ValueError(f"--checkpoint {checkpoint} is a folder, and can't be an output file too")
     import jax
 
     fields = jn.Recipe().in_use
     values = {name: [parse(name, v) for v in dict.fromkeys(given[name] or ())] for name in fields}
-    with jax.enable_x64("float64" in values["dtype"]):
-        roles = {name: given[name] for name in ROLES if given[name]}
-        its_folds: Any
-        if target is None:
-            dataset, its_loss, its_folds = *built_in(data, bool(table_flags or roles)), folds
-        else:
-            dataset, its_loss, its_folds = from_table(data, target, roles, folds, table_flags)
-        first = {name: listed[0] for name, listed in values.items() if listed}
-        recipe = jn.Recipe(**{"loss": its_loss, **first})
-        grid = {name: listed for name, listed in values.items() if len(listed) > 1}
-        passed_on = ("keep_best", "keep_nets", "tolerance", "backend", "checkpoint")
+    values = {name: listed for name, listed in values.items() if listed}
+    roles = {name: given[name] for name in ROLES if given[name]}
+    subject: Any
+    subject, dataset, its_folds = None, None, folds
+    if study:
+        if target or roles or table_flags:
+            raise ValueError(f"{study} is Python, so the flags for tables don't apply to it")
+        # First of all, as the file may set JAX's switches or join a cluster.
+        subject, dataset = open_study(data, data_name)
+    elif assignments or data_name:
+        raise ValueError("--set and --data are for a file of your own, as in study.py:experiment")
+    with jax.enable_x64(True) if "float64" in values.get("dtype", ()) else nullcontext():
+        grid = grid_of(assignments or []) | values
+        if not study:
+            subject, dataset, its_folds = _recipe_and_data(given, values, roles)
+            grid = {name: listed for name, listed in values.items() if len(listed) > 1}
+        passed_on = ("keep_best", "keep_nets", "tolerance", "backend", "checkpoint", "until")
         options = {name: given[name] for name in passed_on}
+        # In the order in which they were typed, as the first is the default metric.
+        options |= {
+            name: given[name] for name in context.params if name in _DIRECTIONS and given[name]
+        }
         started = monotonic()
         try:
             result = jn.sweep(
-                recipe, dataset, seeds, grid, folds=its_folds, devices=device, **options
+                subject, dataset, seeds, grid, folds=its_folds, devices=device, **options
             )
         except jn.SweepInterrupted as stopped:
             stopped.result.environment["command"] = context.obj
@@ -123,12 +146,29 @@ def sweep(
             )
             raise Exit(130) from None
         result.environment["command"] = context.obj
+        # Every host of a cluster has the whole result, and one tells it.
+        if jax.process_index():
+            return
         try_each(
             lambda: _save(result, csv, out),
             lambda: print(result, flush=True),
             lambda: print(f"\n{jn.findings(result)}", flush=True),
             lambda: jn.report(result, report) if report else None,
         )
+
+
+def _recipe_and_data(
+    flags: dict[str, Any], values: dict[str, list[Any]], roles: dict[str, Any]
+) -> tuple["jn.Recipe", Any, Any]:
+    """The recipe of the first of each flag's `values`, its data, and its folds."""
+    name, folds, table_flags = flags["data"], flags["folds"], flags["table_flags"]
+    dataset: Any
+    if flags["target"] is None:
+        dataset, loss = built_in(name, bool(table_flags or roles))
+    else:
+        dataset, loss, folds = from_table(name, flags["target"], roles, folds, table_flags)
+    first = {field: listed[0] for field, listed in values.items()}
+    return jn.Recipe(**{"loss": loss, **first}), dataset, folds
 
 
 def _save(result: "SweepResult", csv: Path | None, out: Path | None) -> None:

@@ -2,25 +2,30 @@
 
 import functools
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxnet.checks import check_name
+from jaxnet.compiler.fallback import BACKENDS, on_backend
 from jaxnet.compiler.program import TRACED, Signature, is_key, on_host, program_of, trace
 from jaxnet.compiler.targets import cards, cpu
 from jaxnet.compiler.targets.sharding import default_devices, sharding_of
 from jaxnet.system.cores import count_cores
+from jaxnet.system.threads import in_thread
 
 
-def fuse(function: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
+def fuse(
+    function: Callable[..., Any], in_axes: Any = 0, *, backend: str = "kernel"
+) -> Callable[..., Any]:
     """What `jax.jit(jax.vmap(function, in_axes))` gives, from one kernel for all the runs.
 
     That is many times faster where `function` loops over small arrays. An axis is 0 or None.
-    An operation that the compiler lacks raises `NotImplementedError`, which names it. It runs on
-    JAX's default devices if those are NVIDIA cards, and otherwise on the CPU's cores.
+    An operation that the compiler lacks raises `NotImplementedError`, which names it. With
+    `backend="auto"`, XLA runs such a function instead, and with `"xla"` it runs any. A kernel runs
+    on JAX's default devices if those are NVIDIA GPUs, and otherwise on the CPU's cores.
 
     >>> halve = fuse(lambda x, times: jax.lax.fori_loop(0, times, lambda _, x: x / 2, x), (0, None))
     >>> halve(np.array([8.0, 20.0]), 2).tolist()
@@ -30,7 +35,9 @@ def fuse(function: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
         raise TypeError(f"fuse takes a function of one run, not {type(function).__name__}")
     if any(type(axis) is not int or axis != 0 for axis in jax.tree.leaves(in_axes)):
         raise ValueError(f"each of fuse's in_axes must be 0 or None, unlike {in_axes}")
+    check_name("backend", backend, BACKENDS)
     axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
+    on_xla, left_to_xla = jax.jit(jax.vmap(function, axes)), set[Signature]()
 
     @functools.lru_cache(maxsize=8)
     def lowered_for(signature: Signature) -> jax.stages.Lowered:
@@ -41,32 +48,43 @@ def fuse(function: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
         return cpu.CpuKernel(program_of(lowered_for(signature), signature, True), cpu.host())
 
     @functools.lru_cache(maxsize=8)
-    def for_cards(signature: Signature, devices: tuple[Any, ...], runs: int) -> cards.OnCards:
+    def for_gpus(signature: Signature, devices: tuple[Any, ...], runs: int) -> cards.OnCards:
         return cards.OnCards(lowered_for(signature), signature, devices, runs)
 
-    @functools.wraps(function)
-    def many(*args: Any, **kwargs: Any) -> Any:
-        leaves = jax.tree.leaves((args, kwargs))
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
-            raise TypeError(TRACED)
-        try:
-            signature = Signature.of((args, kwargs), (axes, 0))
-        except ValueError as error:
-            raise ValueError(f"in_axes={in_axes} doesn't fit the arguments: {error}") from None
-        runs, devices = _count_runs(leaves, signature), tuple(default_devices())
-        if runs and cards.card_of(devices):
+    def on_kernel(leaves: list[Any], signature: Signature, runs: int) -> Any:
+        if runs and cards.card_of(devices := tuple(default_devices())):
             padded = runs + -runs % len(devices)
             picks = np.minimum(np.arange(padded), runs - 1)
             placed = [
                 jax.device_put(a[picks] if own and padded > runs else a, sharding_of(devices, own))
                 for a, own in zip(leaves, signature.per_run, strict=True)
             ]
-            results = for_cards(signature, devices, padded)(placed)
+            results = for_gpus(signature, devices, padded)(placed)
             return jax.tree.map(lambda array: array[:runs], results)
         kernel = for_cpu(signature)
         arrays = _on_all_cores(kernel, list(map(_as_numpy, leaves)), signature, runs)
         kinds, structure = jax.tree.flatten(kernel.program.results)
         return jax.tree.unflatten(structure, map(_as_jax, arrays, kinds))
+
+    @functools.wraps(function)
+    def many(*args: Any, **kwargs: Any) -> Any:
+        leaves = jax.tree.leaves((args, kwargs))
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+            if backend == "kernel":
+                raise TypeError(TRACED)
+            return on_xla(*args, **kwargs)
+        try:
+            signature = Signature.of((args, kwargs), (axes, 0))
+        except ValueError as error:
+            raise ValueError(f"in_axes={in_axes} doesn't fit the arguments: {error}") from None
+        results, used = on_backend(
+            "xla" if signature in left_to_xla else backend,
+            functools.partial(on_kernel, leaves, signature, _count_runs(leaves, signature)),
+            lambda: on_xla(*args, **kwargs),
+        )
+        if used != "kernel":
+            left_to_xla.add(signature)
+        return results
 
     return many
 
@@ -93,8 +111,10 @@ def _on_all_cores(
         pairs = zip(arrays, signature.per_run, strict=True)
         return kernel(*(array[first : first + share] if own else array for array, own in pairs))
 
-    with ThreadPoolExecutor(cores, "jaxnet-fuse") as pool:
-        parts = list(pool.map(call, range(0, max(runs, 1), share)))
+    if runs:
+        kernel.compile()
+    calls = [in_thread(call, first) for first in range(0, max(runs, 1), share)]
+    parts = [each.result() for each in calls]
     return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
 
 

@@ -12,15 +12,18 @@ from jaxnet.compiler.targets.cards import OnCards
 from jaxnet.compiler.targets.cpu import CpuKernel
 from jaxnet.compiler.targets.llvm import Processor
 from jaxnet.compiler.targets.sharding import Sharded, sharding_of
+from jaxnet.experiment.loop import Target
 
 
 class Executable(Protocol):
     """Traced when it is made, so that users' errors come early, and compiled when it is needed.
 
-    `results` has the shapes of one run's results.
+    `results` has the shapes of one run's results. One that `must_run_alone` can hang if another
+    is called at the same time.
     """
 
     results: Any
+    must_run_alone: bool
 
     @property
     def is_compiled(self) -> bool: ...
@@ -31,16 +34,9 @@ class Executable(Protocol):
 
 
 class Backend(Protocol):
-    """`chunk` is how many rows it best takes at a time. Equal back ends share their programs.
+    """Equal back ends share their programs."""
 
-    One that `skips_branches` spends no time on a branch that none of the runs at hand takes.
-    """
-
-    name: ClassVar[str]
-    skips_branches: ClassVar[bool]
-
-    @property
-    def chunk(self) -> int: ...
+    target: ClassVar[Target]
 
     def padded(self, runs: int) -> int:
         """How many runs a tile is filled up to."""
@@ -55,10 +51,8 @@ class Backend(Protocol):
 class KernelBackend:
     """Our compiler on a CPU. A program takes any number of runs."""
 
-    name: ClassVar[str] = "kernel"
-    skips_branches: ClassVar[bool] = True
+    target: ClassVar[Target] = "cpu"
     processor: Processor
-    chunk: int
 
     def padded(self, runs: int) -> int:
         return runs + -runs % self.processor.lanes
@@ -72,6 +66,8 @@ class KernelBackend:
 
 
 class _KernelExecutable:
+    must_run_alone = False
+
     def __init__(self, kernel: CpuKernel) -> None:
         self.kernel, self.results = kernel, kernel.program.results
         self._structure = jax.tree.structure(self.results)
@@ -91,11 +87,9 @@ class _KernelExecutable:
 class XlaBackend:
     """`jit(vmap(...))` on `size` runs for each device."""
 
-    name: ClassVar[str] = "xla"
-    skips_branches: ClassVar[bool] = False
+    target: ClassVar[Target] = "xla"
     devices: tuple[Any, ...]
     size: int
-    chunk: int
 
     def padded(self, runs: int) -> int:
         return self.size * len(self.devices)
@@ -107,16 +101,27 @@ class XlaBackend:
         def flat(*leaves: Any) -> Any:
             return function(*signature.structure.unflatten(leaves))
 
-        many = jax.vmap(flat, tuple(0 if own else None for own in signature.per_run))
-        return Sharded(many, signature, self.devices, self.padded(1))
+        def in_turn(*leaves: Any) -> Any:
+            pairs = list(zip(leaves, signature.per_run, strict=True))
+
+            def one(index: jax.Array) -> Any:
+                return flat(*(leaf[index] if own else leaf for leaf, own in pairs))
+
+            return jax.lax.map(one, np.arange(self.size))
+
+        at_once = jax.vmap(flat, tuple(0 if own else None for own in signature.per_run))
+        program = Sharded(at_once, signature, self.devices, self.padded(1))
+        # Under `vmap`, the rbg generators would give all runs numbers from the first one's key.
+        if "rng_bit_generator" in program.operations:
+            return Sharded(in_turn, signature, self.devices, self.padded(1))
+        return program
 
 
 @dataclass(frozen=True)
-class CardBackend(XlaBackend):
+class GpuBackend(XlaBackend):
     """Our compiler on GPUs. XLA holds the arrays and launches the kernels."""
 
-    name: ClassVar[str] = "kernel"
-    skips_branches: ClassVar[bool] = True
+    target: ClassVar[Target] = "gpu"
 
     def build(self, function: Callable[..., Any], signature: Signature) -> Executable:
         return OnCards(trace(function, signature), signature, self.devices, self.padded(1))

@@ -35,7 +35,7 @@ class Checkpoint:
         for path in sorted(self.folder.glob(f"*{_SUFFIX}")):
             arrays = self._read(path)
             if "numbers" in arrays:
-                outcomes.put(arrays["numbers"], unnest("columns", arrays), arrays["parameters"])
+                outcomes.put(arrays["numbers"], unnest("columns", arrays), arrays["states"])
         self._due = time.monotonic() + SAVE_SECONDS
 
     def claim(self) -> None:
@@ -48,7 +48,7 @@ class Checkpoint:
 
     def resume(self, tile: Tile) -> None:
         if arrays := self._read(self._path_of(tile)):
-            tile.snapshot = Snapshot.from_arrays(arrays, tile.ready)
+            tile.snapshot = Snapshot.from_arrays(arrays, tile)
 
     def save(self, finished: list[Tile], active: list[Tile], outcomes: Outcomes) -> bool:
         """Whether it worked. A full disk is no reason to throw away the runs that are in memory."""
@@ -90,8 +90,8 @@ class Checkpoint:
                 self._write(self._path_of(tile), snapshot.to_arrays())
 
     def _save_runs(self, numbers: RunNumbers, outcomes: Outcomes) -> None:
-        columns, parameters = outcomes.take(numbers)
-        arrays = {"numbers": numbers, "parameters": parameters, **nest("columns", columns)}
+        columns, states = outcomes.take(numbers)
+        arrays = {"numbers": numbers, "states": states, **nest("columns", columns)}
         self._write(self._path(f"runs-{uuid.uuid4().hex}"), arrays)
 
     def _path(self, name: str) -> Path:
@@ -99,7 +99,9 @@ class Checkpoint:
 
     def _path_of(self, tile: Tile) -> Path:
         """A half-trained tile is of use only to the same runs, in the same arrangement."""
-        arrangement = f"{tile.ready.backend.name} {tile.width} {tile.ready.programs.begin.results}"
+        arrangement = (
+            f"{tile.ready.backend.target} {tile.width} {tile.ready.programs.begin.results}"
+        )
         return self._path(f"tile-{archive.digest(arrangement, {'runs': tile.numbers})[:32]}")
 
     def _write(self, path: Path, arrays: Arrays) -> None:
@@ -110,10 +112,11 @@ class Checkpoint:
             _, fingerprint, arrays = archive.read(path)
         except (DamagedFileError, FileNotFoundError):
             return {}
-        for part, digest in self.fingerprint.items():
-            if part not in fingerprint:
+        for part in self.fingerprint | fingerprint:
+            saved, now = fingerprint.get(part, ""), self.fingerprint.get(part, "")
+            if saved is None and now:
                 warnings.warn(f"{self.folder} is too old to be checked for {part}", stacklevel=5)
-            elif fingerprint[part] != digest:
+            elif saved not in (None, now):
                 raise ValueError(
                     f"the checkpoint in {self.folder} is from a sweep that differs in {part}: "
                     "repeat that sweep's call, or choose another folder"

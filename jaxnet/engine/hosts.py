@@ -94,13 +94,13 @@ def exchange(groups: list[Group], outcomes: Outcomes) -> None:
     for index, group in enumerate(groups):
         shares = [share_of(group.size, index, host) for host in hosts]
         longest = max(map(len, shares))
-        batch = max(1, _NUMBERS_PER_MESSAGE // (recorded + group.stages.architecture.skeleton.size))
+        batch = max(1, _NUMBERS_PER_MESSAGE // (recorded + group.cost.kept_bytes // 4))
         for first in range(0, longest, batch):
             # Messages must be of one size, so a short share is padded, and cut again on arrival.
             offsets = np.arange(first, min(first + batch, longest))
             numbers = [group.numbers((share.start + offsets) % group.size) for share in shares]
-            columns, parameters = outcomes.take(numbers[jax.process_index()])
-            message = (columns, parameters.reshape(len(offsets), parameters.size // len(offsets)))
+            columns, states = outcomes.take(numbers[jax.process_index()])
+            message = (columns, states.reshape(len(offsets), states.size // len(offsets)))
             gathered = jax.tree.map(_gather, message)
             for host in hosts:
                 real = (host, offsets < len(shares[host]))

@@ -37,7 +37,7 @@ class Machine(NamedTuple):
         """How many tiles to train at a time. XLA keeps a loop of small steps on one core."""
         if not self.is_cpu:
             return 1
-        return self.cores if backend.name == "kernel" else max(1, self.cores // len(self.devices))
+        return self.cores if backend.target != "xla" else max(1, self.cores // len(self.devices))
 
 
 def find_devices(devices: Devices = None) -> list[Any]:

@@ -1,30 +1,32 @@
 """Where the results of a sweep gather while it runs."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Int, Shaped
 
 from jaxnet.storage.archive import Arrays
 
 # Each array's shape for one run, and its type.
-ColumnTypes = dict[str, tuple[tuple[int, ...], Any]]
+ColumnTypes: TypeAlias = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]
 RunNumbers = Int[np.ndarray, " runs"]
 
 
 @dataclass(eq=False)
 class Outcomes:
-    """`columns` have a row for each run of the plan. What a run doesn't have is NaN.
+    """`columns` have an entry for each run of the plan. What a run doesn't have is NaN.
 
-    Networks differ in size, so they lie end to end in `parameters`, in the order of the runs.
-    `lengths` gives their size in each cell, and is zero if they aren't kept.
+    What is kept of a run differs in size, so it lies end to end in `states`, in the order of the
+    runs. `lengths` gives its size in each cell, and is zero if nothing is kept.
     """
 
     done: Bool[np.ndarray, " runs"]
     columns: Arrays
     lengths: Int[np.ndarray, " cells"]
-    parameters: Float[np.ndarray, " all"]
+    states: Shaped[np.ndarray, " all"]
 
     def __post_init__(self) -> None:
         self._seeds = len(self.done) // len(self.lengths)
@@ -36,27 +38,27 @@ class Outcomes:
     ) -> "Outcomes":
         runs = len(lengths) * seeds
         columns = {
-            name: np.full((runs, *shape), np.nan if np.dtype(kind).kind == "f" else 0, kind)
+            name: np.full((runs, *shape), np.nan if kind.kind == "f" else 0, kind)
             for name, (shape, kind) in schema.items()
         }
         return cls(np.zeros(runs, bool), columns, lengths, np.zeros(lengths.sum() * seeds, dtype))
 
-    def put(
-        self, numbers: RunNumbers, columns: Arrays, parameters: Float[np.ndarray, "..."]
-    ) -> None:
-        for name, values in columns.items():
-            self.columns[name][numbers] = values
-        if self.parameters.size:
-            self.parameters[self._places(numbers)] = parameters.ravel()
+    def put(self, numbers: RunNumbers, columns: Arrays, states: Shaped[np.ndarray, "..."]) -> None:
+        for name in columns.keys() & self.columns.keys():
+            # Another setting's arrays may be larger.
+            corner: Any = numbers, *map(slice, columns[name].shape[1:])
+            self.columns[name][corner] = columns[name]
+        if self.states.size:
+            self.states[self._places(numbers)] = states.ravel()
         self.done[numbers] = True
 
-    def take(self, numbers: RunNumbers) -> tuple[Arrays, Float[np.ndarray, " all"]]:
+    def take(self, numbers: RunNumbers) -> tuple[Arrays, Shaped[np.ndarray, " all"]]:
         """What `put` would need to restore these runs."""
         columns = {name: values[numbers] for name, values in self.columns.items()}
-        return columns, self.parameters_of(numbers)
+        return columns, self.states_of(numbers)
 
-    def parameters_of(self, numbers: RunNumbers) -> Float[np.ndarray, " all"]:
-        return self.parameters[self._places(numbers)].copy()
+    def states_of(self, numbers: RunNumbers) -> Shaped[np.ndarray, " all"]:
+        return self.states[self._places(numbers)].copy()
 
     def _places(self, numbers: RunNumbers) -> slice | Int[np.ndarray, " all"]:
         cells, seeds = np.divmod(numbers, self._seeds)
@@ -66,3 +68,24 @@ class Outcomes:
             return slice(firsts[0], firsts[-1] + lengths[-1])
         shifts = firsts - (np.cumsum(lengths) - lengths)
         return np.asarray(np.repeat(shifts, lengths) + np.arange(lengths.sum()))
+
+
+def common_types(groups: Iterable[Arrays]) -> ColumnTypes:
+    """Types that can hold the columns of every group."""
+    schema: ColumnTypes = {}
+    for columns in groups:
+        for name, values in columns.items():
+            shape, kind = schema.get(name, (values.shape[1:], values.dtype))
+            if len(shape) != values.ndim - 1:
+                raise ValueError(
+                    f"{name.partition('/')[2]!r} must have as many axes in every setting"
+                )
+            schema[name] = (
+                tuple(map(max, shape, values.shape[1:])),
+                np.promote_types(kind, values.dtype),
+            )
+    return schema
+
+
+def bytes_per_run(schema: ColumnTypes) -> int:
+    return sum(math.prod(shape) * kind.itemsize for shape, kind in schema.values())

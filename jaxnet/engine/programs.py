@@ -1,28 +1,23 @@
 """A group's three programs, on the back end that suits it."""
 
 import collections
-import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import jax
 import numpy as np
 
-from jaxnet.checks import has_x64
+from jaxnet.compiler.fallback import on_backend
 from jaxnet.compiler.graph import UnsupportedError
 from jaxnet.compiler.program import Signature
-from jaxnet.compiler.targets.cards import CardError
-from jaxnet.engine.backends import Backend, CardBackend, Executable
+from jaxnet.engine.backends import Backend, Executable
 from jaxnet.engine.groups import Group
 from jaxnet.engine.machine import Machine
-from jaxnet.engine.stages import Action, Route, Stages
-from jaxnet.engine.tiling import Tiling, Workload, kernel_tiling, why_xla_is_quicker, xla_tiling
+from jaxnet.engine.stages import Action, Stages, Stops
+from jaxnet.engine.tiling import Tiling, Workload, kernel_tiling, why_xla_is_better, xla_tiling
 
 Announce: TypeAlias = Callable[[Executable], None]
-
-BACKENDS = ("auto", "kernel", "xla")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +29,10 @@ class Programs:
     def __iter__(self) -> Iterator[Executable]:
         return iter((self.begin, self.advance, self.finish))
 
+    @property
+    def must_run_alone(self) -> bool:
+        return any(program.must_run_alone for program in self)
+
 
 # Programs live while a sweep needs them, and the latest few stay for the next sweep.
 _alive: "weakref.WeakValueDictionary[Any, Programs]" = weakref.WeakValueDictionary()
@@ -44,45 +43,41 @@ _refusals: collections.deque[tuple[Any, type[UnsupportedError], str]] = collecti
 
 def choose(
     group: Group, work: Workload, machine: Machine, backend: str, announce: Announce
-) -> tuple[Tiling, Programs, str]:
+) -> tuple[tuple[Tiling, Programs], str]:
     """Also gives the back end in words, with the reason if "auto" chose XLA."""
-    reason = None
-    if backend != "xla":
-        try:
-            tiling = kernel_tiling(work, machine)
-            reason = why_xla_is_quicker(work, tiling, machine) if backend == "auto" else None
-            if reason is None:
-                return tiling, _programs(group, tiling.backend, announce), "kernel"
-        except UnsupportedError as error:
-            if backend == "kernel":
-                raise
-            reason = error.what
-            if isinstance(error, CardError):
-                warnings.warn(f"XLA is used, as the GPU kernel had {reason}", stacklevel=5)
-    tiling = xla_tiling(work, machine)
-    return (
-        tiling,
-        _programs(group, tiling.backend, announce),
-        f"xla ({reason})" if reason else "xla",
-    )
+
+    def on_kernels() -> tuple[Tiling, Programs]:
+        if backend == "kernel":
+            # Only a refusal's reason is remembered, and this caller is to hear all of it.
+            _refusals.clear()
+        tiling = kernel_tiling(work, machine)
+        if backend == "auto" and (reason := why_xla_is_better(work, tiling, machine)):
+            raise UnsupportedError(reason)
+        return tiling, _programs(group, tiling.backend, announce)
+
+    def on_xla(machine: Machine = machine) -> tuple[Tiling, Programs]:
+        tiling = xla_tiling(work, machine)
+        programs = _programs(group, tiling.backend, announce)
+        if programs.must_run_alone and len(machine.devices) > 1:
+            return on_xla(machine._replace(devices=machine.devices[:1]))
+        return tiling, programs
+
+    return on_backend(backend, on_kernels, on_xla)
 
 
 def _programs(group: Group, backend: Backend, announce: Announce) -> Programs:
-    stages = group.stages._replace(chunk=backend.chunk, skips_branches=backend.skips_branches)
-    inputs = Signature.of((group.shared, group.own(np.zeros(1, int))), (None, 0))
+    stages = group.stages._replace(target=backend.target)
+    inputs = Signature.of((group.shared, group.inputs(np.zeros(1, int))), (None, 0))
     key = stages, backend, inputs
     for refused, kind, what in _refusals:
         if refused == key:
             raise kind(what)
     programs = _alive.get(key)
     if programs is None:
-        # The x64 switch would put stray float64 in our own float32 code. Users' functions are
-        # traced under it all the same, as it changes what they draw.
-        x64 = has_x64() and (group.floats.dtype == "float64" or bool(stages.behaviour))
         try:
-            with jax.enable_x64(x64), jax.numpy_rank_promotion("allow"):
+            with stages.loop.tracing():
                 programs = _build(stages, backend, inputs, announce)
-            if isinstance(backend, CardBackend):
+            if backend.target == "gpu":
                 _try_out(programs, group, backend)
         except UnsupportedError as error:
             _refusals.append((key, type(error), error.what))
@@ -102,17 +97,14 @@ def _build(stages: Stages, backend: Backend, inputs: Signature, announce: Announ
 
     begin = build(stages.begin)
     progress = begin.results, True
-    advance = build(stages.advance, progress, (Route.of(0, [(0, Action.NOTHING)]), False))
+    advance = build(stages.advance, progress, (Stops.of(0, [(0, Action.NOTHING)]), False))
     return Programs(begin, advance, build(stages.finish, progress))
 
 
 def _try_out(programs: Programs, group: Group, backend: Backend) -> None:
-    """A kernel's first call on a card is checked against the CPU, so make it a short one."""
+    """A kernel's first call on a GPU is checked against the CPU, so make it a short one."""
     places = np.linspace(0, group.size - 1, backend.padded(1)).astype(int)
-    # A schedule must see some progress, even if this group has no steps.
-    length: Any = np.int32(8)
-    shared = group.shared._replace(all_steps=length)
-    inputs = backend.place(shared, per_run=False), backend.place(group.own(places), per_run=True)
-    route = Route.of(0, [(0, Action.RECORD), (1, Action.NOTHING), (4, Action.RECORD)])
-    progress, _ = programs.advance(*inputs, programs.begin(*inputs), route)
+    inputs = backend.place(group.shared, False), backend.place(group.inputs(places), True)
+    stops = Stops.of(0, [(0, Action.RECORD), (1, Action.NOTHING), (4, Action.RECORD)])
+    progress, _ = programs.advance(*inputs, programs.begin(*inputs), stops)
     programs.finish(*inputs, progress)

@@ -6,15 +6,19 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxnet.engine.backends import Backend, Executable
 from jaxnet.engine.groups import Group
 from jaxnet.engine.machine import Machine
+from jaxnet.engine.outcomes import bytes_per_run, common_types
 from jaxnet.engine.programs import choose
 from jaxnet.engine.tile import ReadyGroup
 from jaxnet.engine.tiling import Workload
+from jaxnet.storage.archive import Arrays
 
 _GROUPS_AHEAD = 4
+_TILE_OUTCOME_BYTES = 2**21
 
 
 class Queue:
@@ -22,14 +26,14 @@ class Queue:
 
     Attributes:
         backends: Those in use, in words.
-        curves: The shape of what is recorded of a run at an epoch, by name.
+        no_outcomes: For each group, the outcomes of none of its runs, which show their types.
         threads: How many tiles should be trained at a time.
     """
 
     def __init__(self, machine: Machine) -> None:
         self.machine, self.threads = machine, 1
         self.backends: set[str] = set()
-        self.curves: dict[str, tuple[int, ...]] = {}
+        self.no_outcomes: list[tuple[Arrays, np.ndarray]] = []
         self._waiting: collections.deque[ReadyGroup] = collections.deque()
         self._compilers = ThreadPoolExecutor(machine.cores, "jaxnet-compile")
         self._copies: dict[Any, Any] = {}
@@ -39,16 +43,21 @@ class Queue:
         for group, work in zip(groups, _workloads(groups), strict=True):
             early = compile_now and len(self._waiting) < _GROUPS_AHEAD
             announce = self._compile if early else lambda _: None
-            tiling, programs, words = choose(group, work, self.machine, backend, announce)
+            (tiling, programs), words = choose(group, work, self.machine, backend, announce)
             self.backends.add(words)
             self.threads = max(self.threads, self.machine.threads(tiling.backend))
-            self.curves |= {name: a.shape[1:] for name, a in programs.advance.results[1].items()}
             shared = self._placed(group, tiling.backend)
             speed = 0.25 * tiling.size / tiling.step_seconds
-            self._waiting.append(
-                ReadyGroup(group, tiling.backend, programs, shared, tiling.size, speed)
+            ready = ReadyGroup(group, tiling.backend, programs, shared, tiling.size, speed)
+            self.no_outcomes.append(ready.no_outcomes())
+            # A tile's curves are held twice over until it ends, so large ones want a small tile.
+            affordable = _TILE_OUTCOME_BYTES // bytes_per_run(
+                common_types([self.no_outcomes[-1][0]])
             )
-        del self.curves["worst_error"]
+            ready.tile_size = min(tiling.size, tiling.backend.padded(max(affordable, 1)))
+            self._waiting.append(ready)
+        if any(ready.programs.must_run_alone for ready in self._waiting):
+            self.threads = 1
 
     def __iter__(self) -> Iterator[ReadyGroup]:
         while self._waiting:
@@ -71,7 +80,7 @@ class Queue:
         """An array is put on the devices once, however many groups use it."""
 
         def place(array: Any) -> Any:
-            key = id(array), type(backend)
+            key = id(array), type(backend), getattr(backend, "devices", None)
             if key not in self._copies:
                 self._copies[key] = backend.place(array, per_run=False)
             return self._copies[key]
@@ -81,16 +90,15 @@ class Queue:
 
 def _workloads(groups: list[Group]) -> list[Workload]:
     """Of this host. Groups that can share a program are sized as the largest, so that they do."""
-    works = [Workload.of(group) for group in groups]
     families = collections.defaultdict(list)
-    for group, work in zip(groups, works, strict=True):
-        families[group.stages, work._replace(steps=0, runs=0)].append(work)
+    for group in groups:
+        families[group.stages, group.cost].append(Workload.of(group))
     largest = {
-        family: members[0]._replace(
+        (stages, cost): Workload(
+            cost,
             steps=max(work.steps for work in members),
             runs=-(-max(work.runs for work in members) // jax.process_count()),
         )
-        for family, members in families.items()
+        for (stages, cost), members in families.items()
     }
-    pairs = zip(groups, works, strict=True)
-    return [largest[group.stages, work._replace(steps=0, runs=0)] for group, work in pairs]
+    return [largest[group.stages, group.cost] for group in groups]

@@ -14,6 +14,7 @@ from jaxnet.engine.hosts import share_of
 from jaxnet.engine.outcomes import Outcomes
 from jaxnet.engine.queue import Queue
 from jaxnet.engine.tile import Tile
+from jaxnet.system.threads import in_thread
 
 _WATCH_SECONDS = 0.1
 # How long Ctrl-C waits for calls in progress. A compilation can't be cut short.
@@ -34,9 +35,9 @@ class Runner:
         """`total` is how many runs this host has."""
         threads = self.queue.threads
         hidden = None if progress and jax.process_index() == 0 else True
-        executor, workers = futures.ThreadPoolExecutor(threads, "jaxnet-train"), []
+        workers: list[futures.Future[None]] = []
         try:
-            workers += [executor.submit(self._work, has_x64()) for _ in range(threads)]
+            workers += [in_thread(self._work, has_x64()) for _ in range(threads)]
             with tqdm(total=total, disable=hidden, leave=False, delay=0.5, bar_format=_BAR) as bar:
                 while not self._finished(workers):
                     with self._lock:
@@ -52,8 +53,6 @@ class Runner:
                 self._abandoned = True
             self._save()
             raise
-        finally:
-            executor.shutdown(wait=False)
         if self.checkpoint and not self._unsaved:
             self.checkpoint.drop_tiles()
 
@@ -93,17 +92,19 @@ class Runner:
                 for _ in tile.train():
                     if self._stop.is_set() and tile.runs_done < len(tile.places):
                         return
-                finished = tile.outcomes()
-                with self._lock:
-                    if self._abandoned:
-                        # The caller has made its result of the outcomes, so they must not change.
-                        return
-                    self.outcomes.put(tile.numbers, *finished)
-                    self._active.remove(tile)
-                    self._runs_done += len(tile.places)
-                    if self.checkpoint:
-                        tile.snapshot = None
-                        self._unsaved.append(tile)
+                self._collect(tile)
+
+    def _collect(self, tile: Tile) -> None:
+        finished = tile.outcomes()
+        with self._lock:
+            # The caller may have made its result of the outcomes, which then must not change.
+            if not self._abandoned:
+                self.outcomes.put(tile.numbers, *finished)
+                self._active.remove(tile)
+                self._runs_done += len(tile.places)
+                tile.snapshot = None
+                if self.checkpoint:
+                    self._unsaved.append(tile)
 
     def _save(self) -> None:
         if self.checkpoint:

@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, PyTree, Shaped
 
 from jaxnet.compiler.program import is_key, on_host
-from jaxnet.engine.backends import Backend
+from jaxnet.engine.backends import Backend, Executable
+from jaxnet.engine.columns import Endings, columns_of
 from jaxnet.engine.groups import Group, Places
-from jaxnet.engine.measures import SCORES
 from jaxnet.engine.programs import Programs
-from jaxnet.engine.stages import STOPS, Action, Route, Shared
+from jaxnet.engine.stages import Action, Progress, Stops
+from jaxnet.experiment.stepping import from_bits
 from jaxnet.storage.archive import Arrays, nest, unnest
+from jaxnet.system.threads import in_thread
 
 _CALL_SECONDS = 0.25
 
@@ -27,24 +29,45 @@ class ReadyGroup:
     group: Group
     backend: Backend
     programs: Programs
-    shared: Shared
+    shared: PyTree
     tile_size: int
     run_steps_per_second: float
 
+    def empty_history(self, runs: int) -> Arrays:
+        """Room for what is measured of these runs at all their stops."""
+        shape, kinds = (runs, len(self.group.stops)), self.programs.advance.results[1]
+        return {name: np.zeros((*shape, *a.shape[1:]), a.dtype) for name, a in kinds.items()}
+
+    def conclude(
+        self, places: Places, progress: Progress, history: Arrays, finished: Any
+    ) -> tuple[Arrays, Shaped[np.ndarray, "runs kept"]]:
+        """The columns and kept arrays of these runs. The arguments may have spare runs too."""
+        endings = Endings(progress.stopped, progress.best and progress.best.step)
+        endings, history, (kept, final) = jax.tree.map(
+            lambda array: np.asarray(array)[: len(places)], (endings, history, finished)
+        )
+        group, columns = self.group, columns_of(self.group, history, final, endings)
+        return group.stages.loop.conclude(group.shared, group.inputs(places), columns, kept)
+
+    def no_outcomes(self) -> tuple[Arrays, Shaped[np.ndarray, "0 kept"]]:
+        """Those of no runs, which have the shapes and types of any."""
+        progress, finished = jax.tree.map(
+            lambda kind: np.zeros((0, *kind.shape), int if is_key(kind) else kind.dtype),
+            (self.programs.begin.results, self.programs.finish.results),
+        )
+        return self.conclude(np.zeros(0, int), progress, self.empty_history(0), finished)
+
 
 class Snapshot(NamedTuple):
-    """All that a tile needs to go on. It never changes, so another thread can save it.
+    """All that a tile needs to go on. Another thread can save it.
 
-    `history` has what was measured so far, as (runs, stops).
+    `history` has what was measured, as (runs, stops). Its first `stops_made` never change.
     """
 
     step: int
     progress: Any
     history: Arrays
-
-    @property
-    def stops_made(self) -> int:
-        return self.history["loss"].shape[1] if self.history else 0
+    stops_made: int
 
     @property
     def has_stopped(self) -> Bool[np.ndarray, "..."]:
@@ -53,62 +76,73 @@ class Snapshot(NamedTuple):
         return np.asarray(stopped is not None and np.asarray(stopped) >= 0)
 
     def to_arrays(self) -> Arrays:
-        # As bytes, since an optimizer may hold keys or 16-bit floats.
-        leaves = [on_host(leaf).ravel().view(np.uint8) for leaf in jax.tree.leaves(self.progress)]
-        progress = nest("progress", {str(index): leaf for index, leaf in enumerate(leaves)})
-        return {"step": np.array(self.step), **progress, **nest("history", self.history)}
+        # As bytes, since a state may hold keys or 16-bit floats.
+        progress = {
+            str(k): _to_bytes(leaf) for k, leaf in enumerate(jax.tree.leaves(self.progress))
+        }
+        history = {name: _to_bytes(a[:, : self.stops_made]) for name, a in self.history.items()}
+        place = {"step": np.array(self.step), "stops_made": np.array(self.stops_made)}
+        return place | nest("progress", progress) | nest("history", history)
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, ready: ReadyGroup) -> "Snapshot":
-        saved = unnest("progress", arrays)
+    def from_arrays(cls, arrays: Arrays, tile: "Tile") -> "Snapshot":
+        ready, saved, made = tile.ready, unnest("progress", arrays), int(arrays["stops_made"])
         kinds, structure = jax.tree.flatten(ready.programs.begin.results)
-        runs = len(arrays["history/loss"])
-        leaves = [_from_bytes(saved[str(index)], kind, runs) for index, kind in enumerate(kinds)]
+        leaves = [_from_bytes(saved[str(k)], kind, tile.width) for k, kind in enumerate(kinds)]
         placed = ready.backend.place(jax.tree.unflatten(structure, leaves), per_run=True)
-        return cls(int(arrays["step"]), placed, unnest("history", arrays))
+        history = ready.empty_history(len(tile.places))
+        for name, values in history.items():
+            so_far = values[:, :made]
+            so_far[...] = arrays[f"history/{name}"].view(values.dtype).reshape(so_far.shape)
+        return cls(int(arrays["step"]), placed, history, made)
+
+
+def _to_bytes(array: Any) -> np.ndarray:
+    return on_host(array).ravel().view(np.uint8)
 
 
 def _from_bytes(data: np.ndarray, kind: jax.ShapeDtypeStruct, runs: int) -> Any:
     stored = jax.eval_shape(jax.random.key_data, kind) if is_key(kind) else kind
-    array = data.view(stored.dtype).reshape(runs, *stored.shape)
-    return jax.random.wrap_key_data(array, dtype=kind.dtype) if is_key(kind) else array
+    return from_bits(data.view(stored.dtype).reshape(runs, *stored.shape), kind)
 
 
 class Tile:
-    """It stops to be measured at the recorded epochs, and at the last."""
+    """Some runs of a group, which go through their steps together."""
 
     def __init__(self, ready: ReadyGroup, places: Places) -> None:
         self.ready, self.group, self.places = ready, ready.group, places
         self.numbers, self.width = self.group.numbers(places), ready.backend.padded(len(places))
-        self.stops = np.array(sorted({*self.group.recorded, self.group.epochs}))
-        self.steps = self.stops * int(self.group.shared.steps_per_epoch)
+        self.steps = self.group.stops * self.group.stride
         self.snapshot: Snapshot | None = None
 
     @property
     def runs_done(self) -> float:
         if not (snapshot := self.snapshot):
             return 0
-        share = 1 if snapshot.has_stopped.all() else snapshot.step / max(int(self.steps[-1]), 1)
-        return len(self.places) * share
+        has_ended = snapshot.stops_made == len(self.steps) or snapshot.has_stopped.all()
+        return len(self.places) * (1 if has_ended else snapshot.step / max(int(self.steps[-1]), 1))
 
     def train(self) -> Iterator[None]:
         """Go on from `snapshot`, and yield whenever there is a new one."""
-        ready, programs = self.ready, self.ready.programs
+        ready, runs = self.ready, len(self.places)
         # A short tile is filled up with copies of its last run.
-        own = self.group.own(self.places.take(np.arange(self.width), mode="clip"))
-        self._inputs = (ready.shared, ready.backend.place(own, per_run=True))
-        now = self.snapshot or Snapshot(0, programs.begin(*self._inputs), {})
-        programs.advance.compile()
-        while now.stops_made < len(self.stops) and not now.has_stopped.all():
-            stops, started = self._next_stops(now), time.perf_counter()
-            route = Route.of(now.step, stops)
-            progress, measured = programs.advance(*self._inputs, now.progress, route)
-            step, count = stops[-1][0], np.count_nonzero(route.actions)
-            history = {name: np.asarray(values)[:, :count] for name, values in measured.items()}
+        inputs = self.group.inputs(self.places.take(np.arange(self.width), mode="clip"))
+        self._inputs = (ready.shared, ready.backend.place(inputs, per_run=True))
+        now = self.snapshot or Snapshot(
+            0, _compiled(ready.programs.begin)(*self._inputs), ready.empty_history(runs), 0
+        )
+        advance = _compiled(ready.programs.advance)
+        while now.stops_made < len(self.steps) and not now.has_stopped.all():
+            planned, started = self._next_stops(now), time.perf_counter()
+            stops = Stops.of(now.step, planned)
+            progress, measured = advance(*self._inputs, now.progress, stops)
+            step, count = planned[-1][0], int(np.count_nonzero(stops.actions))
+            for name, values in measured.items():
+                now.history[name][:, now.stops_made :][:, :count] = np.asarray(values)[
+                    :runs, :count
+                ]
             speed = self.width * max(step - now.step, 1) / (time.perf_counter() - started)
-            for name, earlier in now.history.items():
-                history[name] = np.concatenate([earlier, history[name]], axis=1)
-            self.snapshot = now = Snapshot(step, progress, history)
+            self.snapshot = now = Snapshot(step, progress, now.history, now.stops_made + count)
             # Runs that have stopped may cost nothing, and would make the next tile look quick.
             if not now.has_stopped.any():
                 ready.run_steps_per_second = speed
@@ -117,70 +151,25 @@ class Tile:
     def _next_stops(self, now: Snapshot) -> list[tuple[int, Action]]:
         """As far as one short call can go. Where the calls end makes no difference to a run."""
         limit = now.step + max(1, int(_CALL_SECONDS * self.ready.run_steps_per_second / self.width))
+        slots = self.ready.programs.advance.results[1]["diverged"].shape[0]
         stops: list[tuple[int, Action]] = []
-        for stop in range(now.stops_made, len(self.stops))[:STOPS]:
+        for stop in range(now.stops_made, len(self.steps))[:slots]:
             if self.steps[stop] > limit:
                 return [*stops, (limit, Action.NOTHING)]
             recorded = stop < len(self.group.recorded)
-            action = Action.RECORD if recorded else Action.MEASURE
-            stops.append((int(self.steps[stop]), action))
+            stops.append((int(self.steps[stop]), Action.RECORD if recorded else Action.MEASURE))
         return stops
 
-    def outcomes(self) -> tuple[Arrays, Float[np.ndarray, "runs parameters"]]:
-        """Once `train` has ended: each run's columns and curves, and its network."""
+    def outcomes(self) -> tuple[Arrays, Shaped[np.ndarray, "runs kept"]]:
+        """Once `train` has ended: each run's columns and curves, and what is kept of it."""
         assert self.snapshot is not None
-        group, progress, each = self.group, self.snapshot.progress, np.arange(self.width)
-        kept, grad_norm, finite = map(
-            np.asarray, self.ready.programs.finish(*self._inputs, progress)
-        )
-        last_stop = np.full(self.width, len(self.stops) - 1)
-        if (stopped := self.snapshot.has_stopped).any():
-            last_stop[stopped] = self.steps.searchsorted(np.asarray(progress.stopped)[stopped])
-        best = progress.best
-        kept_stop = self.steps.searchsorted(np.asarray(best.step)) if best else last_stop
-        history = {name: self._up_to(last_stop, v) for name, v in self.snapshot.history.items()}
-        errors = history.pop("worst_error")
-        diverged = ~(finite & np.isfinite(history["loss"][each, last_stop]))
-        columns = {"grad_norm": np.where(diverged, np.inf, grad_norm), "diverged": diverged}
-        columns |= self._solved(errors, kept_stop, diverged)
-        if best:
-            columns["best_epoch"] = np.take(self.stops, kept_stop)
-        if progress.stopped is not None:
-            columns["stopped_at"] = np.where(stopped, np.take(self.stops, last_stop), np.nan)
-        recorded = group.curve_epochs.searchsorted(group.recorded)
-        for name, values in history.items():
-            if name in SCORES:
-                worst = 0 if "accuracy" in name else np.inf
-                columns[name] = np.where(diverged, worst, values[each, kept_stop])
-            elif values.ndim == 2:
-                columns[f"record/{name}"] = values[each, kept_stop]
-            shape = (self.width, len(group.curve_epochs), *values.shape[2:])
-            curve = columns[f"curve/{name}"] = np.full(shape, np.nan, values.dtype)
-            curve[:, recorded] = values[:, : len(recorded)]
-        real = len(self.places)
-        return {name: values[:real] for name, values in columns.items()}, kept[:real]
+        _, progress, history, _ = self.snapshot
+        finished = _compiled(self.ready.programs.finish)(*self._inputs, progress)
+        return self.ready.conclude(self.places, progress, history, finished)
 
-    def _up_to(
-        self, last_stop: Int[np.ndarray, " runs"], values: Float[np.ndarray, "runs _ *shape"]
-    ) -> Float[np.ndarray, "runs stops *shape"]:
-        """With NaN at the stops after each run's last, however far its tile went on."""
-        if last_stop.min() == len(self.stops) - 1:
-            return values
-        padded = np.full((self.width, len(self.stops), *values.shape[2:]), np.nan, values.dtype)
-        padded[:, : values.shape[1]] = values
-        padded[np.arange(len(self.stops)) > last_stop[:, None]] = np.nan
-        return padded
 
-    def _solved(
-        self,
-        errors: Float[np.ndarray, "runs stops"],
-        kept_stop: Int[np.ndarray, " runs"],
-        diverged: Bool[np.ndarray, " runs"],
-    ) -> Arrays:
-        if (tolerance := self.group.shared.tolerance) is None:
-            return {}
-        within, stops = errors <= tolerance, np.arange(errors.shape[1])
-        since = np.where(~within & (stops <= kept_stop[:, None]), stops + 1, 0).max(axis=1)
-        solved = (since <= kept_stop) & ~diverged
-        epochs = np.take(self.stops, since, mode="clip")
-        return {"solved": solved, "solved_at": np.where(solved, epochs, np.nan)}
+def _compiled(program: Executable) -> Executable:
+    if not program.is_compiled:
+        # Python doesn't wait for a tile's thread when it exits, and LLVM must not be cut short.
+        in_thread(program.compile, daemon=False).result()
+    return program

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxnet.checks import check_name
+from jaxnet.experiment.knobs import Named
 
 Units = Float[Array, " units"]
 
@@ -19,7 +20,7 @@ _FEW_UNITS = 12
 
 
 @dataclass(frozen=True, repr=False)
-class Activation:
+class Activation(Named):
     """A function applied to each weighted sum z, and its derivative, also a function of z.
 
     Both are given one row of one run. Without a derivative, autodiff supplies it. One that you

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxnet.checks import check_name
+from jaxnet.experiment.knobs import Named
 from jaxnet.network import targets
 from jaxnet.network.activations import (
     ACTIVATIONS,
@@ -25,7 +26,7 @@ RowLoss = Float[Array, ""]
 
 
 @dataclass(frozen=True, repr=False)
-class Loss:
+class Loss(Named):
     """A loss `value(z, y)` and its `gradient(z, y)` with respect to z.
 
     z is one row's last weighted sums, before the `output` activation that the loss goes with,

@@ -73,7 +73,57 @@ def _name_the_parts_of_a_table_model(
     return new | {name: old[name] for name in ("settings", "cv_score", "has_names")}, arrays
 
 
+def _note_unchecked_parts(fingerprint: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Contents:
+    """A checkpoint of format 1 may lack these digests, or have one of another kind."""
+    fingerprint.pop("what your own functions compute", None)
+    unknown = ["JAX's random settings", "the code or variables of your own functions"]
+    return dict.fromkeys(unknown) | fingerprint, arrays
+
+
+def _rename_checkpoint(fingerprint: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Contents:
+    """Format 2 had no digest of a loss's threshold."""
+    return fingerprint | {"the threshold of its loss": None}, _rename_runs(arrays)
+
+
+def _rename_sweep(old: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Contents:
+    """In format 2, a model's tree had null for any node but a dict, list or tuple, and no types."""
+
+    def typed(tree: Any) -> Any:
+        if tree is None or "array" in tree:
+            return tree and tree | {"dtype": "float32"}
+        ((kind, items),) = tree.items()
+        items = [[key, typed(each)] for key, each in items]
+        return None if any(each is None for _, each in items) else {kind: items}
+
+    architectures = [
+        each | {"tree": typed(each.get("tree"))} for each in old.get("architectures", ())
+    ]
+    new = {"architectures": architectures, "directions": {}, "thresholds": {}, "digests": {}}
+    return old | new, _rename_runs(arrays)
+
+
+def _rename_runs(old: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """Also gives a scalar record its column, where runs from format 1 had only its curve."""
+    names = {"parameters": "states", "epochs": "steps"}
+    arrays = {names.get(name, name): array for name, array in old.items()}
+    for name, curve in old.items():
+        record = name.removeprefix("columns/curve/")
+        is_score = record in ("loss", "accuracy", "test_loss", "test_accuracy")
+        if record != name and not is_score and curve.ndim == 2:
+            values = old.get(f"columns/record/{record}", np.full(len(curve), np.nan, curve.dtype))
+            values = values.copy()
+            # The reported network is that of the record at which the run had its reported loss.
+            runs, places = np.nonzero(old["columns/curve/loss"] == old["columns/loss"][:, None])
+            lacking = np.isnan(values[runs])
+            values[runs[lacking]] = curve[runs[lacking], places[lacking]]
+            arrays[f"columns/record/{record}"] = values
+    return arrays
+
+
 # By the kind of file and the format that changed it, oldest first.
 _MIGRATIONS: dict[tuple[str, int], Callable[..., Contents]] = {
     ("table model", 2): _name_the_parts_of_a_table_model,
+    ("checkpoint", 2): _note_unchecked_parts,
+    ("checkpoint", 3): _rename_checkpoint,
+    ("sweep", 3): _rename_sweep,
 }

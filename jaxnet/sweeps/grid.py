@@ -1,103 +1,115 @@
-"""From a grid to the settings that it stands for, and the labels that they get in a table."""
+"""From a grid to the settings that it stands for."""
 
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
-from jaxnet.training.recipe import FIELDS, Recipe
+import numpy as np
 
-Grid: TypeAlias = Mapping[str, Iterable[Any]]
+from jaxnet.checks import at_most
+
+Grid: TypeAlias = Mapping[str, Any]
 
 MOST_SETTINGS = 1_000_000
-MEASURED = (
-    *("loss", "grad_norm", "accuracy", "solved", "solved_at", "diverged"),
-    *("test_loss", "test_accuracy", "best_epoch", "stopped_at"),
-)
-# The columns of a result and of its summary, which no knob or record can have.
-TAKEN = (
-    *(*MEASURED, "data", "fold", "seed", "loss_function"),
-    *("runs", "trials", "solved_rate", "solved_low", "solved_high"),
-)
 
 
-def expand(
-    recipe: Recipe, grid: Grid | Sequence[Grid] | None
-) -> tuple[tuple[str, ...], tuple[Recipe, ...]]:
+class Setting(Hashable, Protocol):
+    """What a grid varies: an experiment or a recipe."""
+
+    @property
+    def knobs(self) -> Any: ...
+
+    @property
+    def grid_keys(self) -> list[str]: ...
+
+    def value_of(self, name: str) -> Any: ...
+
+    def replace(self, **changes: Any) -> Self: ...
+
+    def with_floats(self, values: dict[str, float]) -> Self: ...
+
+
+S = TypeVar("S", bound=Setting)
+
+
+def expand(base: S, grid: Grid | Sequence[Grid] | None) -> tuple[tuple[str, ...], tuple[S, ...]]:
     """The fields that the grid names, and its distinct settings, the last field varying fastest."""
-    grids = [grid or {}] if grid is None or isinstance(grid, Mapping) else grid
+    is_list = not (grid is None or isinstance(grid, Mapping))
+    grids: list[Any] = [grid or {}]
+    if is_list and isinstance(grid, Iterable):
+        grids = at_most("the list of grids", grid, MOST_SETTINGS)
     if not grids or not all(isinstance(each, Mapping) for each in grids):
         raise TypeError(f"grid must map fields to lists of values, or be a list of such: {grid!r}")
-    for name in itertools.chain(*grids):
-        if name not in keys_of(recipe):
+    fields, keys = tuple(dict.fromkeys(itertools.chain(*grids))), base.grid_keys
+    for name in fields:
+        if name not in keys:
             raise ValueError(
-                f"unknown grid key {name!r}; choose from {', '.join(keys_of(recipe))}, or declare "
-                "a setting of your own in Recipe(knobs={...})"
+                f"unknown grid key {name!r}: nothing reads it. Choose from "
+                f"{', '.join(keys) or '(there are none)'}, or declare a knob of your own"
             )
-    listed = [{name: _values(name, values) for name, values in each.items()} for each in grids]
+    now = {name: base.value_of(name) for name in fields}
+    listed = [_listed(each, now, is_list) for each in grids]
     count = sum(math.prod(map(len, each.values())) for each in listed)
     if count > MOST_SETTINGS:
         raise ValueError(f"the grid has {count:,} settings, and the limit is {MOST_SETTINGS:,}")
-    settings = (setting for each in listed for setting in _crossed(recipe, each))
-    return tuple(dict.fromkeys(itertools.chain(*listed))), tuple(dict.fromkeys(settings))
+    settings = (setting for each in listed for setting in _crossed(base, each, now))
+    return fields, tuple(dict.fromkeys(settings))
 
 
-def _crossed(recipe: Recipe, grid: dict[str, list[Any]]) -> Iterator[Recipe]:
+def _listed(grid: Grid, now: dict[str, Any], is_in_list: bool) -> dict[str, list[Any]]:
+    """Within a list of grids, a value may stand alone, as in a list of plain settings."""
+    is_plain = is_in_list and not any(
+        _is_many(v) and not isinstance(v, tuple) for v in grid.values()
+    )
+    listed = {}
+    for name, values in grid.items():
+        takes_tuples = isinstance(now[name], tuple)
+        # Of a field that takes tuples, (4, 4) could be one value or two.
+        may_be_one = isinstance(values, tuple) and not any(map(_is_many, values))
+        if may_be_one and takes_tuples and not is_plain and len(values) > 1:
+            raise TypeError(
+                f"grid[{name!r}] = {values} could be one value or several: "
+                f"write {[values]} or {[(each,) for each in values]}"
+            )
+        if (may_be_one and takes_tuples) or (is_in_list and not _is_many(values)):
+            values = [values]
+        if not _is_many(values):
+            raise TypeError(f"grid[{name!r}] must be a list of values, such as [{values!r}]")
+        listed[name] = at_most(f"grid[{name!r}]", values, MOST_SETTINGS)
+        if not listed[name]:
+            raise ValueError(f"grid[{name!r}] has no values")
+    return listed
+
+
+def _is_many(values: object) -> bool:
+    is_scalar = isinstance(values, str) or getattr(values, "ndim", None) == 0
+    return isinstance(values, Iterable) and not is_scalar
+
+
+def _crossed(base: S, grid: dict[str, list[Any]], now: dict[str, Any]) -> Iterator[S]:
     """Whether a float is valid doesn't depend on the others, which spares checking each setting."""
+
+    def is_float(name: str, value: Any) -> bool:
+        kinds = Real if isinstance(now[name], float) else float | np.floating
+        return isinstance(value, kinds) and not isinstance(value, bool)
+
     floats = {
-        name: values
-        for name, values in grid.items()
-        if isinstance(recipe.value_of(name), float)
-        and all(isinstance(value, Real) and not isinstance(value, bool) for value in values)
+        name: values for name, values in grid.items() if all(is_float(name, v) for v in values)
     }
 
     @functools.cache
-    def checked(*others: tuple[str, int]) -> Recipe:
+    def checked(*others: tuple[str, int]) -> S:
         firsts = {name: values[0] for name, values in floats.items()}
-        base = recipe.replace(**firsts, **{name: grid[name][place] for name, place in others})
+        first = base.replace(**firsts, **{name: grid[name][place] for name, place in others})
         for name, values in floats.items():
             for value in values[1:]:
-                base.replace(**{name: value})
-        return base
+                first.replace(**{name: value})
+        return first
 
     for places in itertools.product(*(range(len(values)) for values in grid.values())):
         chosen = dict(zip(grid, places, strict=True))
         own = {name: float(values[chosen.pop(name)]) for name, values in floats.items()}
         yield checked(*chosen.items()).with_floats(own)
-
-
-def keys_of(recipe: Recipe) -> list[str]:
-    """What can tell settings apart: the recipe's fields, with each knob on its own."""
-    return [*(name for name in FIELDS if name != "knobs"), *recipe.knobs]
-
-
-def _values(name: str, values: Any) -> list[Any]:
-    if isinstance(values, str) or not isinstance(values, Iterable):
-        raise TypeError(f"grid[{name!r}] must be a list of values, such as [{values!r}]")
-    listed = list(values)
-    if not listed:
-        raise ValueError(f"grid[{name!r}] has no values")
-    if name == "hidden" and isinstance(values, tuple) and isinstance(listed[0], int):
-        raise TypeError(
-            f"grid['hidden'] = {values} could be one network or several: "
-            f"write {[values]} or {[(width,) for width in values]}"
-        )
-    return listed
-
-
-def column_of(field: str) -> str:
-    """A field's column in a result, where `loss` is taken by the loss's value."""
-    return "loss_function" if field == "loss" else field
-
-
-def as_written(value: object) -> str:
-    """A field's value as people write it, and as the command line takes it.
-
-    >>> [as_written(value) for value in ((2,), (16, 16), (), 0.1 + 0.2, "relu")]
-    ['2', '16,16', 'none', '0.3', 'relu']
-    """
-    if isinstance(value, tuple) and all(isinstance(width, int) for width in value):
-        return ",".join(map(str, value)) or "none"
-    return f"{value:g}" if isinstance(value, float) else str(value)

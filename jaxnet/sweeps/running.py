@@ -1,11 +1,13 @@
 """From a plan to its result."""
 
+import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 
+from jaxnet.compiler.fallback import on_backend
 from jaxnet.engine import hosts
 from jaxnet.engine.checkpoint import Checkpoint
 from jaxnet.engine.machine import Devices, Machine, describe_environment, survey
@@ -13,14 +15,13 @@ from jaxnet.engine.outcomes import Outcomes
 from jaxnet.engine.queue import Queue
 from jaxnet.engine.runner import Runner
 from jaxnet.storage.atomic import PathLike
-from jaxnet.sweeps.fingerprint import fingerprint
-from jaxnet.sweeps.grouping import build_groups
-from jaxnet.sweeps.memory import allocate, check_memory, check_room_to_start
+from jaxnet.sweeps.memory import allocate, check_memory
 from jaxnet.sweeps.plan import Plan
 from jaxnet.system.interrupts import one_ctrl_c
+from jaxnet.system.memory import check_room_to_start
 
 if TYPE_CHECKING:
-    from jaxnet.sweeps.results.result import SweepResult
+    from jaxnet.sweeps.result import SweepResult
 
 
 class SweepInterrupted(KeyboardInterrupt):
@@ -44,64 +45,86 @@ class SweepInterrupted(KeyboardInterrupt):
 
 
 def run_plan(
-    plan: Plan, backend: str, devices: Devices, folder: PathLike | None, progress: bool
+    plan: Plan[Any], backend: str, devices: Devices, folder: PathLike | None, progress: bool
 ) -> "SweepResult":
     meetings = hosts.Meetings()
     with one_ctrl_c(), meetings.attending():
         check_room_to_start()
-        return _run(plan, backend, survey(devices), meetings, folder, progress)
+        return _Sweep(plan, survey(devices), folder, progress).run(backend, meetings)
 
 
-def _run(
-    plan: Plan,
-    backend: str,
-    machine: Machine,
-    meetings: hosts.Meetings,
-    folder: PathLike | None,
-    progress: bool,
-) -> "SweepResult":
-    groups = build_groups(plan)
-    check_memory(plan, groups, curves=1)
-    queue, outcomes, runner = Queue(machine), None, None
+class _Sweep:
+    """A sweep in progress. Whenever it is interrupted, it can give or save what it has."""
 
-    def result_of(outcomes: Outcomes) -> "SweepResult":
-        backends = {"backend": ", ".join(sorted(queue.backends))}
-        return SweepResult(plan, outcomes, describe_environment(machine) | backends)
+    def __init__(
+        self, plan: Plan[Any], machine: Machine, folder: PathLike | None, progress: bool
+    ) -> None:
+        self.plan, self.machine, self.folder, self.progress = plan, machine, folder, progress
+        self.groups = plan.groups()
+        check_memory(plan, self.groups)
+        self.shares = [hosts.share_of(group.size, k) for k, group in enumerate(self.groups)]
+        self.queue, self.backends = Queue(machine), set[str]()
+        self.runner: Runner | None = None
 
-    def save(folder: PathLike) -> None:
-        assert outcomes is not None
-        tiles = runner.in_progress() if runner else []
-        Checkpoint(folder, fingerprint(plan, groups), outcomes).save_all(tiles, outcomes)
+    def run(self, backend: str, meetings: hosts.Meetings) -> "SweepResult":
+        outcomes = None
+        try:
+            # A checkpoint may leave nothing to compile.
+            self.queue.prepare(self.groups, backend, compile_now=self.folder is None)
+            self.backends |= self.queue.backends
+            # Only now: pandas takes as long to import as the kernels take to compile meanwhile.
+            import pandas  # noqa: F401
 
-    try:
-        # A checkpoint may leave nothing to compile.
-        queue.prepare(groups, backend, compile_now=folder is None)
-        # Only now: pandas takes as long to import as the kernels take to compile meanwhile.
-        from jaxnet.sweeps.results.result import SweepResult
+            outcomes = allocate(self.plan, self.groups, self.queue.no_outcomes)
+            if distributed := jax.process_count() > 1:
+                meetings.wait_for_all("ready")
+                hosts.check_agreement(self.plan.fingerprint(self.groups))
+            self._train(backend, outcomes, self._checkpoint(outcomes))
+            if distributed:
+                meetings.wait_for_all("trained")
+                hosts.exchange(self.groups, outcomes)
+            return self._result(outcomes)
+        except KeyboardInterrupt as interrupt:
+            if outcomes is None:
+                raise
+            cause = interrupt if isinstance(interrupt, hosts.HostLeft) else None
+            save = functools.partial(self._save, outcomes)
+            raise SweepInterrupted(self._result(outcomes), save) from cause
+        finally:
+            self.queue.close()
 
-        outcomes = allocate(plan, groups, queue.curves)
-        distributed = jax.process_count() > 1
-        identity = fingerprint(plan, groups) if distributed or folder is not None else {}
-        if distributed:
-            meetings.wait_for_all("ready")
-            hosts.check_agreement(identity)
-        checkpoint = None if folder is None else Checkpoint(folder, identity, outcomes)
-        shares = [hosts.share_of(group.size, index) for index, group in enumerate(groups)]
-        if checkpoint and not all(
+    def _checkpoint(self, outcomes: Outcomes) -> Checkpoint | None:
+        if self.folder is None:
+            return None
+        checkpoint = Checkpoint(self.folder, self.plan.fingerprint(self.groups), outcomes)
+        if not all(
             outcomes.done[group.numbers(np.arange(share.start, share.stop))].all()
-            for group, share in zip(groups, shares, strict=True)
+            for group, share in zip(self.groups, self.shares, strict=True)
         ):
             checkpoint.claim()
-        runner = Runner(queue, outcomes, checkpoint)
-        runner.run(sum(map(len, shares)), progress)
-        if distributed:
-            meetings.wait_for_all("trained")
-            hosts.exchange(groups, outcomes)
-        return result_of(outcomes)
-    except KeyboardInterrupt as interrupt:
-        if outcomes is None:
-            raise
-        cause = interrupt if isinstance(interrupt, hosts.HostLeft) else None
-        raise SweepInterrupted(result_of(outcomes), save) from cause
-    finally:
-        queue.close()
+        return checkpoint
+
+    def _train(self, backend: str, outcomes: Outcomes, checkpoint: Checkpoint | None) -> None:
+        """A kernel can also give up as it runs. XLA then takes over the runs that are left."""
+
+        def train() -> None:
+            self.runner = Runner(self.queue, outcomes, checkpoint)
+            self.runner.run(sum(map(len, self.shares)), self.progress)
+
+        def train_on_xla() -> None:
+            if self.runner:
+                self.queue.close()
+                self.queue = Queue(self.machine)
+                self.queue.prepare(self.groups, "xla", compile_now=True)
+            train()
+
+        _, used = on_backend(backend, train, train_on_xla)
+        self.backends |= {used} - {"kernel", "xla"}
+
+    def _result(self, outcomes: Outcomes) -> "SweepResult":
+        backends = {"backend": ", ".join(sorted(self.backends))}
+        return self.plan.result(outcomes, describe_environment(self.machine) | backends)
+
+    def _save(self, outcomes: Outcomes, folder: PathLike) -> None:
+        tiles = self.runner.in_progress() if self.runner else []
+        Checkpoint(folder, self.plan.fingerprint(self.groups), outcomes).save_all(tiles, outcomes)

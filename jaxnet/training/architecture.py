@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, ClassVar, TypeAlias
@@ -10,8 +10,12 @@ from typing import Any, ClassVar, TypeAlias
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
+from jaxnet.checks import is_traced
+from jaxnet.experiment.knobs import Knobs, keywords_of, name_of
+from jaxnet.experiment.skeleton import NamedArrays, Skeleton
+from jaxnet.experiment.tracing import fresh_traces, in_full_precision
 from jaxnet.network.activations import Activation, get_activation
 from jaxnet.network.backprop import backward, last_delta
 from jaxnet.network.examples import Batch
@@ -19,11 +23,12 @@ from jaxnet.network.forward import mean_loss, propagate
 from jaxnet.network.initializers import init
 from jaxnet.network.losses import Loss, get_loss
 from jaxnet.network.mlp import MLP, Layer, check_output
-from jaxnet.training.knobs import Knobs, keywords_of, name_of
+from jaxnet.training.batch_norm import has_batch_norm
 from jaxnet.training.model import Model
 from jaxnet.training.recipe import Recipe
-from jaxnet.training.skeleton import NamedArrays, Params, Skeleton
 
+# A network's arrays, in its own tree. Any other leaf, such as a module's activation, is None.
+Params: TypeAlias = PyTree
 Inputs = Float[Array, "rows inputs"]
 Sums = Float[Array, "rows outputs"]
 Gradient: TypeAlias = tuple[Float[Array, ""], Params]
@@ -37,6 +42,7 @@ class MLPArchitecture:
     activations: tuple[Activation, ...]
     threshold: float
     takes_key: ClassVar[bool] = False
+    knob_paths: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def of(cls, recipe: Recipe, inputs: int, outputs: int) -> "MLPArchitecture":
@@ -86,7 +92,8 @@ class ModelArchitecture:
     """A user's model without its numbers. Its gradient is JAX's.
 
     `sizes` are those of its inputs and outputs, `activations` has the one that its loss puts on
-    its outputs, and `units` is about how many values it works out for a row.
+    its outputs, and `units` is about how many values it works out for a row. The arrays at
+    `knob_paths` are a module's settings, which are arrays only because float knobs are traced.
     """
 
     model: Model
@@ -94,28 +101,40 @@ class ModelArchitecture:
     activations: tuple[Activation, ...]
     units: int
     skeleton: Skeleton
+    knob_paths: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, recipe: Recipe, inputs: int) -> "ModelArchitecture":
-        """Trace the model, so that what is wrong with it shows before any training."""
+    def of(cls, recipe: Recipe, inputs: int, arrays: Collection[str] = ()) -> "ModelArchitecture":
+        """Trace the model, so that what is wrong with it shows before any training.
+
+        `arrays` has the paths of those of a saved network, if that is what it must describe.
+        """
         model, skeletons = recipe.model, []
         assert model is not None
 
         def run(knobs: Knobs, key: PRNGKeyArray, x: Float[Array, " inputs"]) -> Any:
             tree = _init(model, knobs, key)
-            skeletons.append(Skeleton.of(tree))
-            params = skeletons[0].params(_floats(model, tree, recipe.dtype))
+            skeletons.append(Skeleton.of(tree, arrays))
+            params = skeletons[0].bare(_floats(model, skeletons[0], tree, recipe.dtype))
             sums = [_apply(model, knobs, skeletons[0].whole(params), x, k) for k in (key, None)]
             return sums[0] + sums[1]
 
         row = jax.ShapeDtypeStruct((inputs,), recipe.dtype)
         key = jax.eval_shape(jax.random.key, 0)
-        with jax.numpy_rank_promotion("allow"):
+        with fresh_traces():
             traced = jax.make_jaxpr(run)(abstract(recipe.knobs, recipe.dtype), key, row)
+            knob_paths = _knob_paths(model, recipe.knobs, skeletons[0])
+        if not arrays and has_batch_norm(traced):
+            raise ValueError(
+                f"the model {model.name!r} has batch normalization, but a Model's apply sees one "
+                "row at a time, and keeps no running averages: write its step in a "
+                "jaxnet.Experiment, or use layer normalization"
+            )
         (outputs,) = traced.out_avals[0].shape
         output = get_activation(get_loss(recipe.loss).output)
         check_output(output, outputs)
-        return cls(model, (inputs, outputs), (output,), _count_units(traced.jaxpr), skeletons[0])
+        units = _count_units(traced.jaxpr)
+        return cls(model, (inputs, outputs), (output,), units, skeletons[0], knob_paths)
 
     @property
     def takes_key(self) -> bool:
@@ -123,7 +142,7 @@ class ModelArchitecture:
 
     def first(self, recipe: Recipe, key: PRNGKeyArray) -> Params:
         tree = _init(self.model, recipe.knobs, key)
-        return self.skeleton.params(_floats(self.model, tree, recipe.dtype))
+        return self.skeleton.bare(_floats(self.model, self.skeleton, tree, recipe.dtype))
 
     def sums(self, knobs: Knobs, params: Params, x: Inputs, keys: Array | None = None) -> Sums:
         apply = functools.partial(_apply, self.model, knobs, self.skeleton.whole(params))
@@ -148,9 +167,33 @@ def abstract(knobs: Knobs, dtype: str) -> Knobs:
     return shapes
 
 
-def in_full_precision() -> Any:
-    """For users' products, which a GPU would otherwise work out in TF32."""
-    return jax.default_matmul_precision("highest")
+def as_given(architecture: Architecture, params: Params) -> PyTree:
+    """A network as its user knows it, in which a module's knobs are Python's floats again."""
+    arrays = zip(architecture.skeleton.paths, jax.tree.leaves(params), strict=True)
+    return architecture.skeleton.whole(
+        [
+            # By way of text, so that 0.1 comes back as 0.1.
+            float(str(np.asarray(array)))
+            if path in architecture.knob_paths and not (array.shape or is_traced(array))
+            else array
+            for path, array in arrays
+        ]
+    )
+
+
+def flatten(params: Params) -> Float[Array, " parameters"]:
+    """The arrays end to end: for an MLP, each layer's weights and then its bias."""
+    return jnp.concatenate([array.reshape(-1) for array in jax.tree.leaves(params)])
+
+
+def _knob_paths(model: Model, knobs: Knobs, skeleton: Skeleton) -> tuple[str, ...]:
+    """The arrays that `init` would leave as Python's floats, if it were given those."""
+    if all(shape for _, shape in skeleton.shapes) or not jax.tree.leaves(knobs):
+        return ()
+    floats, arrays = jax.tree.map(lambda knob: 0.5 if is_traced(knob) else knob, knobs), set[str]()
+    key = jax.eval_shape(jax.random.key, 0)
+    jax.eval_shape(lambda key: arrays.update(NamedArrays.of(_init(model, floats, key))), key)
+    return tuple(path for path in skeleton.paths if path not in arrays)
 
 
 def _init(model: Model, knobs: Knobs, key: PRNGKeyArray) -> Any:
@@ -158,7 +201,7 @@ def _init(model: Model, knobs: Knobs, key: PRNGKeyArray) -> Any:
         return knobs.give("the model's init", model.init)(key)
 
 
-def _floats(model: Model, tree: Any, dtype: str) -> list[Array]:
+def _floats(model: Model, skeleton: Skeleton, tree: Any, dtype: str) -> list[Array]:
     who, arrays = f"the model's init {name_of(model.init)!r}", NamedArrays.of(tree)
     if not sum(array.size for array in arrays.values()):
         raise ValueError(f"{who} must give a pytree of arrays to train, and gave {tree!r}")
@@ -169,7 +212,7 @@ def _floats(model: Model, tree: Any, dtype: str) -> list[Array]:
                 "trained, and so must be floats: keep constants outside, and take randomness "
                 "from apply's key"
             )
-    return [jnp.asarray(array, dtype) for array in arrays.values()]
+    return [jnp.asarray(array, dtype) for array in skeleton.arrays(tree)]
 
 
 def _apply(

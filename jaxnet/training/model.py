@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from jaxnet.experiment.knobs import Named
+
 
 @dataclass(frozen=True, repr=False)
-class Model:
+class Model(Named):
     """Your own network, for `Recipe(model=...)`. It is differentiated by JAX.
 
     Attributes:

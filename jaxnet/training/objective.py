@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,18 +11,50 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from optax.tree_utils import tree_add
 
 from jaxnet.checks import Numbers
+from jaxnet.experiment.knobs import name_of
+from jaxnet.experiment.tracing import depends_on, in_full_precision
 from jaxnet.network.losses import Loss, get_loss
-from jaxnet.training.architecture import Architecture, Gradient, Inputs, Sums, in_full_precision
+from jaxnet.training.architecture import (
+    Architecture,
+    Gradient,
+    Inputs,
+    ModelArchitecture,
+    Params,
+    Sums,
+)
 from jaxnet.training.data.batches import Chunks
-from jaxnet.training.knobs import name_of
 from jaxnet.training.recipe import Recipe
-from jaxnet.training.skeleton import Params
 
 
 class Objective(NamedTuple):
+    """`frozen` says of each of the network's arrays whether training must leave it alone."""
+
     recipe: Recipe
     architecture: Architecture
     mask: Bool[Numbers, " parameters"] | None = None
+    frozen: tuple[bool, ...] = ()
+
+    @classmethod
+    def for_training(
+        cls, recipe: Recipe, architecture: Architecture, mask: Bool[Numbers, " parameters"] | None
+    ) -> "Objective":
+        """With the arrays frozen that hold knobs, or have no gradient. Decay would move those."""
+        objective, skeleton = cls(recipe, architecture, mask), architecture.skeleton
+        if not isinstance(architecture, ModelArchitecture):
+            return objective
+
+        def minimized(params: Params) -> Float[Array, ""]:
+            x, keys = jnp.zeros((1, architecture.sizes[0]), recipe.dtype), jax.random.key(0)[None]
+            total = architecture.sums(recipe.knobs, params, x, keys).sum()
+            return total + objective.penalty(params) if recipe.penalty else total
+
+        def gradient(slope: Float[Array, ""], flat: Float[Array, " parameters"]) -> Any:
+            return jax.vjp(minimized, skeleton.unflatten(flat))[1](slope)
+
+        kinds = (jax.ShapeDtypeStruct(shape, recipe.dtype) for shape in ((), (skeleton.size,)))
+        moves = zip(skeleton.paths, depends_on(jax.make_jaxpr(gradient)(*kinds), [0]), strict=True)
+        frozen = tuple(path in architecture.knob_paths or not does for path, does in moves)
+        return objective._replace(frozen=frozen if any(frozen) else ())
 
     @property
     def loss(self) -> Loss:
@@ -35,9 +68,14 @@ class Objective(NamedTuple):
 
     def first(self, key: PRNGKeyArray, start: Float[Numbers, " parameters"] | None) -> Params:
         """The network that the run begins with."""
+        architecture = self.architecture
         if start is None:
-            return self.masked(self.architecture.first(self.recipe, key))
-        return self.masked(self.architecture.skeleton.unflatten(start))
+            return self.masked(architecture.first(self.recipe, key))
+        net = architecture.skeleton.unflatten(start)
+        if architecture.knob_paths:
+            are_knobs = [path in architecture.knob_paths for path in architecture.skeleton.paths]
+            net = _either(are_knobs, architecture.first(self.recipe, key), net)
+        return self.masked(net)
 
     def sums(self, params: Params, x: Inputs) -> Sums:
         return self.architecture.sums(self.recipe.knobs, params, x)
@@ -51,7 +89,8 @@ class Objective(NamedTuple):
         value, gradient = rows.reduce(functools.partial(backward, loss=self.loss, key=key))
         if self.recipe.penalty is not None:
             gradient = tree_add(gradient, jax.grad(self.penalty)(params))
-        return value, self.masked(gradient)
+        zeros = jax.tree.map(jnp.zeros_like, gradient) if self.frozen else gradient
+        return value, self.constrained(gradient, zeros)
 
     def penalty(self, params: Params) -> Float[Array, ""]:
         function = self.recipe.penalty
@@ -65,6 +104,10 @@ class Objective(NamedTuple):
             )
         return jnp.asarray(value, self.recipe.dtype).reshape(())
 
+    def constrained(self, moved: Params, before: Params) -> Params:
+        """With the frozen arrays as they were before, and the masked weights at zero."""
+        return self.masked(_either(self.frozen, before, moved) if self.frozen else moved)
+
     def masked(self, params: Params) -> Params:
         if self.mask is None:
             return params
@@ -73,6 +116,11 @@ class Objective(NamedTuple):
 
     def whole(self, params: Params) -> object:
         return self.architecture.skeleton.whole(params)
+
+
+def _either(picks: Sequence[bool], picked: Params, others: Params) -> Params:
+    choices = zip(picks, jax.tree.leaves(picked), jax.tree.leaves(others), strict=True)
+    return jax.tree.unflatten(jax.tree.structure(others), (a if p else b for p, a, b in choices))
 
 
 def loss_of(recipe: Recipe, architecture: Architecture) -> Loss:

@@ -1,14 +1,25 @@
 """Fitting a recipe to its data, before the first step: sizes, targets and starting weights."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float, PyTree
+from jaxtyping import Bool, Float, PyTree, Shaped
 
-from jaxnet.checks import Numbers, check_precision, check_values, float_type, is_traced, type_name
+from jaxnet.checks import (
+    MOST_STEPS,
+    Numbers,
+    check_precision,
+    check_values,
+    float_type,
+    is_traced,
+    type_name,
+)
+from jaxnet.experiment.knobs import name_of
+from jaxnet.experiment.skeleton import NamedArrays
 from jaxnet.network.derivatives import check_activation, check_loss
 from jaxnet.network.examples import (
     check_width,
@@ -21,13 +32,11 @@ from jaxnet.network.mlp import check_network
 from jaxnet.training.architecture import Architecture, MLPArchitecture, ModelArchitecture, abstract
 from jaxnet.training.data.batches import Pool, cut
 from jaxnet.training.data.dataset import MOST_CLASSES, Dataset
+from jaxnet.training.data.randomness import Stream
 from jaxnet.training.data.task import Data, Task
-from jaxnet.training.knobs import name_of
 from jaxnet.training.objective import Objective, loss_of
 from jaxnet.training.recipe import Recipe
 from jaxnet.training.schedules import check_schedule
-
-MOST_STEPS = 2**31 - 1024
 
 
 def check_recipe(recipe: Recipe) -> None:
@@ -62,7 +71,9 @@ def check_derivatives(
 
 def architecture_of(recipe: Recipe, data: Data, start: PyTree = None) -> Architecture:
     """The recipe's model; else the layers of `start`; else the recipe's, fitted to the data."""
-    x, y = _shapes_of(recipe, data)
+    knobs = abstract(recipe.knobs, recipe.dtype)
+    y: Any
+    x, y = data.shapes(knobs) if isinstance(data, Task) else (data.x, data.y)
     if recipe.model is not None:
         return _fitted_model(recipe, x, y)
     if start is not None:
@@ -80,16 +91,6 @@ def architecture_of(recipe: Recipe, data: Data, start: PyTree = None) -> Archite
             )
         outputs = data.classes
     return MLPArchitecture.of(recipe, x.shape[1], outputs)
-
-
-def _shapes_of(recipe: Recipe, data: Data) -> tuple[Any, Any]:
-    if isinstance(data, Dataset):
-        return data.x, data.y
-    salt = jax.ShapeDtypeStruct((2,), jnp.uint32)
-    x, y = jax.eval_shape(
-        lambda *each: data.scored(*each), abstract(recipe.knobs, recipe.dtype), salt
-    )
-    return x, y
 
 
 def _fitted_model(recipe: Recipe, x: Any, y: Any) -> ModelArchitecture:
@@ -128,13 +129,22 @@ def sample_pool(task: Task, x: Any, y: Any, recipe: Recipe, architecture: Archit
         raise ValueError(f"in rows from the task's draw {name_of(task.draw)!r}, {error}") from None
 
 
+def refuse_drawn(
+    task: Task, key_bits: Any, where: Stream | int, recipe: Recipe, architecture: Architecture
+) -> None:
+    """Say what is wrong with a run's rows: those of a stream, or the fresh ones of an epoch."""
+    draw: Any = task.scored if isinstance(where, Stream) else task.drawn_in
+    x, y = draw(recipe.knobs, key_bits, where)
+    sample_pool(task, x, y, recipe, architecture)
+
+
 def starts_of(
     start: PyTree, architecture: Architecture, dtype: str, seeds: int | None = None
 ) -> Float[Numbers, "_ parameters"] | None:
     """A row for one network, or for a stack, one for each of the `seeds`."""
     if start is None:
         return None
-    rows = architecture.skeleton.rows("start", start, seeds)
+    rows = _as_rows("start", start, architecture, seeds)
     if not is_traced(rows):
         values = np.asarray(rows, float)
         check_values("start", values, np.isfinite(values), "weights must be finite")
@@ -146,8 +156,22 @@ def masks_of(
 ) -> Bool[Numbers, "_ parameters"] | None:
     if mask is None:
         return None
-    rows = architecture.skeleton.rows("mask", mask, seeds)
+    rows = _as_rows("mask", mask, architecture, seeds)
     if not is_traced(rows):
         values = np.asarray(rows, float)
         check_values("mask", values, (values == 0) | (values == 1), "a mask holds only 0 and 1")
     return rows.astype(bool)
+
+
+def _as_rows(
+    name: str, tree: PyTree, architecture: Architecture, seeds: int | None
+) -> Shaped[Numbers, "_ parameters"]:
+    """A module's knobs are no part of what a user gives. They stand here as ones."""
+    skeleton, knobs = architecture.skeleton, architecture.knob_paths
+    given = {path: array for path, array in NamedArrays.of(tree).items() if path not in knobs}
+    weights = replace(skeleton, shapes=tuple(s for s in skeleton.shapes if s[0] not in knobs))
+    runs = weights.stack_size(name, given, "network", seeds) or 1
+    numbers = jnp if any(map(is_traced, given.values())) else np
+    parts = [given.get(path, np.ones(runs, bool)).reshape(runs, -1) for path in skeleton.paths]
+    joined: Numbers = numbers.concatenate([numbers.asarray(part) for part in parts], axis=1)
+    return joined

@@ -10,11 +10,11 @@ import numpy as np
 import optax
 
 from jaxnet.checks import check_name, is_traced, type_name, whole_number
+from jaxnet.experiment.knobs import Knobs, stack_floats
 from jaxnet.network.activations import Activation, get_hidden_activation
 from jaxnet.network.initializers import Initializer, check_initializer
 from jaxnet.network.losses import Loss, get_loss
 from jaxnet.network.pytree import pytree
-from jaxnet.training.knobs import Knobs
 from jaxnet.training.model import Model
 from jaxnet.training.optimizers import check_range
 from jaxnet.training.schedules import SCHEDULES, Schedule
@@ -129,6 +129,11 @@ class Recipe:
         return self.knobs[name] if name in self.knobs else getattr(self, name)
 
     @property
+    def grid_keys(self) -> list[str]:
+        """What can tell settings apart: the fields, with each knob on its own."""
+        return [*(name for name in FIELDS if name != "knobs"), *self.knobs]
+
+    @property
     def in_use(self) -> dict[str, Any]:
         """The fields that mean something here."""
         unused = [name for name in _EXTENSIONS if not getattr(self, name)]
@@ -197,11 +202,7 @@ FIELDS = tuple(field.name for field in dataclasses.fields(Recipe))
 
 def stack(recipes: Sequence[Recipe], like: Recipe | None = None) -> Recipe:
     """Recipes that differ only in floats as one, whose floats are arrays."""
-    like = like or recipes[0]
-    # A value too large for the precision is infinite, and its runs diverge.
-    with np.errstate(over="ignore"):
-        columns = np.array([jax.tree.leaves(recipe) for recipe in recipes], like.dtype).T
-    stacked: Recipe = jax.tree.unflatten(jax.tree.structure(like), columns)
+    stacked: Recipe = stack_floats(recipes, like or recipes[0], recipes[0].dtype)
     return stacked
 
 

@@ -11,7 +11,7 @@ import optax
 from jaxtyping import Array, Float
 
 from jaxnet.checks import is_traced
-from jaxnet.training.knobs import Knobs
+from jaxnet.experiment.knobs import Knobs
 
 Schedule: TypeAlias = Callable[..., Any]
 
@@ -26,6 +26,11 @@ SCHEDULES: dict[str, Schedule] = {
 
 _WITHIN, _BEYOND = np.linspace(0, 1, 33), 2.0 ** np.arange(1, 25)
 _SHORT_STEPS, _LARGEST_FACTOR = 64, 100
+
+
+def factor_at(progress: Float[Array, ""], schedule: str | Schedule, knobs: Knobs) -> Any:
+    function = knobs.give("the schedule", schedule) if callable(schedule) else SCHEDULES[schedule]
+    return function(progress)
 
 
 def check_schedule(schedule: Schedule, knobs: Knobs) -> None:

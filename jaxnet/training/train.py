@@ -7,14 +7,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
+from jaxnet.checks import is_traced
+from jaxnet.experiment.knobs import check_read
+from jaxnet.experiment.tracing import traces_of
 from jaxnet.network.initializers import check_key
-from jaxnet.training.architecture import Architecture
+from jaxnet.training.architecture import Architecture, as_given
 from jaxnet.training.behaviour import behaviour_of
 from jaxnet.training.data.batches import cut
-from jaxnet.training.data.randomness import Stream, salt_of
+from jaxnet.training.data.randomness import Stream, bits_of
 from jaxnet.training.data.task import Data, Draws, Source, Task, check_data, tasks_among
-from jaxnet.training.knobs import check_read
-from jaxnet.training.learner import Learner, State, first_state
+from jaxnet.training.loop import Learner
 from jaxnet.training.objective import Objective
 from jaxnet.training.preparation import (
     architecture_of,
@@ -23,10 +25,12 @@ from jaxnet.training.preparation import (
     check_recipe,
     masks_of,
     pool_of,
+    refuse_drawn,
     sample_pool,
     starts_of,
 )
 from jaxnet.training.recipe import Recipe
+from jaxnet.training.step import State, first_state, trained_net
 
 
 class Run(NamedTuple):
@@ -71,41 +75,44 @@ def train_for(
     start: Float[Array, " parameters"] | None,
 ) -> Run:
     """The first `epochs` of a run."""
-    recipe, architecture, mask = objective
+    recipe, architecture, mask, _ = objective
     behaviour = behaviour_of(recipe, architecture, tasks_among([data]))
     source: Source
     if isinstance(data, Task):
-        pool = sample_pool(data, *data.scored(recipe.knobs, salt_of(key)), recipe, architecture)
+        data.check_size(recipe.knobs, runs=1)
+        pool = sample_pool(data, *data.scored(recipe.knobs, bits_of(key)), recipe, architecture)
         source = Draws(data, Stream.ROWS, architecture.sizes[-1])
     else:
         source = pool = pool_of(data, recipe, architecture)
     check_derivatives([recipe], architecture, pool.y)
     # Users' functions may broadcast, whatever JAX is set to allow.
-    with jax.numpy_rank_promotion("allow"):
-        params, losses = _train(epochs, architecture, behaviour, recipe, source, key, start, mask)
-    return Run(objective.whole(params), losses)
+    with traces_of(behaviour and behaviour.digest), jax.numpy_rank_promotion("allow"):
+        run, bad_epoch = _train(epochs, architecture, recipe, source, key, start, mask)
+    if isinstance(data, Task) and data.fresh and not is_traced(bad_epoch) and bad_epoch >= 0:
+        refuse_drawn(data, bits_of(key), int(bad_epoch), recipe, architecture)
+    return Run(as_given(architecture, run.net), run.losses)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+@functools.partial(jax.jit, static_argnums=(0, 1))
 def _train(
     epochs: int,
     architecture: Architecture,
-    behaviour: str,  # Unused, but functions that now compute something else need a new trace.
     recipe: Recipe,
     source: Source,
     key: PRNGKeyArray,
     start: Float[Array, " parameters"] | None,
     mask: Bool[Array, " parameters"] | None,
-) -> Run:
+) -> tuple[Run, Int[Array, ""]]:
+    """Also gives an epoch whose fresh rows were invalid, or -1."""
     recipe = jax.tree.map(functools.partial(jnp.asarray, dtype=recipe.dtype), recipe)
-    objective, rows = Objective(recipe, architecture, mask), source.most_rows
+    objective, rows = Objective.for_training(recipe, architecture, mask), source.most_rows
     _, steps = cut(rows, recipe.batch_size)
-    learner = Learner.of(objective, source, None, salt_of(key), steps, recipe.epochs * steps, rows)
+    learner = Learner.of(objective, source, None, bits_of(key), steps, recipe.epochs * steps, rows)
 
-    def epoch(state: State, index: Int[Array, ""]) -> tuple[State, Float[Array, ""]]:
-        state, total = learner.advance(state, index * steps, steps)
-        return state, total / rows
+    def epoch(state: State, index: Int[Array, ""]) -> tuple[State, Any]:
+        state, total_loss, bad_epoch = learner.advance(state, index * steps, steps)
+        return state, (total_loss / rows, bad_epoch)
 
     state = first_state(recipe, objective.first(key, start))
-    state, losses = jax.lax.scan(epoch, state, jnp.arange(epochs, dtype=jnp.int32))
-    return Run(state.net, losses)
+    state, (losses, bad_epochs) = jax.lax.scan(epoch, state, jnp.arange(epochs, dtype=jnp.int32))
+    return Run(trained_net(objective, state), losses), bad_epochs.max(initial=-1)

@@ -33,7 +33,7 @@ def expected_loss(rows: float) -> float:
     return 1 - rows / INPUTS + NOISE * (1 + rows / (INPUTS - rows - 1))
 
 
-def study(sizes: Iterable[int], seeds: int = 1000) -> jn.SweepResult:
+def study(sizes: Iterable[int], seeds: int = 1000) -> jn.RecipeResult:
     line = jn.Model(lambda key: jnp.zeros(INPUTS), lambda weights, x: x @ weights)
     recipe = jn.Recipe(model=line, loss="mse", optimizer="sgd", learning_rate=0.08, momentum=0.9)
     tasks = {rows: jn.Task(draw, rows, setup=teacher) for rows in sizes}

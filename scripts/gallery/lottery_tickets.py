@@ -23,7 +23,7 @@ def two_strongest(nets: jn.MLP) -> jn.MLP:
     )
 
 
-def study(seeds: int = 2000) -> dict[str, jn.SweepResult]:
+def study(seeds: int = 2000) -> dict[str, jn.RecipeResult]:
     wide = jn.sweep(RECIPE, XOR, seeds)
     starts, masks = wide.start(wide.runs), two_strongest(wide.net(wide.runs))
     # Another seed's start knows nothing of which units were picked.

@@ -26,7 +26,7 @@ def draw(key: jax.Array, rows: int, *, sparsity: float) -> Any:
     return (size * (on > sparsity),) * 2
 
 
-def study(seeds: int = 200, epochs: int = 4000) -> jn.SweepResult:
+def study(seeds: int = 200, epochs: int = 4000) -> jn.RecipeResult:
     recipe = jn.Recipe(
         model=jn.Model(init, apply),
         loss=jn.Loss("weighted", lambda z, y: jnp.mean(IMPORTANCE * (z - y) ** 2)),
@@ -40,7 +40,7 @@ def study(seeds: int = 200, epochs: int = 4000) -> jn.SweepResult:
     return jn.sweep(recipe, task, seeds, grid, record=kept)
 
 
-def usual_run(result: jn.SweepResult, sparsity: float) -> int:
+def usual_run(result: jn.RecipeResult, sparsity: float) -> int:
     """One that keeps the commonest number of features."""
     features = result.runs["features"].iloc[result.where(sparsity=sparsity)]
     return int((features == features.mode()[0]).idxmax())

@@ -30,7 +30,7 @@ def optimizer(_: float, *, hidden_rate: float, output_rate: float) -> Any:
     return optax.multi_transform(steps, {name: name for name in steps})
 
 
-def study(size: int = 512) -> jn.SweepResult:
+def study(size: int = 512) -> jn.RecipeResult:
     grid = {"output_rate": np.geomspace(3, 30, size), "hidden_rate": np.geomspace(0.1, 1e5, size)}
     knobs = dict.fromkeys(grid, 1.0)
     model = jn.Model(init, apply)

@@ -13,7 +13,7 @@ import safetensors.numpy
 from helpers import start_python
 
 import jaxnet as jn
-from jaxnet.sweeps import memory
+from jaxnet.system import memory
 
 QUICK = "sweep xor --epochs 2 --seeds 10"
 TABLE = "x,y\n" + "".join(f"{row * 7 % 41},{row * 7 % 41 > 20}\n" for row in range(40))

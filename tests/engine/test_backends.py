@@ -176,7 +176,7 @@ CPU = Machine(tuple(jax.devices("cpu")[:1]), 2, 2**21, 1e-5, 3e10)
 )
 def test_the_back_end_follows_from_shapes_and_counts(sizes, batch_size, steps, runs, reason):
     work = workload(sizes, batch_size, steps, runs)
-    assert tiling.why_xla_is_quicker(work, tiling.kernel_tiling(work, CPU), CPU) == reason
+    assert tiling.why_xla_is_better(work, tiling.kernel_tiling(work, CPU), CPU) == reason
 
 
 @pytest.mark.parametrize("runs", [33, 1000, 4096, 10**6])
@@ -196,5 +196,5 @@ def test_xlas_tiles_follow_from_memory():
     )
     cpu = tiling.xla_tiling(work, CPU).size
     assert cpu < small < large
-    assert cpu * work.run_bytes <= CPU.tile_bytes
-    assert small * work.run_bytes < 2**30 / 8
+    assert cpu * work.cost.run_bytes <= CPU.tile_bytes
+    assert small * work.cost.run_bytes < 2**30 / 8

@@ -6,7 +6,7 @@ import pytest
 from helpers import KEY, XOR, assert_close
 
 import jaxnet as jn
-from jaxnet.training.behaviour import behaviour_of, digest_of
+from jaxnet.training.behaviour import behaviour_of, trace_of
 from jaxnet.training.preparation import architecture_of
 
 NOW = {}
@@ -39,7 +39,7 @@ def test_every_function_of_a_recipe_counts_as_it_is_now(fields):
 
     def behaviour(factor):
         NOW["factor"] = factor
-        return behaviour_of(recipe, architecture_of(recipe, XOR))
+        return behaviour_of(recipe, architecture_of(recipe, XOR)).digest
 
     assert behaviour(2.0) == behaviour(2.0) != behaviour(2.0001)
 
@@ -59,9 +59,11 @@ def test_every_number_of_a_large_captured_array_counts(use):
 
     def behaviour(place):
         rows = np.eye(500, 2, -place, np.float32)
-        return digest_of(lambda _, net, __: use(net, rows), recipe, architecture_of(recipe, XOR))
+        trace = trace_of(lambda _, net, __: use(net, rows), recipe, architecture_of(recipe, XOR))
+        return trace.digest, trace.portable_digest
 
-    assert behaviour(250) == behaviour(250) != behaviour(251)
+    assert behaviour(250) == behaviour(250)
+    assert set(behaviour(250)).isdisjoint(behaviour(251))
 
 
 @pytest.mark.slow

@@ -2,7 +2,7 @@ import jax.numpy as jnp
 import optax
 import pytest
 
-from jaxnet.training.knobs import Knobs
+from jaxnet.experiment.knobs import Knobs
 from jaxnet.training.schedules import SCHEDULES, check_schedule
 
 CYCLE = {"init_value": 0.1, "peak_value": 1, "warmup_steps": 50, "decay_steps": 500}

@@ -22,8 +22,7 @@ from jaxnet.analysis.pictures.drawing import (
 from jaxnet.analysis.pictures.endings import (
     DIVERGED,
     Ending,
-    guessing_levels,
-    loss_ceiling,
+    error_ceiling,
     rows_by_ending,
 )
 from jaxnet.analysis.selection import (
@@ -35,7 +34,8 @@ from jaxnet.analysis.selection import (
     telling_settings,
 )
 from jaxnet.checks import check_name
-from jaxnet.sweeps.results.result import SweepResult
+from jaxnet.stats.metrics import Metric
+from jaxnet.sweeps.result import SweepResult
 
 SAMPLE_SIZE = 40
 _MOST_PANELS = 12
@@ -43,6 +43,8 @@ _TELLING_PANELS = 6
 _MOST_COLOURS = 10
 _TELLING_COLOURS = 4
 _MOST_ELEMENTS = 8
+# Positive numbers that span this factor get a log scale, unless more of them is better.
+_LOG_RANGE = 100
 _GUESSING_STYLE: dict[str, Any] = {"color": "0.25", "linestyle": ":", "linewidth": 1.2}
 
 
@@ -55,26 +57,21 @@ class _Curve(NamedTuple):
     label: str
 
     @property
-    def is_loss(self) -> bool:
-        return self.name in ("loss", "test_loss")
+    def metric(self) -> Metric:
+        return self.result.metrics.get(self.name, Metric(self.name))
 
     def of(
         self, rows: RunRows
-    ) -> tuple[Int[np.ndarray, " epochs"], Float[np.ndarray, "rows epochs elements"]]:
-        """For runs of one setting: their recorded epochs, and their values until they diverged."""
-        result = self.result
-        recorded = np.isin(
-            result.epochs, result.plan.recorded_epochs(result.recipe(rows[0]).epochs)
-        )
-        values = result.curves[self.name][rows].reshape(len(rows), len(recorded), -1)
+    ) -> tuple[Int[np.ndarray, " steps"], Float[np.ndarray, "rows steps elements"]]:
+        """For runs of one setting: their recorded steps, and their finite values."""
+        steps, values = self.result.curve(self.name, rows)
         values = values[:, :, self.elements].astype(float)
-        alive = np.isfinite(result.curves["loss"][rows])[:, :, None] & np.isfinite(values)
-        return result.epochs[recorded], np.where(alive, values, np.nan)[:, recorded]
+        return steps, np.where(np.isfinite(values), values, np.nan)
 
 
 def plot_curves(
     result: SweepResult,
-    curve: str = "loss",
+    curve: str | None = None,
     *,
     where: Where = None,
     index: int | tuple[int, ...] | None = None,
@@ -83,6 +80,7 @@ def plot_curves(
 ) -> Axes:
     """A panel for each setting, with a fair sample of its runs, coloured by how they ended.
 
+    By default the curve is a recipe's loss, or that of an experiment's default metric.
     Returns the first panel, whose `figure` has them all. Of many settings, the most telling are
     shown; `where` picks others, as in `{"hidden": (8,)}`. `index` picks an element of an
     array-valued record. `axes` are panels to draw on. Several settings on one `ax` get a colour
@@ -111,10 +109,13 @@ def plot_curves(
     return panels[0]
 
 
-def _curve(result: SweepResult, name: str, index: int | tuple[int, ...] | None) -> _Curve:
+def _curve(result: SweepResult, name: Any, index: int | tuple[int, ...] | None) -> _Curve:
+    if not result.curves:
+        raise ValueError("this sweep has no curves, as its runs gave no arrays over their steps")
+    name = name or result.main_curve
     check_name("curve", name, list(result.curves))
-    if not len(result.epochs):
-        raise ValueError("this sweep recorded no epochs: leave record_at at its default")
+    if not len(result.steps):
+        raise ValueError(f"this sweep recorded no {result.unit}s: leave record_at at its default")
     shape = result.curves[name].shape[2:]
     elements, label = np.arange(np.prod(shape, dtype=int)).reshape(shape), literal(name)
     if index is not None:
@@ -132,15 +133,16 @@ def _curve(result: SweepResult, name: str, index: int | tuple[int, ...] | None) 
 
 def _draw_runs(ax: Axes, curve: _Curve, rows: RunRows, *, names_guessing: bool) -> None:
     share = SAMPLE_SIZE / min(len(curve.elements), 4) / len(rows)
-    losses, entries = curve.result.runs["loss"].to_numpy(), []
+    result, entries = curve.result, []
+    scores = result.values(result.metrics.get(result.main_curve or "") or result.metric())
     for ending, own in rows_by_ending(curve.result, rows).items():
-        epochs, values = curve.of(fair_sample(own, losses[own], share))
+        steps, values = curve.of(fair_sample(own, scores[own], share))
         # The rarer ending lies on top, where the other can't hide it.
         style: dict[str, Any] = {"color": ending.colour, "zorder": 3 - len(own) / len(rows)}
         style |= {"alpha": 0.55, "linewidth": 0.9} if len(values) > 3 else {"linewidth": 1.3}
-        ax.plot(epochs, np.hstack(list(values)), marker="." if len(epochs) == 1 else "", **style)
+        ax.plot(steps, np.hstack(list(values)), marker="." if len(steps) == 1 else "", **style)
         if ending is DIVERGED:
-            _cross_out(ax, epochs, values, ending.colour)
+            _cross_out(ax, steps, values, ending.colour)
         entries.append((Line2D([], [], color=ending.colour), f"{len(own):,} {ending.name}"))
     guessing = _draw_guessing(ax, curve, rows)
     handles, labels = zip(*entries, *(guessing if names_guessing else []), strict=True)
@@ -154,13 +156,13 @@ def _draw_medians(ax: Axes, curve: _Curve, settings: list[tuple[RunRows, str]]) 
     for place, (rows, reason) in enumerate(settings):
         colour, endings = f"C{place}", rows_by_ending(curve.result, rows)
         for ending, own in endings.items():
-            epochs, values = curve.of(own)
+            steps, values = curve.of(own)
             ranked = np.sort(values if ending is DIVERGED else _held(values), axis=0)
             median = (ranked[(len(own) - 1) // 2] + ranked[len(own) // 2]) / 2
             width = 0.5 + 2 * len(own) / len(rows)
-            ax.plot(epochs, median, color=colour, linestyle=ending.dashes, linewidth=width)
+            ax.plot(steps, median, color=colour, linestyle=ending.dashes, linewidth=width)
             if ending is DIVERGED:
-                _cross_out(ax, epochs, median[None], colour)
+                _cross_out(ax, steps, median[None], colour)
         seen |= dict.fromkeys(endings)
         name = f"{reason}\n{setting_name(curve.result, rows[0], width=80)}".strip()
         entries.append((Line2D([], [], color=colour, linewidth=2.5), name))
@@ -170,8 +172,8 @@ def _draw_medians(ax: Axes, curve: _Curve, settings: list[tuple[RunRows, str]]) 
 
 
 def _held(
-    values: Float[np.ndarray, "rows epochs elements"],
-) -> Float[np.ndarray, "rows epochs elements"]:
+    values: Float[np.ndarray, "rows steps elements"],
+) -> Float[np.ndarray, "rows steps elements"]:
     """A run that `until` stopped keeps its last value, or a median would be of the slow ones."""
     known = np.where(np.isnan(values), 0, np.arange(values.shape[1])[:, None])
     return np.take_along_axis(values, np.maximum.accumulate(known, axis=1), axis=1)
@@ -179,23 +181,24 @@ def _held(
 
 def _cross_out(
     ax: Axes,
-    epochs: Int[np.ndarray, " epochs"],
-    values: Float[np.ndarray, "rows epochs elements"],
+    steps: Int[np.ndarray, " steps"],
+    values: Float[np.ndarray, "rows steps elements"],
     colour: str,
 ) -> None:
     """A cross at the top, at the record by which each run had diverged."""
-    if len(epochs):
-        lost = np.isnan(values).all(axis=2)
-        when = np.unique(epochs[np.where(lost.any(axis=1), lost.argmax(axis=1), -1)])
+    if len(steps):
+        # A step's numbers have no value before the first step.
+        lost = np.isnan(values).all(axis=2) & (steps > 0)
+        when = np.unique(steps[np.where(lost.any(axis=1), lost.argmax(axis=1), -1)])
         edge = ax.get_xaxis_transform()
         ax.plot(when, np.full(len(when), 0.96), "x", color=colour, transform=edge)
 
 
 def _draw_guessing(ax: Axes, curve: _Curve, rows: RunRows) -> list[tuple[Any, str]]:
-    if not curve.is_loss:
+    if curve.metric.kind != "error":
         return []
     # On a task each run has a level of its own, and a setting's line is at their median.
-    each = pd.Series(guessing_levels(curve.result, rows))
+    each = pd.Series(curve.result.guessing(rows))
     levels = np.unique(each.groupby(curve.result.lines[rows]).median())
     lines = [ax.axhline(level, zorder=3, **_GUESSING_STYLE) for level in levels[levels > 0]]
     return [(line, "guessing") for line in lines[:1]]
@@ -205,8 +208,15 @@ def _scale(panels: list[Axes], curve: _Curve, settings: list[RunRows]) -> None:
     """One range for all panels, which runs that blew up leave through the top."""
     lines = [line for ax in panels for line in ax.lines if line.get_marker() != "x"]
     values = np.concatenate([[], *(np.asarray(line.get_ydata(), float) for line in lines)])
-    is_log = curve.is_loss and not (values < 0).any() and (values > 0).any()
-    limits = _loss_limits(curve, settings, values[values > 0]) if is_log else None
+    positive, metric = values[values > 0], curve.metric
+    is_log = positive.size and not (values < 0).any() and not metric.is_share
+    if is_log and metric.kind != "error":
+        is_log = (
+            metric.direction <= 0
+            and positive.max() > _LOG_RANGE * positive.min()
+            and not (values == 0).any()
+        )
+    limits = _log_limits(curve, settings, positive) if is_log else None
     for ax in panels:
         if limits:
             ax.set(yscale="log", ylim=limits)
@@ -214,24 +224,25 @@ def _scale(panels: list[Axes], curve: _Curve, settings: list[RunRows]) -> None:
             if limits[1] < 100 * limits[0]:
                 ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
                 ax.yaxis.set_major_formatter("{x:g}")
-        elif curve.name in ("accuracy", "test_accuracy"):
+        elif metric.is_share:
             ax.set_ylim(-0.03, 1.03)
             ax.yaxis.set_major_formatter(PercentFormatter(1))
         # Panels that share an axis show its numbers once, and so its name too.
         if ax.xaxis.get_tick_params().get("labelbottom", True):
-            ax.set_xlabel("epoch")
+            ax.set_xlabel(curve.result.unit)
         if ax.yaxis.get_tick_params().get("labelleft", True):
             ax.set_ylabel(curve.label)
         tidy(ax)
 
 
-def _loss_limits(
+def _log_limits(
     curve: _Curve, settings: list[RunRows], drawn: Float[np.ndarray, " values"]
 ) -> tuple[float, float]:
     """Where most runs start is in view, however high it is."""
-    ceiling = loss_ceiling(curve.result, np.concatenate(settings))
+    is_error = curve.metric.kind == "error"
+    ceiling = error_ceiling(curve.result, np.concatenate(settings)) if is_error else np.inf
     starts = np.concatenate([curve.of(rows)[1][:, :1].ravel() for rows in settings])
     starts = starts[np.isfinite(starts)]
-    start = float(np.median(starts)) if starts.size and curve.result.epochs[0] == 0 else 0
+    start = float(np.median(starts)) if starts.size and curve.result.steps[0] == 0 else 0
     high = min(drawn.max(), max(ceiling, 3 * start, 10 * drawn.min()))
     return max(drawn.min(), 1e-9 * high) / 1.6, high * 1.6

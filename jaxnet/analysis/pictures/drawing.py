@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
 
-from jaxnet.sweeps.grid import as_written
-from jaxnet.sweeps.results.result import SweepResult
+from jaxnet.stats.labels import as_written
+from jaxnet.sweeps.result import SweepResult
 
 # Told apart with any common kind of colour blindness.
 BLUE, GREEN, ORANGE, CRIMSON, GREY = "#0072b2", "#009e73", "#e69f00", "#b2182b", "0.45"

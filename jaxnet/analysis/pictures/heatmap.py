@@ -10,11 +10,11 @@ from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from jaxnet.analysis.pictures.drawing import CRIMSON, legend_below, new_axes
+from jaxnet.analysis.pictures.drawing import CRIMSON, legend_below, literal, new_axes
 from jaxnet.analysis.pictures.rulers import Ruler, is_scattered
 from jaxnet.analysis.pictures.scores import Scores, scores_of
 from jaxnet.analysis.selection import Where, key_of, settings_table, varying_keys
-from jaxnet.sweeps.results.result import SweepResult
+from jaxnet.sweeps.result import SweepResult
 
 _MOST_ANNOTATED = (10, 15)
 _TRIMMED = 0.02
@@ -52,7 +52,7 @@ def plot_heatmap(
     norm.clip = True
 
     # Where the metric is the divergence, the colours tell it already.
-    diverged = scores.diverged * (scores.metric != "diverged")
+    diverged = scores.diverged * (scores.metric.name != "diverged")
     lost = diverged >= 0.5
     blanks = {
         "half or more diverged": (CRIMSON, lost),
@@ -76,7 +76,9 @@ def plot_heatmap(
         ax.plot(xs[some] + corner, ys[some] + corner, ms=size, mew=size / 4, **cross)
         entries.append((Line2D([], [], **cross), "some diverged"))
 
-    ax.figure.colorbar(shown, ax=ax, label=scores.label, format=scores.formatter, extend=extend)
+    ax.figure.colorbar(
+        shown, ax=ax, label=literal(scores.label), format=scores.formatter, extend=extend
+    )
     across.mark(ax.xaxis, 48, cells=as_cells)
     up.mark(ax.yaxis, 64, cells=as_cells)
     legend_below(ax, entries)

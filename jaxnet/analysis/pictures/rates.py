@@ -11,7 +11,7 @@ from jaxnet.analysis.pictures.rulers import Ruler, is_scattered
 from jaxnet.analysis.pictures.scores import scores_of
 from jaxnet.analysis.pictures.search import draw_dots
 from jaxnet.analysis.selection import Where, evenly, key_of, settings_table, varying_keys
-from jaxnet.sweeps.results.result import SweepResult
+from jaxnet.sweeps.result import SweepResult
 
 _MOST_LINES = 10
 _TELLING_LINES = 4

@@ -8,37 +8,36 @@ from jaxtyping import Float
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import Formatter, PercentFormatter
 
-from jaxnet.analysis.pairing import RATES, SHARES, default_metric, direction_of, metrics_of
-from jaxnet.analysis.pictures.endings import loss_ceiling
-from jaxnet.checks import check_name
-from jaxnet.sweeps.results.result import SweepResult
+from jaxnet.analysis.pictures.endings import error_ceiling
+from jaxnet.stats.metrics import Metric
+from jaxnet.sweeps.result import SweepResult
 
 
 @dataclass(frozen=True)
 class Scores:
     """`diverged` is each setting's share of such runs. The `typical` values set the scale."""
 
-    metric: str
+    metric: Metric
     values: Float[np.ndarray, " settings"]
     diverged: Float[np.ndarray, " settings"]
     typical: Float[np.ndarray, " typical"]
 
     @property
     def label(self) -> str:
-        return self.metric if self.metric in RATES else f"median {self.metric}"
+        return self.metric.name if self.metric.is_rate else f"median {self.metric.name}"
 
     @property
     def is_share(self) -> bool:
-        return self.metric in SHARES
+        return self.metric.is_share
 
     @property
     def more_is_better(self) -> bool:
-        return direction_of(self.metric) > 0
+        return self.metric.sign > 0
 
     @property
     def never(self) -> str:
         """What an infinite value means, where runs didn't diverge."""
-        return f"never {self.metric.removesuffix('_at')}"
+        return f"never {self.metric.name.removesuffix('_at')}"
 
     @property
     def formatter(self) -> Formatter | None:
@@ -52,7 +51,7 @@ class Scores:
 
     def norm(self, trim: float = 0) -> Normalize:
         """A scale over the typical values, less a share `trim` at each end."""
-        if self.metric in RATES or not self.typical.size:
+        if self.metric.is_rate or not self.typical.size:
             return Normalize(0, 1)
         positive = self.typical[self.typical > 0]
         if not self.is_share and positive.size and self.typical.min() >= 0:
@@ -65,18 +64,22 @@ class Scores:
         return Normalize(*np.clip([low - room, high + room], *possible))
 
 
-def scores_of(result: SweepResult, table: pd.DataFrame, metric: str | None) -> Scores:
+def scores_of(result: SweepResult, table: pd.DataFrame, name: str | None) -> Scores:
     """`table` is from `settings_table`."""
     rows = np.flatnonzero(np.isin(result.lines, table.index))
-    metric = metric or default_metric(result, rows)
-    check_name("metric", metric, metrics_of(result))
-    if metric in ("solved", "solved_at") and table["solved_rate"].isna().all():
-        raise ValueError(
-            f"{metric} is missing, as the targets aren't classes: sweep with tolerance="
-        )
-    diverged = result.runs["diverged"].groupby(result.lines).mean().loc[table.index].to_numpy(float)
-    column = "solved_rate" if metric == "solved" else f"{metric}_median"
-    values = diverged if metric == "diverged" else table[column].to_numpy(float)
-    finite = np.isfinite(values)
-    sound = finite & (table["loss_median"].to_numpy() <= loss_ceiling(result, rows))
+    # Some settings may lack the metric, and are then left blank.
+    known = (
+        rows[~np.isnan(result.values(result.metrics[name])[rows])]
+        if name in result.metrics
+        else rows
+    )
+    metric = result.metric(name, known if len(known) else rows)
+    diverged = (
+        pd.Series(result.diverged).groupby(result.lines).mean().loc[table.index].to_numpy(float)
+    )
+    column = f"{metric.name}_{'rate' if metric.is_rate else 'median'}"
+    values = diverged if metric.name == "diverged" else table[column].to_numpy(float)
+    sound = finite = np.isfinite(values)
+    if (ceiling := error_ceiling(result, rows)) < np.inf:
+        sound = finite & (table[f"{result.main_curve}_median"].to_numpy() <= ceiling)
     return Scores(metric, values, diverged, values[sound if sound.any() else finite])

@@ -8,13 +8,19 @@ from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 
-from jaxnet.analysis.pairing import RATES, words_for
-from jaxnet.analysis.pictures.drawing import BLUE, CRIMSON, ORANGE, new_panels, take_axes, tidy
+from jaxnet.analysis.pictures.drawing import (
+    BLUE,
+    CRIMSON,
+    ORANGE,
+    literal,
+    new_panels,
+    take_axes,
+    tidy,
+)
 from jaxnet.analysis.pictures.rulers import Ruler
 from jaxnet.analysis.pictures.scores import Scores, scores_of
 from jaxnet.analysis.selection import Where, settings_table, standings, varying_keys
-from jaxnet.sweeps.results.result import SweepResult
-from jaxnet.sweeps.results.summary import WAITS
+from jaxnet.sweeps.result import SweepResult
 
 _MOST_BINS = 16
 _LEAST_IN_A_BIN = 12
@@ -39,7 +45,7 @@ def plot_search(
     scores = scores_of(result, table, metric)
     rows = np.flatnonzero(np.isin(result.lines, table.index))
     # The best dot. The standings only settle ties.
-    ranked = table.index.get_indexer(standings(result, rows, scores.metric).index)
+    ranked = table.index.get_indexer(standings(result, rows, scores.metric.name).index)
     merit = scores.values[ranked] * (1 if scores.more_is_better else -1)
     best = int(ranked[np.where(np.isnan(merit), -np.inf, merit).argmax()])
     given = new_panels(len(keys), sharey=True) if axes is None else axes
@@ -72,11 +78,11 @@ def draw_dots(ax: Axes, ruler: Ruler, scores: Scores, best: int | None, room: in
     if not ruler.is_scale and len(x) > len(ruler.levels):
         x = x + 0.5 * (np.arange(len(x)) * _GOLDEN_RATIO % 1 - 0.5)
 
-    lost = (scores.diverged >= 0.5) & (scores.metric != "diverged")
+    lost = (scores.diverged >= 0.5) & (scores.metric.name != "diverged")
     size = float(np.clip(70 / len(x) ** 0.5, 2, 6))
     dots: dict[str, Any] = {"linestyle": "", "alpha": float(np.clip(25 / len(x) ** 0.5, 0.2, 0.8))}
     ax.plot(x[~lost & ~beyond], y[~lost & ~beyond], marker="o", ms=size, mew=0, c=BLUE, **dots)
-    off_scale = scores.never if scores.metric in WAITS else "off the scale"
+    off_scale = scores.never if scores.metric.kind == "wait" else "off the scale"
     for which, marker, colour, label in [
         (beyond & ~lost, "^", ORANGE, off_scale),
         (lost, "x", CRIMSON, "mostly diverged"),
@@ -86,7 +92,7 @@ def draw_dots(ax: Axes, ruler: Ruler, scores: Scores, best: int | None, room: in
     if (trend := _trend(ruler, scores)).size:
         ax.plot(trend[0], in_view(trend[1]), c="k", label="trend")
     if best is not None and not lost[best]:
-        top = words_for(scores.metric)[0]
+        top = scores.metric.words[0]
         ax.plot(x[best], y[best], "*", ms=13, c="gold", mec="k", mew=0.7, label=top, zorder=4)
 
     ax.set_yscale("log" if isinstance(norm, LogNorm) else "linear")
@@ -94,7 +100,7 @@ def draw_dots(ax: Axes, ruler: Ruler, scores: Scores, best: int | None, room: in
     if scores.formatter:
         ax.yaxis.set_major_formatter(scores.formatter)
     if ax.yaxis.get_tick_params().get("labelleft", True):
-        ax.set_ylabel(scores.label)
+        ax.set_ylabel(literal(scores.label))
     ruler.mark(ax.xaxis, room)
     tidy(ax)
 
@@ -108,7 +114,7 @@ def _trend(ruler: Ruler, scores: Scores) -> Float[np.ndarray, "2 points"]:
     bin_of = np.where(np.isnan(y), -1, ruler.places * bins // levels)
     members = [bin_of == each for each in np.unique(bin_of[bin_of >= 0])]
     middles = [np.median(x[member]) for member in members]
-    heights = [(np.mean if scores.metric in RATES else np.median)(y[member]) for member in members]
+    heights = [(np.mean if scores.metric.is_rate else np.median)(y[member]) for member in members]
     if ruler.is_scale:
         return np.array([middles, heights])
     # Names have no order, so each gets a bar of its own.

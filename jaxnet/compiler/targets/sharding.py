@@ -1,5 +1,6 @@
 """Running a function of many runs on JAX's devices, each of which takes its part of the runs."""
 
+import re
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,6 +10,10 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxnet.compiler.program import Signature
+
+_OPERATION = re.compile(r"stablehlo\.(custom_call @[\w.]+|\w+)")
+# These wait for XLA's pool of threads from inside it, so two at once can wait for ever.
+_WAITS_FOR_THREADS = re.compile(r"fft|custom_call @(?!Sharding|SPMD|xla\.sdy|mhlo)")
 
 
 def default_devices() -> list[Any]:
@@ -51,8 +56,10 @@ class Sharded:
         self.results = jax.tree.map(
             lambda kind: jax.ShapeDtypeStruct(kind.shape[1:], kind.dtype), self._lowered.out_info
         )
-        # XLA would leave half of an AVX-512 register unused.
         on_cpu = devices[0].platform == "cpu"
+        self.operations = set(_OPERATION.findall(self._lowered.as_text()))
+        self.must_run_alone = on_cpu and any(map(_WAITS_FOR_THREADS.match, self.operations))
+        # XLA would leave half of an AVX-512 register unused.
         self._options = {"xla_cpu_prefer_vector_width": 512} if on_cpu else None
         self._lock = threading.Lock()
         self._compiled: Callable[..., Any] | None = None

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from jaxnet.storage.archive import Arrays, nest, unnest
-from jaxnet.sweeps.codec import Decoder, Encoded, encode_network
+from jaxnet.supervised.codec import Decoder, encode_network
+from jaxnet.sweeps.plan import Encoded
 from jaxnet.tabular.ensemble.embedding import Bins, Embedding
 from jaxnet.tabular.ensemble.hindcast import Hindcast
 from jaxnet.tabular.ensemble.member import Member, Predictor

@@ -7,7 +7,7 @@ from jaxtyping import Float, Int, Shaped
 from sklearn.preprocessing import StandardScaler
 
 from jaxnet.checks import whole_number
-from jaxnet.sweeps.folds import Fold
+from jaxnet.supervised.folds import Fold
 from jaxnet.tabular.features.encoding import MOST_VALUES, Encoder, check_size
 from jaxnet.tabular.features.labelled import Examples
 from jaxnet.tabular.features.leaks import about_leaks, find_leaks

@@ -1,6 +1,6 @@
 """All that a seed decides after its start: each step's order of rows, draws and dropout.
 
-Each is a function of the seed's salt and the step, so a run has no random state to carry.
+Each is a function of the seed's key and the step, so a run has no random state to carry.
 
 The shuffle tells which row is at any position without sorting or storing the order. It is the swap-
 or-not shuffle (Hoang, Morris and Rogaway, 2012). Each round pairs up all the positions by
@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray, UInt32
 
-Salt = UInt32[Array, " 2"]
+KeyBits = UInt32[Array, " 2"]
 
 # Each round halves what is left of the original order: 2⁻¹⁶ of it remains.
 _ROUNDS = 16
@@ -33,25 +33,25 @@ class Stream(IntEnum):
     DROPOUT = 2**32 - 5
 
 
-def salt_of(key: PRNGKeyArray) -> Salt:
+def bits_of(key: PRNGKeyArray) -> KeyBits:
     # The shuffle has a hash of its own, so the key needs no split, which is slow to compile.
     return jax.random.key_data(key)[-2:]
 
 
-def stream_key(salt: Salt, stream: Stream) -> PRNGKeyArray:
+def stream_key(key_bits: KeyBits, stream: Stream) -> PRNGKeyArray:
     # Whatever JAX's default is: under `vmap`, rbg would give all runs the first one's numbers.
-    key = jax.random.wrap_key_data(salt, impl="threefry2x32")
+    key = jax.random.wrap_key_data(key_bits, impl="threefry2x32")
     return jax.random.fold_in(key, np.uint32(stream))
 
 
 def shuffled(
     positions: Int[Array, "..."],
     rows: int | Int[Array, "..."],
-    salt: UInt32[Array, "2 ..."],
+    key_bits: UInt32[Array, "2 ..."],
     epoch: Int[Array, "..."],
 ) -> Int[Array, "..."]:
-    """The rows at `positions` in the order that `salt` gives to `epoch`. Arguments broadcast."""
-    epoch_key = _hash(_hash(salt[0] + epoch.astype(jnp.uint32)) ^ salt[1])
+    """The rows at `positions` in the order that the key gives to `epoch`. Arguments broadcast."""
+    epoch_key = _hash(_hash(key_bits[0] + epoch.astype(jnp.uint32)) ^ key_bits[1])
 
     def swap_or_not(here: Int[Array, "..."], offset: UInt32[Array, ""]) -> tuple[Array, None]:
         key = _hash(epoch_key + offset)

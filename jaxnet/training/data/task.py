@@ -7,21 +7,25 @@ from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Int, PRNGKeyArray, Shaped
+from jaxtyping import Array, Bool, Int, PRNGKeyArray, Shaped
 
 from jaxnet.checks import Numbers, type_name, whole_number
+from jaxnet.experiment.cost import bytes_of
+from jaxnet.experiment.knobs import Knobs, name_of
+from jaxnet.experiment.tracing import fresh_traces, in_full_precision
 from jaxnet.network.examples import encode_targets
 from jaxnet.network.initializers import check_key
 from jaxnet.network.losses import get_loss
 from jaxnet.network.pytree import pytree
-from jaxnet.training.architecture import in_full_precision
+from jaxnet.system.memory import check_room
 from jaxnet.training.data.batches import Pool, Rows, Subsets
 from jaxnet.training.data.dataset import Dataset, check_dataset
-from jaxnet.training.data.randomness import Salt, Stream, salt_of, stream_key
-from jaxnet.training.knobs import Knobs, name_of
+from jaxnet.training.data.randomness import KeyBits, Stream, bits_of, stream_key
 from jaxnet.training.recipe import Recipe
 
 Drawn: TypeAlias = tuple[Shaped[Array, "rows inputs"], Shaped[Array, "rows *outputs"]]
+
+_FEW_ROWS = 10_000
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -69,21 +73,42 @@ class Task:
     def dataset(self, key: PRNGKeyArray, knobs: Mapping[str, Any] | None = None) -> Dataset:
         """The training rows of the run with this key; if `fresh`, those that it is scored on."""
         check_key(key)
-        x, y = self.scored(Knobs(knobs or {}), salt_of(key))
+        self.check_size(Knobs(knobs or {}), runs=1)
+        x, y = self.scored(Knobs(knobs or {}), bits_of(key))
         return Dataset(x, y, classes=self.classes)
 
-    def setup_of(self, knobs: Knobs, salt: Salt) -> Any:
+    def shapes(self, knobs: Knobs) -> tuple[jax.ShapeDtypeStruct, jax.ShapeDtypeStruct]:
+        """Of x and y."""
+        bits = jax.ShapeDtypeStruct((2,), jnp.uint32)
+        with fresh_traces():
+            x, y = jax.eval_shape(lambda *each: self.scored(*each), knobs, bits)
+        return x, y
+
+    def check_size(self, knobs: Knobs, runs: int) -> None:
+        """Refuse rows that wouldn't fit in memory, if this many runs drew theirs at once."""
+        if self.rows > _FEW_ROWS:
+            # Drawing a number takes a few more.
+            size = 4 * runs * sum(map(bytes_of, self.shapes(knobs)))
+            remedy = "to draw them (draw fewer, with fresh=True for new ones in each epoch)"
+            check_room(f"the {self.rows:,} rows of {self!r}", {remedy: size})
+
+    def drawn_in(self, knobs: Knobs, key_bits: KeyBits, epoch: Any) -> Drawn:
+        """The rows of one epoch, where they are fresh."""
+        key = jax.random.fold_in(stream_key(key_bits, Stream.FRESH_ROWS), epoch)
+        return self.drawer(knobs, key_bits)(key)
+
+    def setup_of(self, knobs: Knobs, key_bits: KeyBits) -> Any:
         if self.setup is None:
             raise ValueError(f"{self!r} has no setup")
         with in_full_precision(), jax.numpy_rank_promotion("allow"):
-            return knobs.give("the task's setup", self.setup)(stream_key(salt, Stream.SETUP))
+            return knobs.give("the task's setup", self.setup)(stream_key(key_bits, Stream.SETUP))
 
-    def scored(self, knobs: Knobs, salt: Salt, stream: Stream = Stream.ROWS) -> Drawn:
-        return self.drawer(knobs, salt)(stream_key(salt, stream))
+    def scored(self, knobs: Knobs, key_bits: KeyBits, stream: Stream = Stream.ROWS) -> Drawn:
+        return self.drawer(knobs, key_bits)(stream_key(key_bits, stream))
 
-    def drawer(self, knobs: Knobs, salt: Salt) -> Callable[[PRNGKeyArray], Drawn]:
+    def drawer(self, knobs: Knobs, key_bits: KeyBits) -> Callable[[PRNGKeyArray], Drawn]:
         """From a key to rows, under one seed's setup."""
-        setup = [self.setup_of(knobs, salt)] if self.setup else []
+        setup = [self.setup_of(knobs, key_bits)] if self.setup else []
 
         def draw(key: PRNGKeyArray) -> Drawn:
             with in_full_precision(), jax.numpy_rank_promotion("allow"):
@@ -143,19 +168,33 @@ Source: TypeAlias = Pool | Draws
 RowsOfEpoch: TypeAlias = Callable[[Int[Array, ""]], Rows]
 
 
-def rows_of(source: Source, recipe: Recipe, salt: Salt, subset: Int[Numbers, ""] | None) -> Rows:
+def rows_of(
+    source: Source, recipe: Recipe, key_bits: KeyBits, subset: Int[Numbers, ""] | None
+) -> Rows:
     """Those that a run is scored on."""
     if isinstance(source, Draws):
-        source = source.pool(recipe, source.task.scored(recipe.knobs, salt, source.stream))
+        source = source.pool(recipe, source.task.scored(recipe.knobs, key_bits, source.stream))
     return Rows(source, subset)
 
 
-def fresh_rows(source: Source, recipe: Recipe, salt: Salt) -> RowsOfEpoch | None:
+def fresh_rows(source: Source, recipe: Recipe, key_bits: KeyBits) -> RowsOfEpoch | None:
     """None where a run learns from the rows that it is scored on."""
     if not (isinstance(source, Draws) and source.task.fresh):
         return None
-    draw, key = source.task.drawer(recipe.knobs, salt), stream_key(salt, Stream.FRESH_ROWS)
+    draw, key = source.task.drawer(recipe.knobs, key_bits), stream_key(key_bits, Stream.FRESH_ROWS)
     return lambda epoch: Rows(source.pool(recipe, draw(jax.random.fold_in(key, epoch))))
+
+
+def are_valid(pool: Pool, recipe: Recipe) -> Bool[Array, ""]:
+    """What the checks of a dataset ask, of rows that are drawn where no error can be raised."""
+    x, y = jnp.asarray(pool.x), jnp.asarray(pool.y)
+    # A class index that is out of range has become NaN.
+    valid = jnp.isfinite(y)
+    if recipe.loss in ("bce", "cross_entropy"):
+        valid = (y >= 0) & (y <= 1)
+    elif recipe.loss in ("hinge", "perceptron"):
+        valid = (y == 0) | (y == 1)
+    return valid.all() & jnp.isfinite(x).all()
 
 
 def check_data(data: object, name: str = "data") -> None:

@@ -22,7 +22,7 @@ _WARM_UP = 0.05
 _TOLERANCE = 1.0
 
 _AXES = (0,) * 6 + (None,) * 4
-_KERNEL, _XLA = fuse(descend, _AXES), jax.jit(jax.vmap(descend, _AXES))
+_descend_all = fuse(descend, _AXES, backend="auto")
 
 
 def train_networks(
@@ -45,16 +45,12 @@ def train_networks(
     slack = np.array([_TOLERANCE / math.sqrt(len(folds[k].stopping)) for k, _ in runs])
     guide = (kinds * np.array(guides)[:, None] + np.arange(kinds)).ravel()
     kept, least = jax.tree.map(np.copy, parameters), np.full(len(runs), np.inf)
-    steps, program = math.ceil(population.steps / LEGS), _KERNEL
+    steps = math.ceil(population.steps / LEGS)
     for leg, schedule in enumerate(_schedule(steps * LEGS).reshape(LEGS, steps)):
         own = (hyper, bins, np.repeat(padded.batches(steps), kinds, axis=0), stopping)
         shared = (np.int32(leg * steps), schedule, np.float32(population.learning_rate))
         arguments = (parameters, moments, *own, *shared, padded.pooled)
-        try:
-            parameters, moments, losses = program(*arguments)
-        except NotImplementedError:
-            program = _XLA
-            parameters, moments, losses = program(*arguments)
+        parameters, moments, losses = _descend_all(*arguments)
         if not np.isfinite(losses := np.asarray(losses)).all():
             raise ValueError(
                 "training diverged: lower learning_rate, or look for a wild value in the target"

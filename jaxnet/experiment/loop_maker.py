@@ -1,0 +1,66 @@
+"""Making an experiment's loop, with the checks that take more than one trace."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from jaxnet.experiment.experiment import Experiment
+from jaxnet.experiment.functions import Functions
+from jaxnet.experiment.skeleton import Skeleton
+from jaxnet.experiment.stepping import ExperimentLoop
+from jaxnet.experiment.tracing import check_pure, fresh_traces
+
+
+class LoopMaker:
+    """Makes the loops of one sweep."""
+
+    def __init__(
+        self, data: Skeleton | None, arrays: list[Any], until: Callable[..., Any] | None
+    ) -> None:
+        self._data, self._arrays, self._until = data, arrays, until
+
+    def loop(self, experiment: Experiment, traces_floats: bool = True) -> ExperimentLoop:
+        with fresh_traces():
+            functions = Functions(experiment, self._data, self._arrays, traces_floats)
+            functions.trace_the_rest()
+            return ExperimentLoop(functions, self._until)
+
+    def checked_loop(self, experiment: Experiment) -> ExperimentLoop | None:
+        """A loop for all values of the float knobs, or None if each needs a loop of its own.
+
+        That is so where a module holds a knob. Traced, it would be an array, and so be trained.
+        """
+        loop = self.loop(experiment)
+        findings = _findings(loop.digest)
+        if not findings:
+            again = self.loop(experiment)
+            parts = (
+                experiment.init,
+                experiment.step,
+                experiment.measure,
+                experiment.keep,
+                self._until,
+            )
+            for function, first, second in zip(parts, loop.traces, again.traces, strict=False):
+                check_pure([function or experiment.init], first, second)
+            findings.append(self._shares_floats(again.functions))
+        return loop if findings[0] else None
+
+    def _shares_floats(self, traced: Functions) -> bool:
+        experiment = traced.experiment
+        if not jax.tree.leaves(experiment.knobs):
+            return True
+        if traced.is_bare:
+            with fresh_traces():
+                plain = Functions(experiment, self._data, self._arrays, traces_floats=False)
+        else:
+            plain = self.loop(experiment, traces_floats=False).functions
+        return plain.scalars_carried == traced.scalars_carried
+
+
+@functools.lru_cache(maxsize=256)
+def _findings(digest: str) -> list[bool]:
+    """A place to keep what the checks found, so that a repeated sweep traces only once."""
+    return []

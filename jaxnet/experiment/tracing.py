@@ -1,0 +1,139 @@
+"""What users' functions compute now, whatever their names.
+
+A function can be edited, or read a variable that has changed since. Compiled programs, checkpoints
+and saved results are therefore matched to functions by a digest of their trace.
+"""
+
+import functools
+import itertools
+import re
+import uuid
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import jax
+from jax.extend.core import Literal, jaxpr_as_fun
+
+from jaxnet.checks import is_traced
+from jaxnet.compiler.program import on_host
+from jaxnet.experiment.knobs import name_of
+from jaxnet.storage.archive import digest
+
+# JAX's caches of traces are keyed on this too.
+_CACHE_KEY = jax.make_user_context()
+_scopes = itertools.count(1)
+# JAX keeps some 100 KB of each fresh scope's traces, and can only drop all of its caches at once.
+_SCOPES_BETWEEN_CLEARINGS = 1000
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+
+
+@contextmanager
+def fresh_traces() -> Iterator[None]:
+    """In this block, JAX reuses no trace from outside it.
+
+    It would otherwise take an inner `jit`, or a loop's body, as it was when it first saw it.
+    """
+    if (scope := next(_scopes)) % _SCOPES_BETWEEN_CLEARINGS == 0:
+        jax.clear_caches()
+    # Users' functions may broadcast, whatever JAX is set to allow.
+    with _CACHE_KEY(scope), jax.numpy_rank_promotion("allow"):
+        yield
+
+
+def traces_of(version: Hashable) -> AbstractContextManager[Any]:
+    """In this block, JAX reuses only what it traced while the functions had this digest."""
+    scope: AbstractContextManager[Any] = _CACHE_KEY(version or None)
+    return scope
+
+
+def scalar(dtype: Any) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct((), jax.dtypes.canonicalize_dtype(dtype))
+
+
+def in_full_precision() -> Any:
+    """For users' products, which a GPU would otherwise work out in TF32."""
+    return jax.default_matmul_precision("highest")
+
+
+class Trace:
+    """A function as JAX saw it, on arguments of these shapes. Calling it runs no Python of theirs.
+
+    Attributes:
+        results: The shapes of what it gives.
+        digest: Equal for two traces that compute the same, under one version of JAX.
+    """
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self._traced = jax.jit(function).trace(*arguments)
+        self.jaxpr, self.results = self._traced.jaxpr, self._traced.out_info
+        constants = list(_constants(self.jaxpr))
+        has_more_inputs = len(self.jaxpr.in_avals) > len(jax.tree.leaves(arguments))
+        # One that reads a value of an outer transformation is like no other.
+        self.is_closed = not (has_more_inputs or any(map(is_traced, constants)))
+        if self.is_closed:
+            self._constants = {str(index): on_host(each) for index, each in enumerate(constants)}
+            self.digest = digest(_ADDRESS.sub("", str(self.jaxpr)), self._constants)
+        else:
+            self.digest = uuid.uuid4().hex
+
+    def __call__(self, *arguments: Any) -> Any:
+        leaves = jaxpr_as_fun(self.jaxpr)(*jax.tree.leaves(arguments))
+        return jax.tree.unflatten(jax.tree.structure(self.results), leaves)
+
+    def matches(self, other: "Trace") -> bool:
+        """One that isn't closed can't be told from any other."""
+        return self.digest == other.digest or not (self.is_closed and other.is_closed)
+
+    @functools.cached_property
+    def portable_digest(self) -> str:
+        """Of its StableHLO, for checkpoints: slower, but it outlasts most upgrades of JAX."""
+        # For one platform, so that every machine gets the same digest.
+        return digest(self._traced.lower(lowering_platforms=("cpu",)).as_text(), self._constants)
+
+
+def check_pure(functions: Iterable[Callable[..., Any]], first: Trace, second: Trace) -> None:
+    """NumPy's random numbers would be drawn once, in the trace, and serve every seed."""
+    if not first.matches(second):
+        names = " or ".join(repr(name_of(each)) for each in functions)
+        raise ValueError(
+            f"{names} gives other values each time it is called with the same key: draw all "
+            "random numbers from that key, with jax.random"
+        )
+
+
+def inner_jaxprs(equation: Any) -> Iterator[Any]:
+    """A loop's body, the branches of a `cond`, and the like."""
+    for parameter in equation.params.values():
+        for inner in parameter if isinstance(parameter, tuple | list) else [parameter]:
+            if hasattr(inner, "eqns"):
+                yield inner
+
+
+def equations(jaxpr: Any) -> Iterator[Any]:
+    """At any depth."""
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in inner_jaxprs(equation):
+            yield from equations(inner)
+
+
+def depends_on(jaxpr: Any, inputs: Sequence[int]) -> list[bool]:
+    """For each output, whether any of the inputs at these places can reach it."""
+    jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
+    reached = {id(jaxpr.invars[place]) for place in inputs}
+    for equation in jaxpr.eqns:
+        if not reached.isdisjoint(map(id, equation.invars)):
+            reached.update(map(id, equation.outvars))
+    return [id(output) in reached for output in jaxpr.outvars]
+
+
+def _constants(jaxpr: Any) -> Iterator[Any]:
+    """At any depth. A program's text leaves out the large ones."""
+    yield from getattr(jaxpr, "consts", ())
+    jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
+    used = [*jaxpr.outvars, *(value for equation in jaxpr.eqns for value in equation.invars)]
+    yield from (value.val for value in used if isinstance(value, Literal))
+    for equation in jaxpr.eqns:
+        for inner in inner_jaxprs(equation):
+            yield from _constants(inner)

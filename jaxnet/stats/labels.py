@@ -1,0 +1,24 @@
+"""Settings and counts in words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def as_written(value: object) -> str:
+    """A setting's value as people write it, and as the command line takes it.
+
+    >>> [as_written(value) for value in ((2,), (16, 16), (), 0.1 + 0.2, "relu")]
+    ['2', '16,16', 'none', '0.3', 'relu']
+    """
+    if isinstance(value, tuple) and all(isinstance(width, int) for width in value):
+        return ",".join(map(str, value)) or "none"
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def describe(setting: Mapping[str, Any]) -> str:
+    named = (f"{name}={as_written(value)}" for name, value in setting.items())
+    return ", ".join(named) or "the only setting"
+
+
+def count_of(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

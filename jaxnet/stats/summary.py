@@ -1,0 +1,68 @@
+"""From a row per run to a row per setting."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int, Real
+
+Values = Float[np.ndarray, "*shape"]
+
+Z_95 = 1.959963984540054
+_QUANTILES = {"median": 0.5, "q25": 0.25, "q75": 0.75}
+
+
+def wilson(
+    rate: Values, trials: Real[np.ndarray, "#*shape"], z: float = Z_95
+) -> tuple[Values, Values]:
+    """Wilson's interval, by default 95%. Unlike SciPy's, it takes a rate averaged over folds.
+
+    >>> [round(float(limit), 3) for limit in wilson(0.0, 50)]
+    [0.0, 0.071]
+    """
+    spread = z**2 / trials
+    middle = (rate + spread / 2) / (1 + spread)
+    half = np.sqrt(rate * (1 - rate) * spread + spread**2 / 4) / (1 + spread)
+    return np.where(rate == 0, 0, middle - half), np.where(rate == 1, 1, middle + half)
+
+
+def summarize(
+    values: pd.DataFrame,
+    rates: Sequence[str],
+    lines: Int[np.ndarray, " runs"],
+    seeds: Any,
+    is_repeat: Bool[np.ndarray, " runs"],
+    folds: int,
+) -> pd.DataFrame:
+    """`values` has each run's metrics, and `lines` says which line of the summary it belongs to."""
+    _, first, counts = np.unique(lines, return_index=True, return_counts=True)
+    table: dict[str, Any] = {"runs": counts}
+    diverged = values["diverged"].groupby(lines).sum().to_numpy(int)
+    trials: Any
+    if folds > 1:
+        # Folds share their data, so a seed's folds together make one trial, once all are finished.
+        by_seed = values.groupby([lines, np.asarray(seeds)])
+        is_whole = by_seed.size() == folds
+        by_line = by_seed.mean().where(is_whole, axis=0).groupby(level=0)
+        trials = is_whole.groupby(level=0).sum().to_numpy()
+    else:
+        by_line, trials = values.groupby(lines), counts
+    trials = np.where(is_repeat[first], np.minimum(trials, 1), trials)
+    for name in (name for name in rates if name != "diverged"):
+        table[f"{name}_rate"] = rate = by_line[name].mean().to_numpy()
+        table[f"{name}_low"], table[f"{name}_high"] = wilson(rate, np.maximum(trials, 1.0))
+    table |= {"diverged": diverged, "trials": trials}
+    if others := [name for name in values if name not in rates]:
+        spread = {suffix: _quantile(by_line[others], share) for suffix, share in _QUANTILES.items()}
+        table |= {f"{name}_{s}": spread[s][name].to_numpy() for name in others for s in spread}
+    return pd.DataFrame(table)
+
+
+def _quantile(groups: "pd.api.typing.DataFrameGroupBy[Any, Any]", share: float) -> pd.DataFrame:
+    # Interpolating beside an infinite value gives NaN, where the answer is that value.
+    between = groups.quantile(share)
+    if not between.isna().any(axis=None):
+        return between
+    lower, higher = (groups.quantile(share, interpolation=side) for side in ("lower", "higher"))
+    return between.fillna(higher.where(lower > -np.inf, lower))

@@ -1,0 +1,1 @@
+"""A recipe as an experiment: its data, folds and scores, and why its runs fail."""

@@ -1,0 +1,157 @@
+"""Trying remedies on a few of the failed runs, within a budget."""
+
+import dataclasses
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxnet.analysis.selection import RunRows
+from jaxnet.experiment.knobs import MissingFunctionError
+from jaxnet.experiment.skeleton import NamedArrays
+from jaxnet.supervised.diagnosis.remedies import Remedy
+from jaxnet.supervised.diagnosis.scales import Scales
+from jaxnet.supervised.guessing import examples_of, guessing_loss
+from jaxnet.supervised.plan import RecipePlan
+from jaxnet.supervised.result import RecipeResult
+from jaxnet.sweeps.running import SweepInterrupted, run_plan
+from jaxnet.training.data.task import tasks_among
+from jaxnet.training.recipe import Recipe
+
+_RUNS = 16
+# Work is counted in weights times rows times epochs, and not timed, so that answers repeat.
+_BUDGET = 600_000_000
+_COMPILATION = 50_000_000
+_SWEEP = 5_000_000
+_LEAST_PER_ROW = 30
+
+
+class Trial(NamedTuple):
+    """Of `runs` failed runs, how many the remedy `solved`, and `helped` (which includes those)."""
+
+    remedy: Remedy
+    runs: int
+    solved: int
+    helped: int
+    works: bool
+
+
+class Trials:
+    """One diagnosis's trials, which share a budget."""
+
+    def __init__(self, result: RecipeResult) -> None:
+        self._result = result
+        self._compiled: set[Hashable] = set()
+        # A sweep on several hosts waits for all of them, and the others may not be diagnosing.
+        self._left = _BUDGET if jax.process_count() == 1 else 0
+
+    def best(
+        self, remedies: Iterable[Remedy], rows: RunRows, scales: Scales, held_out: bool
+    ) -> tuple[Trial | None, bool]:
+        """The best of the remedies that work, if any does; and whether none was left untried.
+
+        The rows are of one setting and dataset. With `held_out`, that loss is the one to lower.
+        """
+        if self._left < _SWEEP:
+            return None, False
+        folds = self._result.folds[rows]
+        rows = rows[folds == np.bincount(folds).argmax()][:_RUNS]
+        working, complete = [], True
+        for remedy in remedies:
+            trial = self._try(remedy, rows, scales, held_out)
+            complete &= trial is not None
+            if trial and trial.works:
+                working.append(trial)
+                judged = self._result.runs["solved"].notna().iloc[rows[0]] and not held_out
+                if (trial.solved if judged else trial.helped) >= 0.9 * trial.runs:
+                    break
+        return max(working, key=lambda each: (each.solved, each.helped), default=None), complete
+
+    def _try(self, remedy: Remedy, rows: RunRows, scales: Scales, held_out: bool) -> Trial | None:
+        result = self._result
+        recipe = result.recipe(rows[0]).replace(**remedy.changes)
+        if jax.dtypes.canonicalize_dtype(recipe.dtype) != recipe.dtype:
+            return None
+        try:
+            plan = _plan_again(result, rows, recipe, scales)
+            if not self._afford(plan, scales.rows):
+                return None
+            after = run_plan(plan, "auto", None, None, progress=False).runs
+        except MissingFunctionError:
+            return None
+        except SweepInterrupted:
+            # Its result is the trial's, which a caller would take for its own sweep's.
+            raise KeyboardInterrupt from None
+
+        metric = "test_loss" if held_out else "loss"
+        old = result.runs[metric].to_numpy(float)[rows]
+        new = after[metric].to_numpy(float) * scales.target_divisor**2
+        solved = after["solved"].to_numpy(bool, na_value=False) & (not held_out)
+        guessing = guessing_loss(examples_of(result, rows[0]), recipe.loss)
+        helped = solved | (new < 0.9 * old if held_out else new < np.fmin(old, guessing) / 2)
+        if np.isnan(guessing) and not held_out and after["solved"].notna().all():
+            # With no yardstick, a fall may mean nothing: the perceptron's shrinks with the weights.
+            helped = solved
+        if result.plan.holds_out and not held_out:
+            # A closer fit to the training rows is no help if the held-out rows pay for it.
+            metric = "test_accuracy" if "test_accuracy" in after else "test_loss"
+            scale = 1 if metric == "test_accuracy" else scales.target_divisor**2
+            now, before = scale * after[metric].to_numpy(), result.runs[metric].to_numpy()[rows]
+            helped &= now >= before if metric == "test_accuracy" else now <= before
+            solved = solved & helped
+        # Any change that reshuffles luck solves as many as the setting does already.
+        peers = result.runs["solved"][result.lines == result.lines[rows[0]]]
+        by_luck = 0 if held_out else peers.to_numpy(bool, na_value=False).mean()
+        works = helped.mean() >= 0.5 and helped.mean() > by_luck
+        return Trial(remedy, len(rows), int(solved.sum()), int(helped.sum()), bool(works))
+
+    def _afford(self, plan: RecipePlan, rows: int) -> bool:
+        """Take a trial's cost from the budget, if that much is left."""
+        (recipe,), architecture = plan.settings, plan.architecture(0, 0)
+        program = jax.tree.structure(recipe.replace(epochs=0)), rows, architecture.sizes
+        # Asking costs too, or a huge grid would ask about every setting.
+        self._left -= _SWEEP
+        cost = (architecture.skeleton.size + _LEAST_PER_ROW) * rows * recipe.epochs
+        # Users' functions are traced in every sweep, and their programs are longer.
+        is_own = recipe.model or tasks_among(plan.datasets)
+        cost += _COMPILATION * ((program not in self._compiled) + bool(is_own))
+        if cost > self._left:
+            return False
+        self._left -= cost
+        self._compiled.add(program)
+        return True
+
+
+def _plan_again(result: RecipeResult, rows: RunRows, recipe: Recipe, scales: Scales) -> RecipePlan:
+    """The runs of one setting, dataset and fold, with another recipe and on rescaled data."""
+    plan, numbers = result.plan, result.numbers(rows)
+    _, (index, *_), (fold, *_), places = np.unravel_index(numbers, plan.shape)
+    shapes = result.architecture(rows[0]).skeleton.shapes
+
+    def for_these_seeds(given: Any) -> Any:
+        if given is None or NamedArrays.of(given)[shapes[0][0]].shape == shapes[0][1]:
+            return given
+        if isinstance(given, NamedArrays):
+            return NamedArrays({path: array[places] for path, array in given.items()})
+        return jax.tree.map(lambda array: array[places], given)
+
+    return dataclasses.replace(
+        plan,
+        fields=(),
+        settings=(recipe,),
+        names=None,
+        datasets=(scales.apply(plan.datasets[index]),),
+        tests=plan.tests and (scales.apply(plan.tests[index]),),
+        folds=plan.folds and ([plan.folds[index][fold]],),
+        seeds=plan.seeds_of(numbers),
+        start=for_these_seeds(plan.start),
+        mask=for_these_seeds(plan.mask),
+        tolerance=plan.tolerance and plan.tolerance / scales.target_divisor,
+        keep_nets=False,
+        record={},
+        record_at=None,
+        until=None,
+        directions={},
+        keep_best=plan.keep_best and plan.holds_out,
+    )

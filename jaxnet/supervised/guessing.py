@@ -1,0 +1,66 @@
+"""What can be achieved without a network: the yardsticks for a loss."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from jaxnet.experiment.knobs import MissingFunctionError
+from jaxnet.network.losses import Loss, get_loss
+from jaxnet.supervised.single_runs import data_of
+from jaxnet.training.data.batches import Pool
+from jaxnet.training.preparation import pool_of
+
+if TYPE_CHECKING:
+    from jaxnet.supervised.result import RecipeResult
+
+
+def examples_of(result: "RecipeResult", row: int) -> Pool:
+    """A run's training rows, with the targets as its loss sees them."""
+    return next(examples_of_each(result, np.array([row])))
+
+
+def examples_of_each(result: "RecipeResult", rows: Int[np.ndarray, " runs"]) -> Iterator[Pool]:
+    """Of runs on one dataset and fold that differ only in floats. Shared rows come once."""
+    recipe, architecture = result.recipe(rows[0]), result.architecture(rows[0])
+    for data in data_of(result.plan, result.numbers(rows)):
+        yield pool_of(data, recipe, architecture, "float64")
+
+
+def guessing_loss(examples: Pool, loss: str | Loss) -> float:
+    """The least loss of one answer for all rows; NaN for losses where that has no known form."""
+    guessing = get_loss(loss).guessing
+    y, weights = jax.device_get((examples.y, examples.weights))
+    return guessing(y, weights) if guessing else np.nan
+
+
+def guessing_levels(
+    result: "RecipeResult", rows: Int[np.ndarray, " rows"]
+) -> Float[np.ndarray, " rows"]:
+    """The loss of guessing for each run's rows and loss, or NaN where it isn't known."""
+    levels, kinds = np.full(len(rows), np.nan), result.plan.kinds[result.settings[rows]]
+    alike: Any
+    for alike in pd.Series(rows).groupby([kinds, result.datasets[rows]]).indices.values():
+        # A loaded result may lack the user's functions, and its curves are still worth drawing.
+        with suppress(MissingFunctionError):
+            loss, each = result.recipe(rows[alike[0]]).loss, examples_of_each(result, rows[alike])
+            levels[alike] = [guessing_loss(examples, loss) for examples in each]
+    return levels
+
+
+def linear_share(examples: Pool) -> float:
+    """The share of the targets' variance that a linear function of the inputs explains.
+
+    Where it is zero, guessing is the best that a network without a nonlinear layer can do.
+    """
+    weights = np.ones(len(examples.x)) if examples.weights is None else examples.weights
+    x, y = (
+        np.sqrt(weights)[:, None] * (table - np.average(table, axis=0, weights=weights))
+        for table in (examples.x, examples.y)
+    )
+    explained = x @ np.linalg.lstsq(x, y)[0]
+    return float(np.sum(explained**2) / np.sum(y**2)) if y.any() else 1.0

@@ -1,0 +1,143 @@
+"""`sweep`: the one call for experiments, bare functions and recipes."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
+
+from jaxtyping import PyTree
+
+from jaxnet.checks import check_name, type_name
+from jaxnet.compiler.fallback import BACKENDS
+from jaxnet.engine.machine import Devices
+from jaxnet.experiment.experiment import BareFunction, Experiment
+from jaxnet.storage.atomic import PathLike
+from jaxnet.supervised.call import NamedData, plan_recipe
+from jaxnet.supervised.scores import Record
+from jaxnet.sweeps.experiments.call import plan_experiment
+from jaxnet.sweeps.grid import Grid, expand
+from jaxnet.sweeps.options import Names, as_directions, as_record_at, as_seeds, as_until
+from jaxnet.sweeps.plan import Plan
+from jaxnet.sweeps.running import run_plan
+from jaxnet.training.recipe import Recipe
+
+if TYPE_CHECKING:
+    from jaxnet.supervised.result import RecipeResult
+    from jaxnet.sweeps.result import SweepResult
+
+# For each option that only a recipe can use, what an experiment does instead.
+_INSTEAD = {
+    "test": "put the held-out rows in data, and score them in measure",
+    "folds": "make the fold's number a knob, and give it a grid",
+    "mask": "put the mask in the state or in data, and apply it in step",
+    "record": "give those numbers from measure",
+    "tolerance": "give a bool called solved from measure",
+}
+
+
+class Directions(TypedDict, total=False):
+    """Taken as `**`, which keeps the order that they were written in."""
+
+    minimize: Names
+    maximize: Names
+
+
+@overload
+def sweep(recipe: Recipe, *arguments: Any, **options: Any) -> "RecipeResult": ...
+@overload
+def sweep(
+    recipe: Experiment | Callable[..., Any], *arguments: Any, **options: Any
+) -> "SweepResult": ...
+def sweep(
+    recipe: Recipe | Experiment | Callable[..., Any],
+    data: Any = None,
+    seeds: int | Iterable[int] = 100,
+    grid: Grid | Sequence[Grid] | None = None,
+    *,
+    test: NamedData | None = None,
+    folds: int | Iterable[Any] | None = None,
+    start: PyTree = None,
+    mask: PyTree = None,
+    until: str | Callable[..., Any] | None = None,
+    keep_best: bool = False,
+    keep_nets: bool = True,
+    record: Mapping[str, Record] | None = None,
+    record_at: Iterable[int] | None = None,
+    tolerance: float | None = None,
+    backend: str = "auto",
+    devices: Devices = None,
+    checkpoint: PathLike | None = None,
+    progress: bool = True,
+    **directions: Unpack[Directions],
+) -> "SweepResult":
+    """Do a run for every setting, dataset, fold and seed, and give their `SweepResult`.
+
+    Seed s is the run that `jax.random.key(s)` gives, up to rounding, whatever else is in the sweep.
+    Ctrl-C raises `SweepInterrupted`, whose `result` has the finished runs. Only a recipe takes
+    `test`, `folds`, `mask`, `record` and `tolerance`.
+
+    Args:
+        recipe: What the grid varies: a `Recipe`, an `Experiment`, or any function of a key.
+        data: For a recipe, a dataset or a task, or a mapping from names to those. Otherwise any
+            pytree, which all runs share.
+        seeds: A count, or the seeds themselves.
+        grid: Fields and knobs to lists of values, which are crossed; or a list of grids.
+        test: Held-out rows: one dataset or task, or a mapping with the names of `data`.
+        folds: A count of folds, or pairs of (training, held-out) row indices.
+        start: One network or state that all runs start from, or a stack with one for each seed.
+        mask: Shaped like a network, or a stack. Weights under a 0 are zero throughout.
+        until: "solved", or a function from a run's scores by name to a bool. A run is reported at
+            the first record where it holds.
+        keep_best: Report each run at its best record: by the first metric of `minimize` or
+            `maximize`, or else by a recipe's held-out loss.
+        keep_nets: Whether the result holds the networks or states.
+        record: More curves, as names to functions of one network. A scalar is a column too.
+        record_at: The epochs or steps at which curves are taken. By default at most 25.
+        tolerance: How near its target every output must be for a run to count as solved.
+            By default 0.4 for classes; other targets have no `solved` without it.
+        backend: "kernel" for jaxnet's compiler, "xla" for `jit(vmap(...))`, or "auto" for whichever
+            suits each kind of setting.
+        devices: "cpu", "gpu", a count or a list of JAX devices. By default all local ones.
+        checkpoint: A folder to save progress in, and to go on from if it holds some.
+        progress: Whether to show a bar, if standard error is a terminal.
+        minimize, maximize: The name of a metric of which less, or more, is better, or a list. The
+            first that is named is the default metric.
+
+    >>> import jax
+    >>> def toss(key, bias=0.5):
+    ...     return {"heads": jax.random.uniform(key) < bias}
+    >>> sweep(toss, seeds=100, grid={"bias": [0.0, 1.0]}).summary()["heads_rate"].tolist()
+    [0.0, 1.0]
+    """
+    base: Any = recipe
+    if not isinstance(base, Recipe | Experiment):
+        if not callable(base):
+            raise TypeError(
+                "sweep takes a jaxnet.Recipe, an Experiment or a function of a key, not "
+                f"{type_name(base)}"
+            )
+        base = BareFunction.of(base)
+    check_name("backend", backend, BACKENDS)
+    fields, settings = expand(base, grid)
+    common = {
+        "fields": fields,
+        "settings": settings,
+        "seeds": as_seeds(seeds),
+        "until": as_until(until),
+        "keep_best": bool(keep_best),
+        "keep_nets": bool(keep_nets),
+        "record_at": as_record_at(record_at),
+        "directions": as_directions(directions),
+    }
+    own: dict[str, Any] = dict(zip(_INSTEAD, (test, folds, mask, record, tolerance), strict=True))
+    plan: Plan[Any]
+    if isinstance(base, Recipe):
+        plan = plan_recipe(common, data, start, **own)
+    else:
+        for name in (name for name, value in own.items() if value is not None):
+            instead = _INSTEAD[name]
+            if isinstance(base, BareFunction):
+                instead = instead.replace("measure", "your function").replace(
+                    "step", "your function"
+                )
+            raise ValueError(f"only a Recipe can use {name}. Instead, {instead}")
+        plan = plan_experiment(common, data, start)
+    return run_plan(plan, backend, devices, checkpoint, progress)

@@ -1,0 +1,1 @@
+"""The sweep of an experiment: its plan, its groups and its result."""

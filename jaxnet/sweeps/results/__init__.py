@@ -1,1 +1,0 @@
-"""What a sweep returns: its table of runs, and its summary."""
