@@ -2,7 +2,14 @@
 
 import numpy as np
 import pytest
-from gallery import double_descent, lottery_tickets, superposition, trainability
+from gallery import (
+    double_descent,
+    lottery_tickets,
+    physics_informed,
+    plasticity,
+    superposition,
+    trainability,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -48,3 +55,20 @@ def test_the_edge_of_trainability_is_ragged(builds):
     assert blew_up[-1].all()
     # A smooth edge would be crossed once in each column.
     assert np.diff(blew_up, axis=0).sum() > 1.3 * 48
+
+
+def test_relu_units_die_and_their_error_rises_while_a_linear_learners_stays_level():
+    result = plasticity.study(seeds=32, changes=150)
+    relu, linear = (result.where(activation=name) for name in ("relu", "linear"))
+    errors = result.curves["error"]
+    early, late = errors[:, 1:4].mean(axis=1), errors[:, -3:].mean(axis=1)
+    assert late[relu].mean() > 1.25 * early[relu].mean()
+    assert late[linear].mean() == pytest.approx(early[linear].mean(), rel=0.2)
+    assert early[relu].mean() < early[linear].mean()
+    assert result.runs["dead"][relu].mean() > result.curves["dead"][relu, 1].mean() + 0.2
+
+
+def test_lbfgs_after_adam_ends_nearer_the_solution_than_adam_alone():
+    results = physics_informed.study(seeds=8, steps=1000)
+    assert (results["L-BFGS"].runs["error"] < results["more Adam"].runs["error"] / 3).all()
+    assert results["L-BFGS"].runs["error"].median() < 0.01

@@ -107,6 +107,10 @@ def xla_tiling(work: Workload, machine: Machine) -> Tiling:
     largest = max(1, machine.tile_bytes // work.cost.run_bytes)
     if machine.is_cpu:
         largest = min(largest, _LARGEST_XLA_CPU_TILE)
+    if work.cost.is_rough:
+        # Spare runs might not be as cheap as they look.
+        at_once = machine.threads(XlaBackend(machine.devices, 1)) * len(machine.devices)
+        largest = min(largest, 2 * _divide_up(work.runs, at_once) - 1)
     tilings = []
     for size in (2**power for power in range(largest.bit_length())):
         backend = XlaBackend(machine.devices, size)

@@ -44,6 +44,7 @@ class Cost(NamedTuple):
         measure_steps: How many steps take as long as one measurement.
         turns: How many turns of inner loops a step takes.
         needs_xla: What it has that kernels are known not to serve.
+        is_rough: Whether it may be far too low, as where a loop's length isn't known.
     """
 
     step_flops: int
@@ -54,6 +55,7 @@ class Cost(NamedTuple):
     measure_steps: int = 1
     turns: int = 1
     needs_xla: str = ""
+    is_rough: bool = False
 
 
 class BoundLoop(Protocol):

@@ -102,6 +102,7 @@ class ExperimentLoop:
             matrix_size=step.matrix_size,
             measure_steps=max(1, measure.flops // flops),
             turns=max(step.turns, 1),
+            is_rough=True,
         )
 
     def tracing(self) -> Any:

@@ -10,6 +10,7 @@ import re
 import uuid
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import jax
@@ -22,20 +23,32 @@ from jaxnet.storage.archive import digest
 
 # JAX's caches of traces are keyed on this too.
 _CACHE_KEY = jax.make_user_context()
-_scopes = itertools.count(1)
-# JAX keeps some 100 KB of each fresh scope's traces, and can only drop all of its caches at once.
-_SCOPES_BETWEEN_CLEARINGS = 1000
+_scopes, _moment = itertools.count(1), ContextVar("moment", default=0)
+# JAX keeps about half a megabyte of each scope's traces, and can only drop all its caches at once.
+_MOST_SCOPES, _used_scopes = 500, set[int]()
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
 @contextmanager
+def one_moment() -> Iterator[None]:
+    """No variable changes during this block, so its `fresh_traces` may reuse each other's."""
+    token = _moment.set(next(_scopes))
+    try:
+        yield
+    finally:
+        _moment.reset(token)
+
+
+@contextmanager
 def fresh_traces() -> Iterator[None]:
-    """In this block, JAX reuses no trace from outside it.
+    """In this block, JAX reuses no trace from before it.
 
     It would otherwise take an inner `jit`, or a loop's body, as it was when it first saw it.
     """
-    if (scope := next(_scopes)) % _SCOPES_BETWEEN_CLEARINGS == 0:
+    _used_scopes.add(scope := _moment.get() or next(_scopes))
+    if len(_used_scopes) > _MOST_SCOPES:
         jax.clear_caches()
+        _used_scopes.clear()
     # Users' functions may broadcast, whatever JAX is set to allow.
     with _CACHE_KEY(scope), jax.numpy_rank_promotion("allow"):
         yield

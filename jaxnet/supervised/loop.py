@@ -64,6 +64,7 @@ class RecipeLoop:
     dtype: str
     version: str
     traces: tuple[Trace, ...] = field(compare=False)
+    _frozen: list[tuple[bool, ...]] = field(default_factory=list, compare=False)
 
     @property
     def scalar_records(self) -> list[str]:
@@ -167,7 +168,11 @@ class RecipeLoop:
                 raise ValueError(f"with seed {seed}, {error}") from None
 
     def _objective(self, inputs: RunInputs) -> Objective:
-        return Objective.for_training(inputs.setting, self.architecture, inputs.given.mask)
+        recipe, mask = inputs.setting, inputs.given.mask
+        # Finding the frozen arrays takes a trace, which the first program makes for the others.
+        if not self._frozen:
+            self._frozen.append(Objective.for_training(recipe, self.architecture, None).frozen)
+        return Objective(recipe, self.architecture, mask, self._frozen[0])
 
     def _chunk(self, shared: Shared, inputs: RunInputs, target: Target) -> int:
         if target == "cpu":

@@ -12,6 +12,7 @@ from jaxnet.checks import check_name
 from jaxnet.engine.groups import Group
 from jaxnet.engine.outcomes import Outcomes
 from jaxnet.experiment.skeleton import NamedArrays
+from jaxnet.experiment.tracing import one_moment
 from jaxnet.network.activations import get_activation
 from jaxnet.network.losses import Loss, get_loss
 from jaxnet.network.mlp import MLP
@@ -175,7 +176,8 @@ class RecipePlan(Plan[Recipe]):
     def groups(self) -> list[Group]:
         from jaxnet.supervised.grouping import build_groups
 
-        return build_groups(self)
+        with one_moment():
+            return build_groups(self)
 
     def encode(self) -> dict[str, Encoded]:
         from jaxnet.supervised.codec import encode_plan

@@ -14,7 +14,7 @@ from jaxnet.engine.groups import given_to
 from jaxnet.engine.outcomes import RunNumbers
 from jaxnet.experiment.knobs import Knobs
 from jaxnet.experiment.loop import RunInputs
-from jaxnet.experiment.tracing import traces_of
+from jaxnet.experiment.tracing import one_moment, traces_of
 from jaxnet.supervised.loop import Given, first_network
 from jaxnet.supervised.plan import RecipePlan
 from jaxnet.supervised.versions import LEARNING, NETWORK, ROWS, TEST_ROWS, check_unchanged
@@ -44,6 +44,7 @@ def inputs_of(plan: RecipePlan, numbers: RunNumbers) -> RunInputs:
     )
 
 
+@one_moment()
 def check_learning(plan: RecipePlan, setting: int, dataset: int) -> str:
     """That all that a run learnt by is unchanged. The narrowest come first, to name the culprit."""
     check_unchanged(plan, setting, dataset, NETWORK, ROWS)
@@ -67,6 +68,7 @@ def first_parameters(plan: RecipePlan, numbers: RunNumbers) -> Float[np.ndarray,
     return parameters
 
 
+@one_moment()
 def replay(plan: RecipePlan, number: Int[np.ndarray, " 1"], epochs: int) -> Run:
     (setting,), (dataset,), _, _ = np.unravel_index(number, plan.shape)
     check_learning(plan, setting, dataset)

@@ -210,7 +210,8 @@ def _floats(model: Model, skeleton: Skeleton, tree: Any, dtype: str) -> list[Arr
             raise TypeError(
                 f"{who} gave {array.dtype} at {path or 'its root'}, but all its arrays are "
                 "trained, and so must be floats: keep constants outside, and take randomness "
-                "from apply's key"
+                "from apply's key. Other state, such as batch normalization's, needs a "
+                "jaxnet.Experiment"
             )
     return [jnp.asarray(array, dtype) for array in skeleton.arrays(tree)]
 

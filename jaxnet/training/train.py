@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxnet.checks import is_traced
 from jaxnet.experiment.knobs import check_read
-from jaxnet.experiment.tracing import traces_of
+from jaxnet.experiment.tracing import one_moment, traces_of
 from jaxnet.network.initializers import check_key
 from jaxnet.training.architecture import Architecture, as_given
 from jaxnet.training.behaviour import behaviour_of
@@ -40,6 +40,7 @@ class Run(NamedTuple):
     losses: Float[Array, "*runs epochs"]
 
 
+@one_moment()
 def train(
     recipe: Recipe, data: Data, key: PRNGKeyArray, start: PyTree = None, *, mask: PyTree = None
 ) -> Run:

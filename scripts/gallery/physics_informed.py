@@ -14,7 +14,7 @@ DAMPING, FREQUENCY = 1.0, 8.0
 TIMES, CHECKED_TIMES = jnp.linspace(0, 1, 32), jnp.linspace(0, 1, 101)
 
 
-def true_solution(t: jax.Array) -> jax.Array:
+def true_solution(t: jax.Array) -> Any:
     angle = (FREQUENCY**2 - DAMPING**2) ** 0.5
     return jnp.exp(-DAMPING * t) * (jnp.cos(angle * t) + DAMPING / angle * jnp.sin(angle * t))
 
@@ -28,7 +28,7 @@ def loss(net: jn.MLP) -> jax.Array:
     """How far the equation is from holding. The true solution plays no part."""
     speed = jax.grad(solution, 1)
 
-    def residual(t: jax.Array) -> jax.Array:
+    def residual(t: jax.Array) -> Any:
         forces = jax.grad(speed, 1)(net, t) + 2 * DAMPING * speed(net, t)
         return forces / FREQUENCY**2 + solution(net, t)
 

@@ -10,8 +10,6 @@ import jaxnet as jn
 
 SLOW_BITS, QUICK_BITS, ROWS_PER_CHANGE, TEACHER_UNITS, UNITS = 15, 5, 10_000, 100, 5
 BITS = SLOW_BITS + QUICK_BITS
-# Every way that the quick bits can be.
-QUICK = (jnp.arange(2**QUICK_BITS)[:, None] >> jnp.arange(QUICK_BITS) & 1).astype(float)
 
 
 def init(key: jax.Array, *, activation: str) -> Any:
@@ -24,9 +22,14 @@ def init(key: jax.Array, *, activation: str) -> Any:
     }
 
 
+def inputs(state: Any, row: jax.Array) -> jax.Array:
+    """A row's number spells its quick bits."""
+    return jnp.concatenate([state["slow"], row >> jnp.arange(QUICK_BITS) & 1])
+
+
 def all_rows(state: Any) -> tuple[jax.Array, jax.Array]:
     """Those that can come up while the slow bits stay as they are, with the teacher's answers."""
-    x = jnp.hstack([jnp.tile(state["slow"], (len(QUICK), 1)), QUICK])
+    x = jax.vmap(inputs, (None, 0))(state, jnp.arange(2**QUICK_BITS))
     weights, votes = state["teacher"]
     # A unit fires if over 70% of its inputs, a constant 1 among them, agree with its weights.
     agreeing = x @ weights[:-1] + weights[-1] + (weights < 0).sum(axis=0)
@@ -35,13 +38,13 @@ def all_rows(state: Any) -> tuple[jax.Array, jax.Array]:
 
 def step(state: Any, key: jax.Array, *, rate: float = 0.003) -> Any:
     """Learn from one row at a time, and then flip a slow bit."""
-    (x, y), (picks, flip) = all_rows(state), jax.random.split(key)
+    (_, y), (picks, flip) = all_rows(state), jax.random.split(key)
 
     def learn(net: jn.MLP, row: jax.Array) -> tuple[jn.MLP, jax.Array]:
-        error, gradient = jn.backprop(net, x[row], y[row], "mse")
+        error, gradient = jn.backprop(net, inputs(state, row), y[row], "mse")
         return jax.tree.map(lambda weights, slope: weights - rate * slope, net, gradient), error
 
-    rows = jax.random.randint(picks, (ROWS_PER_CHANGE,), 0, len(QUICK))
+    rows = jax.random.randint(picks, (ROWS_PER_CHANGE,), 0, len(y))
     net, errors = jax.lax.scan(learn, state["net"], rows)
     slow = abs(
         state["slow"] - jax.nn.one_hot(jax.random.randint(flip, (), 0, SLOW_BITS), SLOW_BITS)
@@ -50,7 +53,7 @@ def step(state: Any, key: jax.Array, *, rate: float = 0.003) -> Any:
 
 
 def measure(state: Any) -> Any:
-    hidden = jn.trace(state["net"], all_rows(state)[0]).activations[1]
+    hidden = jn.trace(state["net"], all_rows(state)[0]).activations[0]
     return {"dead": (hidden == 0).all(axis=0).mean()}
 
 

@@ -161,3 +161,13 @@ def test_a_kernel_checks_the_arrays_that_it_is_given():
     kernel = kernel_of_train(cpu.host())
     with pytest.raises(TypeError, match="expected float32"):
         kernel(np.arange(3, dtype=np.int32), np.ones(2, np.float32))
+
+
+@pytest.mark.parametrize("backend", ["auto", "xla"])
+def test_other_back_ends_run_what_a_kernel_cannot(backend):
+    def spectrum(signal):
+        return abs(jnp.fft.rfft(signal))
+
+    signals, many = np.eye(3, 4, dtype=np.float32), jn.fuse(spectrum, backend=backend)
+    for call in (many, many, jax.jit(many)):
+        np.testing.assert_allclose(call(signals), abs(np.fft.rfft(signals)), atol=1e-6)

@@ -21,6 +21,7 @@ from helpers import (
     run_python,
 )
 from own import FRESH, SMALL
+from walks import DESCENT
 
 import jaxnet as jn
 from jaxnet.compiler.targets import cards, gpu
@@ -76,6 +77,16 @@ def test_so_is_one_of_a_users_model_with_a_mask_fresh_rows_and_a_stop(width, mon
     result = jn.sweep(recipe, task, 6, **options)
     assert (result.environment["backend"], bool(launches)) == ("kernel", True)
     assert result.runs["stopped_at"].nunique(dropna=False) > 1
+    assert result.runs.equals(on_cpu.runs)
+
+
+@pytest.mark.slow
+def test_so_is_one_of_an_experiment(monkeypatch):
+    options = {"seeds": 5, "until": "solved", "keep_best": True, "minimize": "error"}
+    on_cpu = jn.sweep(DESCENT, **options)
+    launches = emulator.pretend_to_have_a_card(monkeypatch)
+    result = jn.sweep(DESCENT, **options)
+    assert (result.environment["backend"], bool(launches)) == ("kernel", True)
     assert result.runs.equals(on_cpu.runs)
 
 

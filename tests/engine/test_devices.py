@@ -5,7 +5,8 @@ import socket
 import jax
 import pandas as pd
 import pytest
-from helpers import assert_close, output_of, run_python, start_python
+from helpers import ROOT, assert_close, output_of, run_python, start_python
+from walks import DESCENT
 
 import jaxnet as jn
 
@@ -112,6 +113,27 @@ def test_two_hosts_share_the_work_and_each_ends_with_all_of_it(tmp_path, expecte
     for host in range(2):
         assert_same_but_for_rounding(jn.load(tmp_path / str(host)), expected)
         assert list(tmp_path.glob(f"checkpoint/host{host}-runs-*"))
+
+
+EXPERIMENT_ON_HOSTS = f"""
+import sys, jax, jaxnet as jn
+sys.path.append({str(ROOT / "tests")!r})
+from walks import DESCENT
+jax.distributed.initialize(sys.argv[1], 2, int(sys.argv[2]), coordinator_bind_address=sys.argv[1])
+result = jn.sweep(DESCENT, seeds=7, grid={{"width": [2, 3]}}, backend="xla")
+jn.save(f"{{sys.argv[4]}}/{{sys.argv[2]}}", result)
+"""
+
+
+@pytest.mark.slow
+def test_an_experiment_is_shared_among_hosts_and_their_devices(tmp_path):
+    for process in start_hosts(tmp_path, (7, 7), EXPERIMENT_ON_HOSTS):
+        output_of(process)
+    expected = jn.sweep(DESCENT, seeds=7, grid={"width": [2, 3]})
+    for host in range(2):
+        result = jn.load(tmp_path / str(host))
+        pd.testing.assert_frame_equal(result.runs, expected.runs, rtol=1e-4)
+        assert_close(*(each.state(range(7, 14))["place"] for each in (result, expected)), 1e-5)
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ import threading
 
 import jax
 import pytest
-from helpers import XOR, workload
+from helpers import XOR, run_python, workload
 
 import jaxnet as jn
 from jaxnet.engine import checkpoint, runner, tile, tiling
@@ -96,3 +96,28 @@ def test_most_of_the_work_is_finished_runs_70_percent_of_the_way(choose, cores, 
     machine = Machine(tuple(jax.devices("cpu")[:1]), cores, 2**21, 1e-5, 3e10)
     at_once = cores * choose(workload(sizes, rows, steps, 1000), machine).size
     assert int(0.7 * math.ceil(1000 / at_once)) * at_once >= 500
+
+
+ENDLESS = """
+import os, signal, sys, threading, jax, jax.numpy as jnp, jaxnet as jn
+from jaxnet.engine import tile
+
+def train(self, usual=tile.Tile.train):
+    for program in self.ready.programs:
+        program.compile()
+    threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+    return usual(self)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+tile.Tile.train = train
+run = lambda key: jax.lax.while_loop(lambda x: x < 2, jnp.sin, jax.random.uniform(key))
+try:
+    jn.sweep(run, seeds=1, backend=sys.argv[1])
+except jn.SweepInterrupted as stopped:
+    print(len(stopped.result))
+"""
+
+
+@pytest.mark.slow
+def test_one_press_ends_a_program_whose_loop_never_ends(backend):
+    assert run_python("-c", ENDLESS, backend) == "0\n"

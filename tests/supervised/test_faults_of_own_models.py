@@ -62,7 +62,7 @@ def test_a_result_refuses_to_run_a_function_that_has_changed():
     assert_close(result.outputs(0, [[1.0]]), 2, 1e-3)
     NOW.update(scale=3.0, target=2.0)
     for call in (lambda row: result.outputs(row, [[1.0]]), result.replay):
-        with pytest.raises(ValueError, match="'<lambda>'.* has changed since the sweep"):
+        with pytest.raises(ValueError, match=r"'<lambda>'.* has changed since the sweep"):
             call(0)
     assert "can't be diagnosed" in repr(jn.findings(result))
 
@@ -248,7 +248,8 @@ def test_rows_that_cannot_fit_are_refused_before_any_is_drawn():
 
 EIGENVALUES = """
 import jax.numpy as jnp, jaxnet as jn
-record = {"top": lambda net: jnp.linalg.eigvalsh(net.layers[1].weights.T @ net.layers[1].weights)[-1]}
+square = lambda weights: weights.T @ weights
+record = {"top": lambda net: jnp.linalg.eigvalsh(square(net.layers[1].weights))[-1]}
 recipe = jn.Recipe(hidden=(64, 64), epochs=12)
 print(len(jn.sweep(recipe, jn.datasets.xor(), 256, record=record, backend="xla")))
 """
