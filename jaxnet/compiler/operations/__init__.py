@@ -2,9 +2,11 @@
 
 from jaxnet.compiler.operations import (
     control,
+    convolutions,
     elementwise,
     indexing,
     reductions,
+    sorting,
     threefry,
     views,
     windows,
@@ -29,6 +31,9 @@ RULES: dict[str, Rule] = {
     "dot_general": reductions.dot_general,
     "reduce": reductions.reduce,
     "reduce_window": windows.reduce_window,
+    "select_and_scatter": windows.select_and_scatter,
+    "convolution": convolutions.convolution,
+    "sort": sorting.sort,
     f"custom_call {threefry.NAME}": threefry.threefry,
     "case": control.case,
     "while": control.while_,

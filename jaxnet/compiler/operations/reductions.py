@@ -42,16 +42,14 @@ def reduce(t: Translator, op: Operation, *operands: LazyArray) -> list[LazyArray
 
     if not _adds(op) or like.size == 1 or arrays[0].cost:
         return tabulate(t, op.results, element)
-    return [
-        _sum_in_tiles(
-            t.code,
-            like,
-            [len(like.shape) - 1],
-            firsts[0],
-            lambda total, index, term: total + terms(index, term)[0],
-            math.prod(lengths),
-        )
-    ]
+
+    def add_term(total: Value, index: Index, term: Position) -> Value:
+        return total + terms(index, term)[0]
+
+    sums = sums_in_tiles(
+        t.code, like, [len(like.shape) - 1], firsts[0], add_term, math.prod(lengths)
+    )
+    return [_collected(t.code, like, sums)]
 
 
 def _adds(reduction: Operation) -> bool:
@@ -84,9 +82,8 @@ def dot_general(t: Translator, op: Operation, left: LazyArray, right: LazyArray)
         for (array, axes), free in zip(sides, (index[batch:split], index[split:]), strict=True):
             given, rest = dict(zip(axes, common, strict=True)), iter(free)
             place = tuple(given[k] if k in given else next(rest) for k in range(len(array.shape)))
-            factors.append(array[place].astype(result.dtype))
-        a, b = factors
-        return fma(a, b, total) if result.dtype.kind == "f" else total + a * b
+            factors.append(array[place])
+        return multiply_add(factors[0], factors[1], total)
 
     # LLVM knows that adding -0 changes nothing.
     zero = literal(code, -0.0 if depth else 0, result.dtype)
@@ -104,28 +101,37 @@ def dot_general(t: Translator, op: Operation, left: LazyArray, right: LazyArray)
     axes = [
         stop - 1 for start, stop in ((batch, split), (split, len(result.shape))) if start < stop
     ]
-    return _sum_in_tiles(code, result, axes, zero, add_term, depth)
+    return _collected(code, result, sums_in_tiles(code, result, axes, zero, add_term, depth))
 
 
-def _sum_in_tiles(
+def multiply_add(a: Value, b: Value, total: Value) -> Value:
+    a, b = a.astype(total.dtype), b.astype(total.dtype)
+    return fma(a, b, total) if total.dtype.kind == "f" else total + a * b
+
+
+def _collected(code: Code, result: Tensor, elements: Iterator[tuple[Index, Value]]) -> LazyArray:
+    out = Buffer.scratch(code, result)
+    for index, value in elements:
+        out[index] = value
+    return LazyArray.of(out)
+
+
+def sums_in_tiles(
     code: Code,
     result: Tensor,
     axes: Sequence[int],
     first: Value,
     add_term: Callable[[Value, Index, Position], Value],
     count: int,
-) -> LazyArray:
+) -> Iterator[tuple[Index, Value]]:
     """Many sums at once keep a core busy, and share what they load."""
-    out = Buffer.scratch(code, result)
     for tile in _tiles(code, result.shape, axes, count):
 
         def step(totals: list[Value], term: Position, tile: list[Index] = tile) -> list[Value]:
             return [add_term(*pair, term) for pair in zip(totals, tile, strict=True)]
 
         totals = _sum(code, result, [first] * len(tile), step, count)
-        for index, total in zip(tile, totals, strict=True):
-            out[index] = total
-    return LazyArray.of(out)
+        yield from zip(tile, totals, strict=True)
 
 
 def _tiles(

@@ -8,9 +8,9 @@ import numpy as np
 from jaxnet.compiler.arrays import LazyArray
 from jaxnet.compiler.buffers import Buffer
 from jaxnet.compiler.code import Index, Position, unflatten
-from jaxnet.compiler.graph import Operation
+from jaxnet.compiler.graph import Operation, Tensor
 from jaxnet.compiler.translator import Translator
-from jaxnet.compiler.values import literal
+from jaxnet.compiler.values import Value, literal
 
 
 def view(
@@ -86,14 +86,26 @@ def concatenate(t: Translator, op: Operation, *arrays: LazyArray) -> LazyArray:
 
 
 def pad(t: Translator, op: Operation, array: LazyArray, filler: LazyArray) -> LazyArray:
-    (result,), lows = op.results, list(op.attributes["edge_padding_low"])
+    lows = list(op.attributes["edge_padding_low"])
     steps = [gap + 1 for gap in op.attributes["interior_padding"]]
+    return padded(t, op.results[0], array, filler[()], lows, steps)
+
+
+def padded(
+    t: Translator,
+    result: Tensor,
+    array: LazyArray,
+    filler: Value,
+    lows: Sequence[int],
+    steps: Sequence[int],
+) -> LazyArray:
+    """The array's element i goes to `i * steps + lows`."""
     # Negative padding crops. These are the positions of each axis that survive it.
     kept = [
         range(max(0, -(low // step)), min(size, -((low - length) // step)))
         for low, step, size, length in zip(lows, steps, array.shape, result.shape, strict=True)
     ]
-    out = t.scalar(result, filler[()]).copy(result)
+    out = t.scalar(result, filler).copy(result)
     for offsets in t.code.each(list(map(len, kept))):
         index = tuple(i + each.start for i, each in zip(offsets, kept, strict=True))
         out[tuple(i * n + low for i, n, low in zip(index, steps, lows, strict=True))] = array[index]

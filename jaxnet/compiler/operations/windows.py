@@ -1,4 +1,4 @@
-"""Reductions over a sliding window, of which cumulative sums are the commonest."""
+"""Reductions over a sliding window: cumulative sums, and pooling with its gradient."""
 
 import math
 from collections.abc import Sequence
@@ -6,26 +6,33 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxnet.compiler.arrays import LazyArray
-from jaxnet.compiler.code import Index, Position, unflatten
-from jaxnet.compiler.graph import Operation, UnsupportedError
+from jaxnet.compiler.code import Code, Index, Position, unflatten
+from jaxnet.compiler.graph import Operation, Tensor
 from jaxnet.compiler.operations.indexing import clamp
 from jaxnet.compiler.operations.reductions import fold, tabulate
 from jaxnet.compiler.translator import Translator
 from jaxnet.compiler.values import Value, literal, where
 
 
+def per_axis(op: Operation, name: str, rank: int) -> list[int]:
+    """A window's sizes, strides or dilations, which are 1 unless they are given."""
+    return list(op.attributes.get(name, [1] * rank))
+
+
+def low_padding(op: Operation, rank: int) -> list[int]:
+    return [int(low) for low, _ in np.array(op.attributes.get("padding", [(0, 0)] * rank))]
+
+
 def reduce_window(t: Translator, op: Operation, *operands: LazyArray) -> list[LazyArray]:
     arrays = [array.stored() for array in operands[: len(op.results)]]
     firsts, shape = [first[()] for first in operands[len(arrays) :]], arrays[0].shape
     window, strides, dilations, spacings = (
-        list(op.attributes.get(name, [1] * len(shape)))
+        per_axis(op, name, len(shape))
         for name in ("window_dimensions", "window_strides", "window_dilations", "base_dilations")
     )
-    if max(spacings, default=1) > 1 or 0 in shape:
-        raise UnsupportedError("the operation reduce_window, on a dilated or empty array")
-    lows = np.array(op.attributes.get("padding", np.zeros((len(shape), 2), int)))[:, 0].tolist()
+    lows = low_padding(op, len(shape))
 
-    if op.results[0].shape == shape and max(strides + dilations, default=1) == 1:
+    if op.results[0].shape == shape and max(strides + dilations + spacings, default=1) == 1:
         for axis, length in enumerate(shape):
             spans_axis = window[axis] == math.prod(window) == length > 1
             if spans_axis and lows[axis] in (0, length - 1):
@@ -39,11 +46,49 @@ def reduce_window(t: Translator, op: Operation, *operands: LazyArray) -> list[La
                 index[k] * strides[k] + offsets[k] * dilations[k] - lows[k]
                 for k in range(len(shape))
             ]
-            return _combined(t, op, totals, arrays, place)
+            return _combined(t, op, totals, arrays, place, spacings)
 
-        return fold(t.code, op.results[0], firsts, step, math.prod(window))
+        return fold(t.code, op.results[0], firsts, step, 0 if 0 in shape else math.prod(window))
 
     return tabulate(t, op.results, element)
+
+
+def select_and_scatter(
+    t: Translator, op: Operation, array: LazyArray, source: LazyArray, first: LazyArray
+) -> LazyArray:
+    """The gradient of max pooling: each window sends its `source` to the element that it selects.
+
+    All windows visit one of their places at a time, so that no address depends on the numbers.
+    """
+    (result,), (keeps, combine), code = op.results, op.regions, t.code
+    rank, int32 = len(array.shape), np.dtype(np.int32)
+    window, strides = (per_axis(op, n, rank) for n in ("window_dimensions", "window_strides"))
+    lows, terms = low_padding(op, rank), math.prod(window) if result.size else 0
+
+    def locate(index: Index, term: Position) -> tuple[Index, Value]:
+        axes = zip(index, strides, unflatten(term, window), lows, strict=True)
+        return _within(code, [i * stride + j - low for i, stride, j, low in axes], array.shape)
+
+    def selected(index: Index) -> list[Value]:
+        def step(best: list[Value], term: Position) -> list[Value]:
+            place, inside = locate(index, term)
+            wins = inside & ((best[0] < 0) | ~t.apply(keeps, [best[1], array[place]])[0])
+            new = code.index(term).astype(int32), array[place]
+            return [where(wins, *pair) for pair in zip(new, best, strict=True)]
+
+        return fold(code, result, [literal(code, -1, int32), first[()]], step, terms)[:1]
+
+    array.stored()
+    source.stored()
+    (choices,) = tabulate(t, [Tensor(source.shape, int32, result.varies)], selected)
+    out = t.scalar(result, first[()]).copy(result)
+    for term in code.range(0, terms):
+        for index in code.each(source.shape):
+            place, inside = locate(index, term)
+            with code.when(inside):
+                old, is_chosen = out[place], choices[index].equals(code.index(term).astype(int32))
+                out[place] = where(is_chosen, t.apply(combine, [old, source[index]])[0], old)
+    return LazyArray.of(out)
 
 
 def _accumulated(
@@ -68,11 +113,26 @@ def _combined(
     totals: list[Value],
     arrays: list[LazyArray],
     place: Sequence[Position],
+    spacings: Sequence[int] = (),
 ) -> list[Value]:
-    """The totals with the arrays' elements at `place`, unless that is outside them."""
-    inside, clamped = literal(t.code, True, bool), []
-    for position, length in zip(map(t.code.index, place), arrays[0].shape, strict=True):
-        inside &= (position >= 0) & (position < length)
-        clamped.append(clamp(position, length - 1))
-    combined = t.apply(op.regions[0], [*totals, *(array[tuple(clamped)] for array in arrays)])
+    """The totals with the arrays' elements at `place`, unless they have none there."""
+    index, inside = _within(t.code, place, arrays[0].shape, spacings)
+    combined = t.apply(op.regions[0], [*totals, *(array[index] for array in arrays)])
     return [where(inside, new, old) for new, old in zip(combined, totals, strict=True)]
+
+
+def _within(
+    code: Code, place: Sequence[Position], shape: Sequence[int], spacings: Sequence[int] = ()
+) -> tuple[Index, Value]:
+    """An index that is safe to read, and whether `place` is that of an element.
+
+    The elements are `spacings` apart, and by default side by side.
+    """
+    inside, index = literal(code, True, bool), []
+    for axis, position in enumerate(map(code.index, place)):
+        if spacings and spacings[axis] > 1:
+            whole, rest = divmod(position, spacings[axis])
+            position = where((position >= 0) & rest.equals(0), whole, -1)
+        inside &= (position >= 0) & (position < shape[axis])
+        index.append(clamp(position, shape[axis] - 1))
+    return tuple(index), inside
