@@ -33,6 +33,8 @@ class LazyArray:
         self.code, self.tensor, self.shape = code, tensor, tensor.shape
         self.element, self.sources, self.work, self.moves = element, sources, work, moves
         self.buffer: Buffer | None = None
+        # Whether all its uses are over, but for the one that is about to take it.
+        self.is_released = False
         # The longest chain of work behind an element, and of calls in Python.
         self.cost: int = work + max((source.cost for source in sources), default=0)
         self.depth: int = 1 + max((source.depth for source in sources), default=0)
@@ -70,8 +72,17 @@ class LazyArray:
 
     def taken(self, like: Tensor) -> Buffer:
         """A buffer with these elements to write over: its own, if nothing else will read that."""
-        spare = self._spare(like) if self.tensor.uses == 1 else None
+        spare = self._spare(like) if self.tensor.uses == 1 or self.is_released else None
+        self.is_released = False
         return spare if spare and spare is self.buffer else self._written(spare, like)
+
+    def release(self, live: Sequence["LazyArray"]) -> None:
+        """Free its buffer by storing the `live` arrays that read it, if that beats a copy."""
+        readers = [each for each in live if self.buffer in dict(each.reads())]
+        if self.buffer and sum(reader.tensor.size for reader in readers) < self.tensor.size:
+            for reader in readers:
+                reader.store()
+            self.is_released = True
 
     def reads(self) -> Iterator[tuple[Buffer, bool]]:
         """The buffers behind an element, and whether each is read only at the element's index."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxnet.compiler.code import Code, Index, Position
 from jaxnet.compiler.graph import Tensor, UnsupportedError
-from jaxnet.compiler.values import BOOL, Value, alike
+from jaxnet.compiler.values import BOOL, Value, alike, where
 
 # A gather's offsets have 32 bits.
 _MOST_NUMBERS = 2**31 - 1
@@ -26,6 +26,8 @@ class Buffer:
         self.code, self.tensor, self.pointer, self.strides = code, tensor, pointer, strides
         self.dtype: np.dtype[Any] = np.dtype(np.uint8) if tensor.dtype == BOOL else tensor.dtype
         self._scalar = code.type_of(self.dtype, False)
+        # If it is set, only the runs for which it holds are written.
+        self.mask: Value | None = None
 
     @classmethod
     def scratch(cls, code: Code, tensor: Tensor) -> "Buffer":
@@ -57,6 +59,8 @@ class Buffer:
         return loaded.astype(BOOL) if self.tensor.dtype == BOOL else loaded
 
     def __setitem__(self, index: Index, value: Value) -> None:
+        if self.mask is not None:
+            value = where(self.mask, value, self[index])
         offset, value = self._offset(index), value.astype(self.dtype)
         value = value.spread() if self.tensor.varies else value
         if offset.varies:

@@ -54,6 +54,21 @@ class Operation:
         """What its regions use from outside."""
         return [tensor for region in self.regions for tensor in region.captured]
 
+    @property
+    def updated(self) -> dict[Tensor, Tensor]:
+        """Each input that a result is a changed copy of, and so could share memory with."""
+        if self.name in ("dynamic_update_slice", "scatter", "while"):
+            return dict(zip(self.operands, self.results, strict=False))
+        if self.name != "case":
+            return {}
+        # What some branch hands back as it found it.
+        return {
+            tensor: result
+            for branch in self.regions
+            for tensor, result in zip(branch.results, self.results, strict=True)
+            if tensor in branch.captured
+        }
+
 
 @dataclass(eq=False)
 class Region:
@@ -68,6 +83,11 @@ class Region:
         own = {*self.arguments, *(tensor for op in self.operations for tensor in op.results)}
         used = [tensor for op in self.operations for tensor in (*op.operands, *op.captured)]
         return [tensor for tensor in dict.fromkeys(used + self.results) if tensor not in own]
+
+    def last_uses(self) -> dict[Tensor, int]:
+        """The number of the last operation that reads each tensor. Results outlast them all."""
+        reads = [*(op.operands + op.captured for op in self.operations), self.results]
+        return {tensor: turn for turn, tensors in enumerate(reads) for tensor in tensors}
 
     def walk(self) -> Iterator["Region"]:
         yield self

@@ -14,6 +14,7 @@ def analyse(program: Region) -> Region:
         _count_uses(region)
     for region in program.walk():
         _fuse_multiply_adds(region)
+        _read_before_updating(region)
         _start_scalars_early(region)
     return program
 
@@ -83,9 +84,8 @@ def _count_uses(region: Region) -> None:
         # An inner region may run many times, so what it captures counts once more.
         reused = op.captured
         if op.name == "while":
-            test, body = op.regions
-            # The body reads the state after the test, and a run that has left keeps its state.
-            reused += test.arguments + (body.arguments if test.results[0].varies else [])
+            # The body reads the state after the test.
+            reused += op.regions[0].arguments
         for tensor in op.operands + reused:
             tensor.uses += 1
     for tensor in region.results:
@@ -110,6 +110,26 @@ def _fuse_multiply_adds(region: Region) -> None:
             op.name, op.operands = "fma", [*product.operands, other]
             fused.add(product)
     region.operations = [op for op in region.operations if op not in fused]
+
+
+def _read_before_updating(region: Region) -> None:
+    """Put off an update until the old array has been read, so that it needn't make a copy."""
+    ops = region.operations
+    last_readers = {t: ops[turn] for t, turn in region.last_uses().items() if turn < len(ops)}
+    for update, tensor in [(op, tensor) for op in ops for tensor in op.updated]:
+        reader = last_readers.get(tensor, update)
+        if reader is update or tensor.size == 1:
+            continue
+        start, stop = ops.index(update), ops.index(reader) + 1
+        independent, waiting, unready = [], [], set[Tensor]()
+        for op in ops[start:stop]:
+            if op is update or unready.intersection(op.operands + op.captured):
+                waiting.append(op)
+                unready.update(op.results)
+            else:
+                independent.append(op)
+        if reader in independent:
+            ops[start:stop] = independent + waiting
 
 
 def _start_scalars_early(region: Region) -> None:

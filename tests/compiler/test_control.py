@@ -7,6 +7,9 @@ import optax
 import pytest
 from jax import lax
 
+from jaxnet.compiler.program import Signature, program_of, trace
+from jaxnet.compiler.targets import cpu
+
 X = np.random.default_rng(0).integers(-9, 10, (19, 3, 3), np.int32)
 COUNTS = np.arange(19, dtype=np.int32) % 7 - 1
 
@@ -108,3 +111,46 @@ def test_optax_optimizers(target, name):
         return lax.fori_loop(0, 8, step, (w, optimizer.init(w)))[0]
 
     target.check(function, X[:, :2] / 9 + 0.2, tolerance=1e-5)
+
+
+def learn(q, i):
+    """A step of Q-learning, which reads the table twice and then updates it."""
+    state, after = i * 7 % len(q), i * 3 % len(q)
+    return q.at[state, i % 4].add(1 + q[after].max() - q[state, i % 4] // 2)
+
+
+def read_after(q, i):
+    new = q.at[i % len(q)].set(i)
+    return new.at[0].add(q[i * 5 % len(q)])
+
+
+UPDATES = {
+    "read first": lambda q, n: lax.fori_loop(0, 9, lambda i, q: learn(q, i + n), q),
+    "read after": lambda q, n: lax.fori_loop(0, 9, lambda i, q: read_after(q, i + n), q),
+    "swap rows": lambda q, n: lax.fori_loop(
+        0, 9, lambda i, q: q.at[i].set(q[n]).at[n].set(q[i]), q
+    ),
+    "episodes": lambda q, n: lax.fori_loop(
+        0, 3, lambda _, q: lax.fori_loop(0, n + q[1, 1] % 3, lambda i, q: learn(q, i), q), q
+    ),
+    "branch": lambda q, n: lax.fori_loop(
+        0, n, lambda i, q: lax.cond(q[i, 0] % 2 == 0, learn, lambda q, _: q, q, i), q
+    ),
+}
+
+
+@pytest.mark.parametrize("update", UPDATES)
+@pytest.mark.slow
+def test_a_table_that_is_updated_in_place(target, update):
+    tables = np.random.default_rng(0).integers(-9, 10, (19, 11, 4), np.int32)
+    target.check_sharing(UPDATES[update], tables, COUNTS)
+
+
+@pytest.mark.parametrize("update", UPDATES)
+def test_a_table_that_is_read_and_updated_is_never_copied(update):
+    table = np.zeros((1, 1000, 4), np.int32)
+    signature = Signature.of((table, COUNTS[:1]), 0)
+    program = program_of(trace(UPDATES[update], signature), signature, in_lanes=True)
+    kernel = cpu.CpuKernel(program, cpu.host())
+    # There is no room for a second table.
+    assert kernel.scratch_bytes < 1.5 * table.nbytes * kernel.processor.lanes

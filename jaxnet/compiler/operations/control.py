@@ -1,7 +1,8 @@
 """Loops and branches. Where runs disagree, all go every way, and each keeps its own answer."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeAlias
 
 from jaxnet.compiler.arrays import LazyArray
@@ -24,9 +25,10 @@ def while_(t: Translator, op: Operation, *firsts: LazyArray) -> list[LazyArray]:
         for first, like in zip(firsts, op.results, strict=True)
     ]
     with t.code.loop() as go_on_if:
-        active = t.run(test, _read(t, slots, test.arguments))[0][()]
+        active = _among_active(t, t.run(test, _read(t, slots, test.arguments))[0][()])
         go_on_if(t.code.any(active))
-        _write(t, slots, t.run(body, _read(t, slots, body.arguments)), active)
+        with _masked(t, slots, active):
+            _write(t, slots, t.run(body, _read(t, slots, body.arguments), body.arguments), active)
     return _read(t, slots, op.results)
 
 
@@ -34,16 +36,41 @@ def case(t: Translator, op: Operation, index: LazyArray) -> list[LazyArray]:
     """An index out of range takes the last branch."""
     last, chosen = len(op.regions) - 1, index[()]
     chosen = where((chosen < 0) | (chosen > last), last, chosen)
+    taken = {
+        like: t.arrays[tensor].taken(like)
+        for tensor, like in op.updated.items()
+        if t.arrays[tensor].is_released
+    }
     slots: list[Slot] = [
         Variable(t.code, like.dtype, like.varies, 0)
         if like.size == 1
-        else Buffer.scratch(t.code, like)
+        else taken.get(like) or Buffer.scratch(t.code, like)
         for like in op.results
     ]
+    owned = [tensor for tensor in op.updated if t.arrays[tensor].buffer in slots]
     for number, branch in enumerate(op.regions):
-        with t.code.when(t.code.any(chosen.equals(number))):
-            _write(t, slots, t.run(branch, []), chosen.equals(number))
+        active = _among_active(t, chosen.equals(number))
+        with t.code.when(t.code.any(active)), _masked(t, slots, active):
+            _write(t, slots, t.run(branch, [], owned), active)
     return _read(t, slots, op.results)
+
+
+def _among_active(t: Translator, test: Value) -> Value:
+    return test & t.active if test.varies else test
+
+
+@contextmanager
+def _masked(t: Translator, slots: Sequence[Slot], active: Value) -> Iterator[None]:
+    """The other runs keep what they have in these slots, even if one is updated in place."""
+    outer, masks = t.active, {slot: slot.mask for slot in slots if isinstance(slot, Buffer)}
+    if active.varies:
+        t.active = active
+        for buffer in masks:
+            buffer.mask = active
+    yield
+    t.active = outer
+    for buffer, mask in masks.items():
+        buffer.mask = mask
 
 
 def _read(t: Translator, slots: Sequence[Slot], tensors: Sequence[Tensor]) -> list[LazyArray]:
@@ -74,7 +101,7 @@ def _write(t: Translator, slots: Sequence[Slot], arrays: list[LazyArray], active
     for shape, group in by_shape.items():
         for index in t.code.each(shape):
             for slot, new in [(slot, array[index]) for slot, array in group.items()]:
-                slot[index] = where(active, new, slot[index]) if active.varies else new
+                slot[index] = new
 
 
 def _origin(tensor: Tensor) -> Index:
