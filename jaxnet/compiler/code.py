@@ -101,6 +101,10 @@ class Code:
             return test
         return self.call(f"llvm.vector.reduce.or.{self.suffix_of(test)}", [test], BOOL, False)
 
+    def leave(self) -> None:
+        """Return from the function. What is written next is never reached."""
+        self.write(f"ret void\n{self.name('unreached')}:")
+
     @contextmanager
     def when(self, test: Value) -> Iterator[None]:
         then, after = self.name("then"), self.name("after")

@@ -1,6 +1,6 @@
 """A function of one run, traced by JAX and then read and analysed for a target to translate."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -8,9 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxnet.compiler.graph import Region, read
-from jaxnet.compiler.operations import RULES, threefry
+from jaxnet.compiler import internals
+from jaxnet.compiler.graph import CallbackError, Operation, Region, Tensor
+from jaxnet.compiler.operations import ROUTINES
 from jaxnet.compiler.passes import analyse
+from jaxnet.compiler.reader import read
 
 # JAX's settings that change which numbers a key gives.
 RANDOM_SETTINGS = ("jax_default_prng_impl", "jax_threefry_partitionable")
@@ -53,7 +55,8 @@ class Signature(NamedTuple):
 class Program(NamedTuple):
     """The region's first arguments are the `constants`, and `per_run` covers those too.
 
-    `results` is a pytree of the shapes of one run's results.
+    `results` is a pytree of the shapes of one run's results. If the region has callbacks, it has
+    one result more, which says whether a run stopped at one.
     """
 
     region: Region
@@ -61,23 +64,25 @@ class Program(NamedTuple):
     per_run: list[bool]
     results: Any
 
+    def checked(self, outputs: Sequence[Any]) -> list[Any]:
+        """The leaves of the results, out of all that a kernel wrote."""
+        count = len(jax.tree.leaves(self.results))
+        if any(np.asarray(has_stopped).any() for has_stopped in outputs[count:]):
+            raise CallbackError
+        return list(outputs[:count])
+
 
 def trace(function: Callable[..., Any], signature: Signature) -> jax.stages.Lowered:
     # A new function each time, so that JAX doesn't keep the trace after we have dropped it.
     jitted = jax.jit(lambda *arguments: function(*arguments), keep_unused=True)
     traced = jitted.trace(*jax.tree.unflatten(signature.structure, signature.types))
-    # JAX has no public way to change how one primitive is lowered in one program.
-    lowered: jax.stages.Lowered = traced.lower(
-        lowering_platforms=("cpu",), _private_parameters=threefry.LOWERING
-    )
-    return lowered
+    return internals.lower(traced, ROUTINES)
 
 
 def program_of(lowered: jax.stages.Lowered, signature: Signature, in_lanes: bool) -> Program:
     """Only a target that holds runs `in_lanes` needs to know which tensors vary among them."""
-    region = read(lowered.compiler_ir("stablehlo"), RULES)
-    # JAX passes large captured arrays as arguments, and has no public way to get them.
-    constants = [on_host(each) for each in lowered._lowering.const_args]
+    region = read(lowered.compiler_ir("stablehlo"))
+    constants = [on_host(each) for each in internals.hoisted_constants(lowered)]
     for inner in list(region.walk()):
         for op in [op for op in inner.operations if op.name == "constant"]:
             if not op.attributes["value"].is_splat:
@@ -89,7 +94,11 @@ def program_of(lowered: jax.stages.Lowered, signature: Signature, in_lanes: bool
         raise TypeError(f"{TRACED}. Nor can that function use a Ref from outside")
     for argument, own in zip(region.arguments, per_run, strict=True):
         argument.varies = own and in_lanes
-    return Program(analyse(region), constants, per_run, lowered.out_info)
+    region = analyse(region)
+    if any(op.name == "callback" for inner in region.walk() for op in inner.operations):
+        region.results.append(Tensor((), np.dtype(bool)))
+        region.operations.append(Operation("constant", [], region.results[-1:], {"value": False}))
+    return Program(region, constants, per_run, lowered.out_info)
 
 
 def is_key(array: Any) -> bool:

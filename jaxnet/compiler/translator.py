@@ -23,6 +23,7 @@ class Translator:
         self.arrays: dict[Tensor, LazyArray] = {}
         # The runs that have taken every branch on the way here, and left no loop.
         self.active = literal(code, True, bool)
+        self.outs: Sequence[Buffer] = ()
 
     def run(
         self, region: Region, arguments: Sequence[LazyArray], owned: Sequence[Tensor] = ()
@@ -51,6 +52,7 @@ class Translator:
     def run_into(
         self, region: Region, arguments: Sequence[LazyArray], outs: Sequence[Buffer]
     ) -> None:
+        self.outs = outs
         for out, result in zip(outs, self.run(region, arguments, region.arguments), strict=True):
             for index in self.code.each(result.shape):
                 out[index] = result[index]

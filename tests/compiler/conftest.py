@@ -85,7 +85,8 @@ class Emulated(Target):
                 assert ".extern .func" not in kernels[0].ptx(), "a GPU has no library to call"
             with pytest.MonkeyPatch.context() as patch:
                 patch.setattr(cards, "launch", lambda *call: emulator.emulate(*call, self.at_end))
-                return cards._on_one_card(kernels[0], *(on_host(jax.device_put(a)) for a in leaves))
+                arrays = (on_host(jax.device_put(leaf)) for leaf in leaves)
+                return cards._checked(kernels[0], cards._on_one_card(kernels[0], *arrays))
 
         return many
 

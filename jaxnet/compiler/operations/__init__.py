@@ -5,6 +5,7 @@ from jaxnet.compiler.operations import (
     convolutions,
     elementwise,
     indexing,
+    linalg,
     reductions,
     sorting,
     threefry,
@@ -35,6 +36,10 @@ RULES: dict[str, Rule] = {
     "convolution": convolutions.convolution,
     "sort": sorting.sort,
     f"custom_call {threefry.NAME}": threefry.threefry,
+    "callback": control.callback,
     "case": control.case,
     "while": control.while_,
 }
+
+# Functions of JAX's arrays that stand in for these primitives when a program is lowered.
+ROUTINES = {"threefry2x32": threefry.as_one_call, **linalg.ROUTINES}

@@ -10,7 +10,7 @@ from jaxnet.compiler.buffers import Buffer
 from jaxnet.compiler.code import Index, Variable
 from jaxnet.compiler.graph import Operation, Tensor
 from jaxnet.compiler.translator import Translator
-from jaxnet.compiler.values import Value, where
+from jaxnet.compiler.values import Value, literal, where
 
 # What holds an array across turns or branches.
 Slot: TypeAlias = Buffer | Variable
@@ -53,6 +53,18 @@ def case(t: Translator, op: Operation, index: LazyArray) -> list[LazyArray]:
         with t.code.when(t.code.any(active)), _masked(t, slots, active):
             _write(t, slots, t.run(branch, [], owned), active)
     return _read(t, slots, op.results)
+
+
+def callback(t: Translator, op: Operation, *_: LazyArray) -> list[LazyArray]:
+    """A kernel can't call Python, so it sets its last result and returns at once.
+
+    A branch is entered only if some active run takes it. Going on without the callback's answer
+    might never end.
+    """
+    for index in t.code.each(()):
+        t.outs[-1][index] = literal(t.code, True, bool)
+    t.code.leave()
+    return [t.scalar(like, literal(t.code, 0, like.dtype)) for like in op.results]
 
 
 def _among_active(t: Translator, test: Value) -> Value:

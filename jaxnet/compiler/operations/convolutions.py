@@ -10,12 +10,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from jax.extend.mlir.dialects import stablehlo
-
 from jaxnet.compiler.arrays import LazyArray
 from jaxnet.compiler.buffers import Buffer
 from jaxnet.compiler.code import Index, Position, unflatten
 from jaxnet.compiler.graph import Operation
+from jaxnet.compiler.internals import stablehlo
 from jaxnet.compiler.operations.reductions import multiply_add, sums_in_tiles
 from jaxnet.compiler.operations.views import padded
 from jaxnet.compiler.operations.windows import low_padding, per_axis

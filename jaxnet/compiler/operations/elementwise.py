@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from jax.extend.mlir.dialects import stablehlo
 
 from jaxnet.compiler.arrays import COSTLY, LazyArray
 from jaxnet.compiler.graph import Operation, UnsupportedError
+from jaxnet.compiler.internals import stablehlo
 from jaxnet.compiler.operations import maths
 from jaxnet.compiler.translator import Rule, Translator
 from jaxnet.compiler.values import BOOL, Value, call, clip, compare, fma, where
@@ -89,6 +89,8 @@ _CHEAP: dict[str, Scalars] = {
     "not": operator.invert,
     "or": operator.or_,
     "popcnt": _intrinsic("ctpop"),
+    # `jax.checkpoint` leaves these, at full precision.
+    "reduce_precision": lambda a: a,
     "round_nearest_afz": _intrinsic("round"),
     "round_nearest_even": _intrinsic("roundeven"),
     "select": where,
@@ -164,27 +166,11 @@ def _rank(a: Value) -> Value:
     return where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
 
 
-def _bitcast(t: Translator, op: Operation, array: LazyArray) -> LazyArray:
-    dtype = op.results[0].dtype
-    if dtype.itemsize != array.tensor.dtype.itemsize:
-        raise UnsupportedError("the operation bitcast_convert, between types of two sizes")
-    return _map(t, op, (array,), lambda a: a.view(dtype))
-
-
-def _reduce_precision(t: Translator, op: Operation, array: LazyArray) -> LazyArray:
-    """`jax.checkpoint` leaves these, at full precision."""
-    kind, wanted = np.finfo(array.tensor.dtype), op.attributes
-    if wanted["exponent_bits"].value < kind.nexp or wanted["mantissa_bits"].value < kind.nmant:
-        raise UnsupportedError("the operation reduce_precision")
-    return _map(t, op, (array,), lambda a: a)
-
-
 RULES: dict[str, Rule] = {
     **{name: _rule(function, 1) for name, function in _CHEAP.items()},
     **{name: _rule(function, COSTLY // 2) for name, function in _ROOTS_AND_RATIOS.items()},
     **{name: _rule(_float32(name, function), COSTLY) for name, function in _ELEMENTARY.items()},
-    "bitcast_convert": _bitcast,
+    "bitcast_convert": lambda t, op, a: _map(t, op, (a,), lambda x: x.view(op.results[0].dtype)),
     "compare": _compare,
     "convert": lambda t, op, a: _map(t, op, (a,), lambda x: _convert(x, op.results[0].dtype)),
-    "reduce_precision": _reduce_precision,
 }

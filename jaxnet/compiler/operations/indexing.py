@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jax.extend.mlir.dialects import stablehlo
 
 from jaxnet.compiler.arrays import LazyArray
 from jaxnet.compiler.buffers import Buffer
 from jaxnet.compiler.code import Index, Position
-from jaxnet.compiler.graph import Operation, UnsupportedError
+from jaxnet.compiler.graph import Operation
+from jaxnet.compiler.internals import stablehlo
 from jaxnet.compiler.operations.views import view
 from jaxnet.compiler.translator import Translator
 from jaxnet.compiler.values import Value, call, literal, where
@@ -32,8 +32,6 @@ def dynamic_update_slice(
 def gather(t: Translator, op: Operation, table: LazyArray, indices: LazyArray) -> LazyArray:
     numbers = stablehlo.GatherDimensionNumbers(op.attributes["dimension_numbers"])
     (result,), sizes = op.results, list(op.attributes["slice_sizes"])
-    if 0 in sizes and result.size:
-        raise UnsupportedError("the operation gather, of an empty slice")
     windows = _Windows(
         table.stored().shape,
         indices.stored(),

@@ -5,13 +5,11 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
-import numpy as np
-from jax.extend.mlir.dialects import stablehlo
-
 from jaxnet.compiler.arrays import LazyArray
 from jaxnet.compiler.buffers import Buffer
 from jaxnet.compiler.code import Code, Index, Position, Variable, unflatten
-from jaxnet.compiler.graph import Operation, Tensor, UnsupportedError
+from jaxnet.compiler.graph import Operation, Tensor
+from jaxnet.compiler.internals import stablehlo
 from jaxnet.compiler.translator import Translator
 from jaxnet.compiler.values import Value, call, fma, literal
 
@@ -62,14 +60,6 @@ def _adds(reduction: Operation) -> bool:
 def dot_general(t: Translator, op: Operation, left: LazyArray, right: LazyArray) -> LazyArray:
     numbers = stablehlo.DotDimensionNumbers(op.attributes["dot_dimension_numbers"])
     (result,), code, batch = op.results, t.code, len(numbers.lhs_batching_dimensions)
-    if "algorithm" in op.attributes:
-        raise UnsupportedError("the operation dot_general, by a chosen algorithm")
-    if result.dtype.kind == "b" or not all(
-        np.can_cast(side.tensor.dtype, result.dtype) for side in (left, right)
-    ):
-        raise UnsupportedError(
-            f"the operation dot_general, from {left.tensor.dtype} to {result.dtype}"
-        )
     lengths = [left.shape[axis] for axis in numbers.lhs_contracting_dimensions]
     split, depth = len(left.shape) - len(lengths), math.prod(lengths)
     sides = (

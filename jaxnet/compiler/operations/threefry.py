@@ -8,8 +8,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.random import threefry2x32_p
-from jax.interpreters import mlir
 
 from jaxnet.compiler.arrays import COSTLY, LazyArray
 from jaxnet.compiler.code import Index
@@ -23,15 +21,11 @@ _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 _PARITY = 0x1BD11BDA
 
 
-def _as_one_call(*operands: Any) -> Any:
+def as_one_call(*operands: Any) -> Any:
+    """Stands in for JAX's primitive, and leaves a custom call for `threefry` to translate."""
     arrays = jnp.broadcast_arrays(*operands)
     result = jax.ShapeDtypeStruct(arrays[0].shape, jnp.uint32)
     return jax.ffi.ffi_call(NAME, (result, result))(*arrays)
-
-
-LOWERING = mlir.LoweringParameters(
-    override_lowering_rules=((threefry2x32_p, mlir.lower_fun(_as_one_call)),)
-)
 
 
 def threefry(t: Translator, op: Operation, *arrays: LazyArray) -> list[LazyArray]:

@@ -55,12 +55,14 @@ class OnCards(Sharded):
             program_of(lowered, signature, in_lanes=True), cpu.host()
         )
         super().__init__(functools.partial(_on_one_card, self.kernel), signature, devices, runs)
+        self.results = self.results[0]
 
     def __call__(self, *arguments: Any) -> Any:
+        """If a run reaches a callback, this raises `CallbackError`."""
         if self._judge is None:
-            return super().__call__(*arguments)
+            return _checked(self.kernel, super().__call__(*arguments))
         try:
-            results = jax.block_until_ready(super().__call__(*arguments))
+            results = _checked(self.kernel, jax.block_until_ready(super().__call__(*arguments)))
         except jax.errors.JaxRuntimeError as error:
             raise CardError(f"a launch that failed: {str(error).splitlines()[0]}") from error
         # From the first card's first run to the last card's last.
@@ -82,7 +84,13 @@ def _agree(actual: NDArray[Any], expected: NDArray[Any]) -> bool:
     return np.allclose(actual, expected, 0, _TOLERANCE * largest + 1e-37, equal_nan=True)
 
 
-def _on_one_card(kernel: GpuKernel, *leaves: Any) -> Any:
+def _checked(kernel: GpuKernel, outputs: tuple[Any, list[Any]]) -> Any:
+    kernel.program.checked(jax.tree.leaves(outputs))
+    return outputs[0]
+
+
+def _on_one_card(kernel: GpuKernel, *leaves: Any) -> tuple[Any, list[Any]]:
+    """The results, and whatever else the kernel wrote."""
     region, constants, per_run, results = kernel.program
     arrays = [*constants, *(jax.random.key_data(a) if is_key(a) else a for a in leaves)]
     runs = next(len(array) for array, own in zip(arrays, per_run, strict=True) if own)
@@ -93,11 +101,12 @@ def _on_one_card(kernel: GpuKernel, *leaves: Any) -> Any:
         arrays = [a[picks] if own else a for a, own in zip(arrays, per_run, strict=True)]
     shapes = [jax.ShapeDtypeStruct((padded, *t.shape), t.dtype) for t in region.results]
     kinds, structure = jax.tree.flatten(results)
+    outputs = [array[:runs] for array in launch(kernel, blocks, arrays, shapes)]
     made = [
-        jax.random.wrap_key_data(array[:runs], dtype=kind.dtype) if is_key(kind) else array[:runs]
-        for array, kind in zip(launch(kernel, blocks, arrays, shapes), kinds, strict=True)
+        jax.random.wrap_key_data(array, dtype=kind.dtype) if is_key(kind) else array
+        for array, kind in zip(outputs, kinds, strict=False)
     ]
-    return jax.tree.unflatten(structure, made)
+    return jax.tree.unflatten(structure, made), outputs[len(kinds) :]
 
 
 def launch(

@@ -93,7 +93,10 @@ class CpuKernel:
         return self._run
 
     def __call__(self, *arguments: Any) -> list[NDArray[Any]]:
-        """Arguments of each run, and all results, have the runs first. This frees Python's lock."""
+        """Arguments of each run, and all results, have the runs first. This frees Python's lock.
+
+        If a run reaches a callback, it raises `CallbackError`.
+        """
         region, constants, per_run, _ = self.program
         given = list(zip(region.arguments, [*constants, *arguments], per_run, strict=True))
         runs = next(len(array) for _, array, own in given if own)
@@ -104,7 +107,7 @@ class CpuKernel:
         addresses = np.array([array.ctypes.data for array in inputs + outputs], np.uintp)
         if runs:
             self.compile()(addresses.ctypes.data, scratch.ctypes.data, padded)
-        return [array.transpose(-1, *range(array.ndim - 1))[:runs] for array in outputs]
+        return self.program.checked([a.transpose(-1, *range(a.ndim - 1))[:runs] for a in outputs])
 
 
 def _allocate(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
