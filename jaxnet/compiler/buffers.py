@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxnet.compiler.code import Code, Index, Position
+from jaxnet.compiler.code import Code, Index, Memory, Position
 from jaxnet.compiler.graph import Tensor, UnsupportedError
 from jaxnet.compiler.values import BOOL, Value, alike, where
 
@@ -129,7 +129,7 @@ def strides_of(shape: Sequence[int], unit: Position = 1) -> list[Position]:
 
 
 def pack(
-    lifetimes: dict[Buffer, tuple[int, int]], loops: list[tuple[int, int]], alignment: int
+    lifetimes: dict[Memory, tuple[int, int]], loops: list[tuple[int, int]], alignment: int
 ) -> tuple[list[str], int]:
     """Instructions that place the buffers in `%scratch`, and its size.
 

@@ -1,19 +1,15 @@
-"""The LLVM function being written: instructions, variables, loops and branches."""
+"""The LLVM function being written: its variables, loops and branches."""
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from jaxnet.compiler.graph import MOST_INSTRUCTIONS, UnsupportedError
-from jaxnet.compiler.values import BOOL, Operand, Value, alike, literal
-
-if TYPE_CHECKING:
-    from jaxnet.compiler.buffers import Buffer
+from jaxnet.compiler.values import BOOL, Instructions, Operand, Value, alike, literal
 
 Position: TypeAlias = Value | int
 Index: TypeAlias = tuple[Position, ...]
@@ -21,38 +17,30 @@ Index: TypeAlias = tuple[Position, ...]
 FIRST_CACHE_BYTES = 2**15
 
 
-class Code:
+class Memory(Protocol):
+    """What the code keeps of a buffer."""
+
+    pointer: str
+
+    @property
+    def bytes(self) -> int: ...
+
+
+class Code(Instructions):
     """Python's `for` over `range` or `each` runs its body once, and writes a loop.
 
-    `lanes` is how many runs a vector holds, and `registers` how many vectors fit in registers.
+    `registers` is how many vectors fit in registers.
     """
 
-    index_type: ClassVar[np.dtype[Any]] = np.dtype(np.int64)
-
     def __init__(self, lanes: int, registers: int) -> None:
-        self.lanes, self.registers = lanes, registers
-        self.declarations: dict[str, None] = {}
+        super().__init__(lanes)
+        self.registers = registers
         self.entry: list[str] = []
         self.lines: list[str] = []
-        # What has been computed on every path to here, and so needn't be again.
-        self.known: dict[Any, Value] = {}
         # The first and last line of each loop, inner ones first.
         self.loops: list[tuple[int, int]] = []
         # The first and last line that use each buffer of scratch memory.
-        self.lifetimes: dict[Buffer, tuple[int, int]] = {}
-        self._numbers = itertools.count()
-
-    def name(self, prefix: str) -> str:
-        return f"{prefix}{next(self._numbers)}"
-
-    def type_of(self, dtype: np.dtype[Any], varies: bool) -> str:
-        scalar = _scalar_type(dtype)
-        return f"<{self.lanes} x {scalar}>" if varies else scalar
-
-    def suffix_of(self, value: Value) -> str:
-        """How the names of LLVM's intrinsics spell its type."""
-        scalar = self.type_of(value.dtype, False).replace("float", "f32").replace("double", "f64")
-        return f"v{self.lanes}{scalar}" if value.varies else scalar
+        self.lifetimes: dict[Memory, tuple[int, int]] = {}
 
     def function(self, head: str) -> str:
         """The finished text."""
@@ -65,29 +53,7 @@ class Code:
             raise UnsupportedError(f"over {MOST_INSTRUCTIONS:,} instructions")
         self.lines.append(line)
 
-    def assign(self, instruction: str) -> str:
-        name = self.name("%v")
-        self.write(f"{name} = {instruction}")
-        return name
-
-    def emit(self, instruction: str, dtype: np.dtype[Any], varies: bool) -> Value:
-        """For an instruction that depends only on its operands."""
-        key = instruction, dtype
-        if key not in self.known:
-            self.known[key] = Value(self, self.assign(instruction), dtype, varies)
-        return self.known[key]
-
-    def call(
-        self, function: str, arguments: Sequence[Value], dtype: np.dtype[Any], varies: bool
-    ) -> Value:
-        head = f"{self.type_of(dtype, varies)} @{function}"
-        self.declare(f"declare {head}({', '.join(each.type for each in arguments)})")
-        return self.emit(f"call {head}({', '.join(map(str, arguments))})", dtype, varies)
-
-    def declare(self, line: str) -> None:
-        self.declarations[line] = None
-
-    def touch(self, buffer: "Buffer", is_fixed: bool) -> None:
+    def touch(self, buffer: Memory, is_fixed: bool) -> None:
         """Note a use of a buffer, at a place that `is_fixed` or that the kernel works out."""
         if buffer in self.lifetimes:
             self.lifetimes[buffer] = self.lifetimes[buffer][0], len(self.lines)
@@ -231,9 +197,3 @@ def unflatten(flat: Position, shape: Sequence[int]) -> Index:
             flat, position = divmod(flat, shape[axis])
             index.append(position)
     return tuple(index[::-1])
-
-
-@functools.cache
-def _scalar_type(dtype: np.dtype[Any]) -> str:
-    floats = {"float32": "float", "float64": "double"}
-    return "i1" if dtype == BOOL else floats.get(dtype.name, f"i{8 * dtype.itemsize}")

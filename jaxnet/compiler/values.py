@@ -1,14 +1,15 @@
 """One number of a run, with Python's operators. Using one writes an LLVM instruction."""
 
+import functools
+import itertools
 import struct
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from jax.typing import DTypeLike
-
-if TYPE_CHECKING:
-    from jaxnet.compiler.code import Code
 
 Operand: TypeAlias = "Value | int | float"
 
@@ -22,7 +23,7 @@ class Value:
     The operators are LLVM's own: an integer divisor must not be 0, nor a shift too long.
     """
 
-    code: "Code"
+    code: "Instructions"
     text: str
     dtype: np.dtype[Any]
     varies: bool = False
@@ -140,7 +141,57 @@ class Value:
         return self.code.emit(f"{instruction} {self} to {target}", dtype, self.varies)
 
 
-def literal(code: "Code", number: Any, dtype: DTypeLike) -> Value:
+class Instructions(ABC):
+    """Where values write their instructions. `lanes` is how many runs a vector holds."""
+
+    index_type: ClassVar[np.dtype[Any]] = np.dtype(np.int64)
+
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        self.declarations: dict[str, None] = {}
+        # What has been computed on every path to here, and so needn't be again.
+        self.known: dict[Any, Value] = {}
+        self._numbers = itertools.count()
+
+    def name(self, prefix: str) -> str:
+        return f"{prefix}{next(self._numbers)}"
+
+    def type_of(self, dtype: np.dtype[Any], varies: bool) -> str:
+        scalar = _scalar_type(dtype)
+        return f"<{self.lanes} x {scalar}>" if varies else scalar
+
+    def suffix_of(self, value: Value) -> str:
+        """How the names of LLVM's intrinsics spell its type."""
+        scalar = self.type_of(value.dtype, False).replace("float", "f32").replace("double", "f64")
+        return f"v{self.lanes}{scalar}" if value.varies else scalar
+
+    @abstractmethod
+    def write(self, line: str) -> None: ...
+
+    def assign(self, instruction: str) -> str:
+        name = self.name("%v")
+        self.write(f"{name} = {instruction}")
+        return name
+
+    def emit(self, instruction: str, dtype: np.dtype[Any], varies: bool) -> Value:
+        """For an instruction that depends only on its operands."""
+        key = instruction, dtype
+        if key not in self.known:
+            self.known[key] = Value(self, self.assign(instruction), dtype, varies)
+        return self.known[key]
+
+    def call(
+        self, function: str, arguments: Sequence[Value], dtype: np.dtype[Any], varies: bool
+    ) -> Value:
+        head = f"{self.type_of(dtype, varies)} @{function}"
+        self.declare(f"declare {head}({', '.join(each.type for each in arguments)})")
+        return self.emit(f"call {head}({', '.join(map(str, arguments))})", dtype, varies)
+
+    def declare(self, line: str) -> None:
+        self.declarations[line] = None
+
+
+def literal(code: Instructions, number: Any, dtype: DTypeLike) -> Value:
     dtype = np.dtype(dtype)
     if dtype.kind == "f":
         # LLVM takes any float as the bits of a double.
@@ -196,3 +247,9 @@ def _binary(left: Operand, right: Operand, floats: str, signed: str, unsigned: s
 
 def _is_int(operand: Operand, number: int) -> bool:
     return isinstance(operand, int) and operand == number
+
+
+@functools.cache
+def _scalar_type(dtype: np.dtype[Any]) -> str:
+    floats = {"float32": "float", "float64": "double"}
+    return "i1" if dtype == BOOL else floats.get(dtype.name, f"i{8 * dtype.itemsize}")

@@ -74,13 +74,24 @@ def test_exact_operations_on_floats(target, dtype):
         target.check(function, *pairs(dtype))
 
 
-def test_elementary_functions_at_awkward_numbers(target):
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_elementary_functions_at_awkward_numbers(target, dtype):
     unary = (
         *(lax.exp, lax.expm1, lax.log, lax.log1p, lax.tanh, lax.logistic, lax.rsqrt, lax.cbrt),
         *(lax.sin, lax.cos, lax.tan, lax.sinh, lax.cosh, lax.erf, lax.erfc, lax.erf_inv),
         *(jnp.exp2, jnp.log2, lax.asin, lax.atan, lax.atanh),
     )
-    target.check(applying(unary, (lax.pow, lax.atan2, lax.rem)), *pairs("float32"), tolerance=1e-6)
+    function = applying(unary, (lax.pow, lax.atan2, lax.rem))
+    with jax.enable_x64(dtype == "float64"):
+        target.check(function, *pairs(dtype), tolerance=1e-6 if dtype == "float32" else 1e-13)
+
+
+@pytest.mark.parametrize("dtype", ["float32", pytest.param("float64", marks=pytest.mark.slow)])
+def test_the_gamma_functions(target, dtype):
+    x = np.append(awkward(dtype), np.linspace(-5.9, 30, 50, dtype=dtype))
+    with jax.enable_x64(dtype == "float64"):
+        function = applying((lax.lgamma, lax.digamma), ())
+        target.check(function, x, x, tolerance=1e-5 if dtype == "float32" else 1e-13)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "float32", "float64", *INTEGERS])
@@ -156,6 +167,21 @@ def test_random_draws(target, partitionable):
 
     with jax.threefry_partitionable(partitionable):
         target.check(function, jax.random.split(jax.random.key(0), 19), tolerance=1e-5)
+
+
+@pytest.mark.slow
+def test_draws_that_need_the_gamma_functions(target):
+    def function(key, rate):
+        draw, slope = jax.value_and_grad(jax.random.gamma, 1)(key, rate)
+        return (
+            draw,
+            slope,
+            jax.random.poisson(key, rate),
+            jax.random.binomial(key, 90, 1 / (1 + rate)),
+        )
+
+    keys = jax.random.split(jax.random.key(0), 19)
+    target.check(function, keys, np.geomspace(0.3, 40, 19), tolerance=1e-4)
 
 
 def test_both_halves_of_a_hash_outlive_its_operands(target):

@@ -1,6 +1,7 @@
-"""Elementary functions against float64, over all of float32's range."""
+"""Elementary functions against a wider type, over all of a float's range."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
@@ -8,32 +9,42 @@ from scipy import special
 
 import jaxnet as jn
 
-TINY = np.finfo(np.float32).tiny
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+needs_long_doubles = pytest.mark.skipif(
+    np.finfo(np.longdouble).nmant < 63, reason="NumPy has no type wider than float64 here"
+)
+OF_TWO = [(lax.pow, np.power), (lax.atan2, np.arctan2), (lax.rem, np.fmod)]
 
 
-def numbers(seed):
-    random = np.random.default_rng(seed)
+def numbers(seed, dtype=np.float32):
+    random, kind = np.random.default_rng(seed), np.finfo(dtype)
+    ends = np.log([kind.max, kind.tiny])
     parts = [
-        random.integers(0, 2**32, 100_000, np.uint32).view(np.float32),
-        *(random.uniform(-size, size, 50_000) for size in (1, 12, 104)),
+        random.integers(0, 2**kind.bits, 100_000, f"uint{kind.bits}").view(dtype),
+        *(random.uniform(-size, size, 50_000) for size in (1, 12, 1.2 * ends[0])),
         np.arange(20_000) * np.pi / 2,
         # Of the largest numbers, those nearest to a zero of sin and of cos.
-        np.ldexp([12438944, 16655493], 104),
-        1 + np.arange(-5000, 5000) * 2.0**-24,
-        [0, -0.0, 1, -1, np.inf, -np.inf, np.nan, 88.72283, -87.33654],
+        np.ldexp([12438944, 16655493, 6381956970095103], [104, 104, 797]),
+        1 + np.arange(-5000, 5000) * float(kind.epsneg),
+        [0, -0.0, 1, -1, np.inf, -np.inf, np.nan, *ends, *np.nextafter(ends, 0)],
     ]
-    x = np.concatenate(parts, dtype=np.float32)
-    return np.where(abs(x) < TINY, x * 0, x)
+    x = np.concatenate(parts, dtype=dtype)
+    return np.where(abs(x) < kind.tiny, x * 0, x)
 
 
 def assert_within_4_ulp(actual, exact):
-    rounded = exact.astype(np.float32)
+    rounded, tiny = exact.astype(actual.dtype), np.finfo(actual.dtype).tiny
     errors = abs(actual - exact) / np.spacing(abs(rounded))
-    flushed = (abs(exact) < 2 * TINY) & (abs(actual) < 2 * TINY)
+    flushed = (abs(exact) < 2 * tiny) & (abs(actual) < 2 * tiny)
     right = (errors <= 4) | (actual == rounded) | np.isnan(actual) & np.isnan(exact) | flushed
     assert right.all(), (actual[~right], exact[~right])
     np.testing.assert_array_equal(np.signbit(actual[exact == 0]), np.signbit(exact[exact == 0]))
+
+
+def skip_if_a_formula(function, x):
+    name, program = function.__name__, jax.jit(function).lower(x[0]).as_text()
+    if name in ("erfc", "exp2", "log2") and f"hlo.{name} " not in program:
+        pytest.skip(f"this JAX writes {name} as a formula of its own")
 
 
 @pytest.mark.parametrize(
@@ -53,15 +64,11 @@ def assert_within_4_ulp(actual, exact):
 )
 def test_functions_of_one_number(ours, exact):
     x = numbers(0)
-    name, program = ours.__name__, jax.jit(ours).lower(x[0]).as_text()
-    if name in ("erfc", "exp2") and f"hlo.{name} " not in program:
-        pytest.skip(f"this JAX writes {name} as a formula of its own")
+    skip_if_a_formula(ours, x)
     assert_within_4_ulp(np.asarray(jn.fuse(ours)(x)), exact(x.astype(float)))
 
 
-@pytest.mark.parametrize(
-    ("ours", "exact"), [(lax.pow, np.power), (lax.atan2, np.arctan2), (lax.rem, np.fmod)]
-)
+@pytest.mark.parametrize(("ours", "exact"), OF_TWO)
 def test_functions_of_two(ours, exact):
     x, y = numbers(1), numbers(2)
     x, y = np.tile(x, 3), np.concatenate([y, y[::-1], y[::-1].round()])
@@ -73,6 +80,56 @@ def test_tanh_reaches_one_and_never_passes_it():
     assert values.max() == values[-1] == 1
 
 
-def test_whole_powers_are_exact():
-    bases, powers = np.mgrid[-9:10, 0:8].reshape(2, -1).astype(np.float32)
-    np.testing.assert_array_equal(jn.fuse(lax.pow)(bases, powers), bases.astype(float) ** powers)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_whole_powers_are_exact(x64, dtype):
+    bases, powers = np.mgrid[-9:10, 0 : np.finfo(dtype).precision + 2].reshape(2, -1)
+    actual = jn.fuse(lax.pow)(bases.astype(dtype), powers.astype(dtype))
+    np.testing.assert_array_equal(actual, bases**powers)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "exp",
+        "exp2",
+        "expm1",
+        "log",
+        "log2",
+        "log1p",
+        "cbrt",
+        "sin",
+        "cos",
+        "tan",
+        "sinh",
+        "cosh",
+        "tanh",
+    ],
+)
+@needs_long_doubles
+@pytest.mark.slow
+def test_functions_of_one_float64(x64, name):
+    x, ours = numbers(0, np.float64), getattr(jnp, name)
+    skip_if_a_formula(ours, x)
+    assert_within_4_ulp(np.asarray(jn.fuse(ours)(x)), getattr(np, name)(x.astype(np.longdouble)))
+
+
+@pytest.mark.parametrize(("ours", "exact"), OF_TWO)
+@needs_long_doubles
+@pytest.mark.slow
+def test_functions_of_two_float64s(x64, ours, exact):
+    x, y = numbers(1, np.float64), numbers(2, np.float64)[::-1]
+    # A power near the largest float magnifies its logarithm's error most.
+    x, y = np.tile(x, 3), np.concatenate([y, y.round(), 700 / np.log(abs(x))])
+    assert_within_4_ulp(np.asarray(jn.fuse(ours)(x, y)), exact(x.astype(np.longdouble), y))
+
+
+@pytest.mark.parametrize(("name", "exact"), [("lgamma", special.gammaln), ("digamma", special.psi)])
+def test_the_gamma_functions_of_a_newer_jax(x64, name, exact):
+    """It calls them by these names, and so they can be tested on any JAX."""
+
+    def ours(x):
+        return jax.ffi.ffi_call(f"cpu_{name}_ffi", jax.typeof(x))(x)
+
+    x = numbers(0, np.float64)[::7]
+    x = np.append(x[abs(x) < 1e300], [0, -0.0, 1, 2, -1, -2.5, np.inf, np.nan])
+    np.testing.assert_allclose(jn.fuse(ours)(x), exact(x), 1e-12, 1e-12)

@@ -7,6 +7,7 @@ import math
 import os
 import random
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from hypothesis import given, settings
@@ -64,8 +65,52 @@ def overwritten(rng, x, y):
     return lax.dynamic_update_slice(x, update, list(fitted(y, (x.ndim,)) % 9 - 2))
 
 
+def ordered(rng, x, y):
+    x = as_matrix(x)
+    if rng.random() < 0.3:
+        return rng.choice(lax.top_k(x, rng.randint(1, x.shape[1])))
+    return rng.choice(lax.sort_key_val(x % 5, fitted(y, x.shape), rng.randint(0, 1)))
+
+
+def convolved(rng, x, y):
+    x, (stride, spacing, width) = as_matrix(x)[None], (rng.randint(1, 3) for _ in range(3))
+    groups = rng.choice([1, x.shape[1]])
+    filters = fitted(y, (2 * groups, x.shape[1] // groups, width))
+    return lax.conv_general_dilated(x, filters, [stride], [(2, 1)], [spacing], None, None, groups)
+
+
+def pooled(rng, x, y):
+    sizes, strides = ([rng.randint(1, 3) for _ in range(2)] for _ in range(2))
+    largest, pull_back = jax.vjp(
+        lambda x: lax.reduce_window(x, -np.inf, lax.max, sizes, strides, "SAME"),
+        as_matrix(x % 7).astype(np.float32),
+    )
+    return pull_back(largest + fitted(y % 7, largest.shape))[0].astype(np.int32)
+
+
+def factored(rng, x, y):
+    """Each way leads back to whole numbers, to which it is rounded."""
+    a, b = (fitted(each % 5, (3, 3)).astype(np.float32) for each in (x, y))
+    a = a @ a.T + jnp.eye(3)
+    ways = [
+        lambda: jnp.linalg.solve(a, a @ b),
+        lambda: jax.scipy.linalg.cho_solve(jax.scipy.linalg.cho_factor(a), a @ b),
+        lambda: jnp.matmul(*jnp.linalg.qr(b)),
+        lambda: jnp.linalg.eigvalsh(a).sum(),
+        lambda: (jnp.linalg.svdvals(b) ** 2).sum(),
+        lambda: jnp.exp(lax.lgamma(b + 1)),
+    ]
+    return rng.choice(ways)().round().astype(np.int32)
+
+
+def read_and_updated(rng, x, y):
+    x, (i, j) = as_matrix(x), fitted(y, (2,)) % 5
+    return x.at[i].set(x[j] + 1).at[j].add(x[i])
+
+
 OPERATIONS = [
     *(binary, binary, binary, in_floats, product, reduction, padded, window, overwritten),
+    *(ordered, convolved, pooled, factored, read_and_updated),
     lambda rng, x, y: jnp.where(fitted(y, x.shape) > 0, x, rng.randint(-3, 3)),
     lambda rng, x, y: x.transpose(rng.sample(range(x.ndim), x.ndim)),
     lambda rng, x, y: jnp.flip(x),

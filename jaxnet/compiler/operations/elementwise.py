@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from jaxnet.compiler.arrays import COSTLY, LazyArray
-from jaxnet.compiler.graph import Operation, UnsupportedError
+from jaxnet.compiler.graph import Operation
 from jaxnet.compiler.internals import stablehlo
-from jaxnet.compiler.operations import maths
+from jaxnet.compiler.operations import gamma, maths, maths64
 from jaxnet.compiler.translator import Rule, Translator
 from jaxnet.compiler.values import BOOL, Value, call, clip, compare, fma, where
 
@@ -30,13 +30,9 @@ def _intrinsic(name: str) -> Scalars:
     return lambda *values: call(name, *values)
 
 
-def _float32(name: str, function: Scalars) -> Scalars:
-    def checked(*values: Value) -> Value:
-        if values[0].dtype != np.float32:
-            raise UnsupportedError(f"the operation {name} on {values[0].dtype}")
-        return function(*values)
-
-    return checked
+def _elementary(name: str) -> Scalars:
+    """The function of this name in the module for its operands' precision."""
+    return lambda *xs: getattr(maths if xs[0].dtype == np.float32 else maths64, name)(*xs)
 
 
 def _quotient(a: Value, b: Value) -> Value:
@@ -104,32 +100,32 @@ _CHEAP: dict[str, Scalars] = {
 }
 _ROOTS_AND_RATIOS: dict[str, Scalars] = {
     "divide": _by_kind(f=operator.truediv, _=_quotient),
-    "remainder": _by_kind(
-        f=_float32("remainder", maths.remainder), _=lambda a, b: a - _quotient(a, b) * b
-    ),
+    "remainder": _by_kind(f=_elementary("remainder"), _=lambda a, b: a - _quotient(a, b) * b),
     "rsqrt": lambda a: 1 / call("sqrt", a),
     "sqrt": _intrinsic("sqrt"),
 }
 _ELEMENTARY: dict[str, Scalars] = {
-    "atan2": maths.atan2,
-    "cbrt": maths.cbrt,
-    "cosh": maths.cosh,
-    "cosine": maths.cos,
+    "atan2": _elementary("atan2"),
+    "cbrt": _elementary("cbrt"),
+    "cosh": _elementary("cosh"),
+    "cosine": _elementary("cos"),
+    "custom_call cpu_digamma_ffi": gamma.digamma,
+    "custom_call cpu_lgamma_ffi": gamma.lgamma,
     "erf": maths.erf,
     "erf_inv": maths.erf_inv,
     "erfc": maths.erfc,
-    "exp2": maths.exp2,
-    "exponential": maths.exp,
-    "exponential_minus_one": maths.expm1,
-    "log": maths.log,
-    "log2": maths.log2,
-    "log_plus_one": maths.log1p,
-    "logistic": lambda a: 1 / (1 + maths.exp(-a)),
-    "power": maths.power,
-    "sine": maths.sin,
-    "sinh": maths.sinh,
-    "tan": maths.tan,
-    "tanh": maths.tanh,
+    "exp2": _elementary("exp2"),
+    "exponential": _elementary("exp"),
+    "exponential_minus_one": _elementary("expm1"),
+    "log": _elementary("log"),
+    "log2": _elementary("log2"),
+    "log_plus_one": _elementary("log1p"),
+    "logistic": lambda a: 1 / (1 + _elementary("exp")(-a)),
+    "power": _elementary("power"),
+    "sine": _elementary("sin"),
+    "sinh": _elementary("sinh"),
+    "tan": _elementary("tan"),
+    "tanh": _elementary("tanh"),
 }
 
 
@@ -169,7 +165,7 @@ def _rank(a: Value) -> Value:
 RULES: dict[str, Rule] = {
     **{name: _rule(function, 1) for name, function in _CHEAP.items()},
     **{name: _rule(function, COSTLY // 2) for name, function in _ROOTS_AND_RATIOS.items()},
-    **{name: _rule(_float32(name, function), COSTLY) for name, function in _ELEMENTARY.items()},
+    **{name: _rule(function, COSTLY) for name, function in _ELEMENTARY.items()},
     "bitcast_convert": lambda t, op, a: _map(t, op, (a,), lambda x: x.view(op.results[0].dtype)),
     "compare": _compare,
     "convert": lambda t, op, a: _map(t, op, (a,), lambda x: _convert(x, op.results[0].dtype)),

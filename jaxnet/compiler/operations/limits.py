@@ -15,6 +15,9 @@ def unsupported_form(op: Operation, enclosing: Collection[str]) -> str | None:
             return "between types of two sizes"
         case "reduce_precision" if _loses_bits(op):
             return "to fewer bits"
+        # The reader then takes StableHLO's formulas for them.
+        case "erf" | "erfc" | "erf_inv" if made[0] == np.float64:
+            return "on float64"
         case "gather" if 0 in list(op.attributes["slice_sizes"]) and op.results[0].size:
             return "of an empty slice"
         case "dot_general" if "algorithm" in op.attributes:

@@ -6,7 +6,7 @@ hasn't the digits for that, they work in float64.
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from statistics import NormalDist
 
 import numpy as np
@@ -19,6 +19,12 @@ _LN2 = math.log(2)
 _TURNS_PER_RADIAN = 0x28BE60DB9391054A7F09D5F47D4D377036D8A5664F10E410
 
 
+def polynomial(x: Value, coefficients: Iterable[float]) -> Value:
+    """The constant term comes first."""
+    *rest, second, first = coefficients
+    return functools.reduce(lambda total, c: fma(total, x, c), rest[::-1], fma(x, first, second))
+
+
 def _fitted(function: Callable[[float], float], low: float, high: float) -> Callable[..., Value]:
     """The polynomial that meets `function` at Chebyshev's points, which is nearly the best one."""
     centre = (low + high) / 2 if low > 0 else 0
@@ -27,12 +33,10 @@ def _fitted(function: Callable[[float], float], low: float, high: float) -> Call
     def coefficients(degree: int) -> list[float]:
         span = low - centre, high - centre
         fit = Chebyshev.interpolate(np.vectorize(lambda x: function(x + centre)), degree, span)
-        return [float(each) for each in fit.convert(kind=Polynomial).coef[::-1]]
+        return [float(each) for each in fit.convert(kind=Polynomial).coef]
 
     def evaluate(x: Value, degree: int) -> Value:
-        x = x - centre if centre else x
-        first, second, *rest = coefficients(degree)
-        return functools.reduce(lambda total, c: fma(total, x, c), rest, fma(x, first, second))
+        return polynomial(x - centre if centre else x, coefficients(degree))
 
     return evaluate
 
@@ -115,20 +119,26 @@ def cosh(x: Value) -> Value:
     return ((grown + 1 / grown) * 0.5).astype(x.dtype)
 
 
-def log(x: Value) -> Value:
-    """With x = 2ⁿ m and m near 1, log m = 2 atanh((m - 1) / (m + 1))."""
+def split_exponent(x: Value) -> tuple[Value, Value]:
+    """The whole n, and the m near 1, for which x = 2ⁿ m."""
     places, integers = np.finfo(x.dtype).nmant, f"i{x.dtype.itemsize}"
     root_half = int(np.array(0.5**0.5, x.dtype).view(integers))
     n = x.view(integers) - root_half >> places
     m = (x.view(integers) - (n << places)).view(x.dtype)
+    return n.astype(np.int32).astype(x.dtype), m
+
+
+def log(x: Value) -> Value:
+    """Near 1, log m = 2 atanh((m - 1) / (m + 1))."""
+    n, m = split_exponent(x)
     s = (m - 1) / (m + 1)
     near_one = fma(s * s * s, _ATANH_TAIL(s * s, 2 if x.dtype == np.float32 else 4), s + s)
-    result = fma(n.astype(np.int32).astype(x.dtype), _LN2, near_one)
+    result = fma(n, _LN2, near_one)
     result = where(x > 0, where(x < math.inf, result, x), math.nan)
     return where(x.equals(0), -math.inf, result)
 
 
-def log1p(x: Value) -> Value:
+def log1p(x: Value, log: Callable[[Value], Value] = log) -> Value:
     rounded = x + 1
     corrected = log(rounded) + (x - (rounded - 1)) / rounded
     is_plain = (rounded > 0) & (rounded < math.inf)
@@ -136,7 +146,11 @@ def log1p(x: Value) -> Value:
 
 
 def power(x: Value, y: Value) -> Value:
-    size = exp(y.astype(float) * log(abs(x).astype(float))).astype(x.dtype)
+    return signed_power(x, y, exp(y.astype(float) * log(abs(x).astype(float))).astype(x.dtype))
+
+
+def signed_power(x: Value, y: Value, size: Value) -> Value:
+    """x to the power y, given exp(y log |x|)."""
     size = where(y.equals(0) | x.equals(1) | x.equals(-1) & abs(y).equals(math.inf), 1, size)
     is_whole = call("floor", y).equals(y)
     is_odd = is_whole & ~call("floor", y * 0.5).equals(y * 0.5)
@@ -186,13 +200,18 @@ def tan(x: Value) -> Value:
     return where(x.equals(0), x, (_sine(x, 0.0) / _sine(x, 0.25)).astype(x.dtype))
 
 
-def atan2(y: Value, x: Value) -> Value:
+def _atan(ratio: Value) -> Value:
+    return ratio * _ATAN(ratio * ratio, 11)
+
+
+def atan2(y: Value, x: Value, atan: Callable[[Value], Value] = _atan) -> Value:
+    """`atan` need only take a float64 in [0, 1]."""
     up, across = abs(y).astype(float), abs(x).astype(float)
     ratio = where(up > across, across / up, up / across)
     ratio = where(up.equals(across), (up > 0).astype(float), ratio)
-    angle = ratio * _ATAN(ratio * ratio, 11)
+    angle = atan(ratio)
     angle = where(up > across, math.pi / 2 - angle, angle)
-    angle = where(x.view(np.int32) < 0, math.pi - angle, angle)
+    angle = where(x.view(f"i{x.dtype.itemsize}") < 0, math.pi - angle, angle)
     return call("copysign", angle.astype(y.dtype), y)
 
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from jaxnet.compiler.arrays import LazyArray
 from jaxnet.compiler.buffers import Buffer, pack, strides_of
-from jaxnet.compiler.code import Code, Index, unflatten
+from jaxnet.compiler.code import Code, Index, Memory, unflatten
 from jaxnet.compiler.graph import UnsupportedError
 from jaxnet.compiler.operations import RULES
 from jaxnet.compiler.program import Program
@@ -93,7 +93,7 @@ class _ThreadCode(_GpuCode):
     def __init__(self, threads: int) -> None:
         super().__init__(threads)
         # These can't be registers, which have no addresses. They go to the thread's local memory.
-        self.addressed: set[Buffer] = set()
+        self.addressed: set[Memory] = set()
 
     def unrolls(self, length: int, step: int) -> bool:
         return length <= _WARP * step
@@ -106,7 +106,7 @@ class _ThreadCode(_GpuCode):
     def tile_for(self, lengths: Sequence[int], terms: int) -> tuple[int, ...]:
         return (1,) * len(lengths)
 
-    def touch(self, buffer: Buffer, is_fixed: bool) -> None:
+    def touch(self, buffer: Memory, is_fixed: bool) -> None:
         super().touch(buffer, is_fixed)
         if not is_fixed:
             self.addressed.add(buffer)
@@ -144,7 +144,7 @@ class _BlockCode(_GpuCode):
 
         return min(itertools.product(*(range(1, min(n or 1, 5) + 1) for n in lengths)), key=cycles)
 
-    def touch(self, buffer: Buffer, is_fixed: bool) -> None:
+    def touch(self, buffer: Memory, is_fixed: bool) -> None:
         super().touch(buffer, is_fixed)
         self._is_reading |= buffer in self.lifetimes
 
