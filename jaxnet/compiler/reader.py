@@ -40,12 +40,13 @@ def read(module: Any) -> Region:
 class _Reader:
     """Reads one region, inside the operations named in `enclosing` and by way of `calls`.
 
-    `tensors` has what each of MLIR's values has become.
+    `tensors` has what each of MLIR's values has become, and `kinds` what each of its types says.
     """
 
     enclosing: tuple[str, ...] = ()
     calls: tuple[Any, ...] = ()
     tensors: dict[Any, Tensor] = field(default_factory=dict)
+    kinds: dict[Any, tuple[str, tuple[int, ...], np.dtype[Any]]] = field(default_factory=dict)
     operations: dict[Any, Operation] = field(default_factory=dict)
     missing: list[Missing] = field(default_factory=list)
 
@@ -137,11 +138,13 @@ class _Reader:
         """`ops` has the operation that makes them, if one does."""
         tensors = []
         for kind in (value.type for value in values):
-            element = str(getattr(kind, "element_type", kind))
-            if element not in _DTYPES:
-                self.note(f"values of type {element}", ops)
-            dtype = np.dtype(_DTYPES.get(element, _FOREIGN))
-            tensors.append(Tensor(tuple(getattr(kind, "shape", ())), dtype))
+            if (known := self.kinds.get(kind)) is None:
+                element = str(getattr(kind, "element_type", kind))
+                dtype = np.dtype(_DTYPES.get(element, _FOREIGN))
+                known = self.kinds[kind] = element, tuple(getattr(kind, "shape", ())), dtype
+            if known[0] not in _DTYPES:
+                self.note(f"values of type {known[0]}", ops)
+            tensors.append(Tensor(*known[1:]))
         return tensors
 
     def note(self, what: str, ops: list[Any]) -> None:

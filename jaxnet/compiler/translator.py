@@ -68,5 +68,5 @@ class Translator:
 
 def _updated_alone(op: Operation) -> list[Tensor]:
     """The arrays that it updates and has no second use for, but that other operations do read."""
-    inputs = [*op.operands, *set(op.captured)]
-    return [t for t in op.updated if t.size > 1 and t.uses > 1 and inputs.count(t) == 1]
+    shared = [tensor for tensor in op.updated if tensor.size > 1 and tensor.uses > 1]
+    return [each for each in shared if op.operands.count(each) + (each in op.captured) == 1]
