@@ -1,4 +1,4 @@
-"""Memory that holds an array, and the packing of a kernel's buffers into its scratch memory."""
+"""Memory that holds an array."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxnet.compiler.code import Code, Index, Memory, Position
+from jaxnet.compiler.code import Code, Index, Position
 from jaxnet.compiler.graph import Tensor, UnsupportedError
 from jaxnet.compiler.values import BOOL, Value, alike, where
 
@@ -126,31 +126,6 @@ class Buffer:
 
 def strides_of(shape: Sequence[int], unit: Position = 1) -> list[Position]:
     return [unit * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-
-
-def pack(
-    lifetimes: dict[Memory, tuple[int, int]], loops: list[tuple[int, int]], alignment: int
-) -> tuple[list[str], int]:
-    """Instructions that place the buffers in `%scratch`, and its size.
-
-    Buffers that are never live together may overlap.
-    """
-    placed: list[tuple[int, int, int]] = []
-    places, total = [], 0
-    for buffer, (first, last) in lifetimes.items():
-        for start, end in loops:
-            if first <= start <= last:
-                last = max(last, end)
-        placed = sorted(each for each in placed if each[2] >= first)
-        size, offset = -(-buffer.bytes // alignment) * alignment, 0
-        for low, high, _ in placed:
-            if offset + size <= low:
-                break
-            offset = max(offset, high)
-        placed.append((offset, offset + size, last))
-        total = max(total, offset + size)
-        places.append(f"{buffer.pointer} = getelementptr i8, ptr %scratch, i64 {offset}")
-    return places, total
 
 
 def _constants(numbers: range) -> str:

@@ -35,6 +35,8 @@ class Code(Instructions):
     def __init__(self, lanes: int, registers: int) -> None:
         super().__init__(lanes)
         self.registers = registers
+        # How many threads share out the turns of `each`.
+        self.workers = 1
         self.entry: list[str] = []
         self.lines: list[str] = []
         # The first and last line of each loop, inner ones first.

@@ -68,9 +68,10 @@ class Emulated(Target):
         self.name = mode
 
     def kernel(self, program):
-        # So few threads that most arrays take several turns, and some threads have one less.
+        # So few threads that most arrays take several turns, and some threads have one less. So
+        # little shared memory that larger programs have arrays in global memory too.
         if self.name == "block":
-            return gpu.in_blocks(program, threads=5)
+            return gpu.in_blocks(program, threads=5, room=1024)
         return gpu.kernel_for(program, emulator.H100, "thread")
 
     def fuse(self, function, in_axes):

@@ -12,15 +12,15 @@ from jax.extend.mlir import ir
 
 import jaxnet as jn
 from jaxnet.compiler.program import Signature, program_of, trace
-from jaxnet.compiler.targets import cards, gpu
+from jaxnet.compiler.targets import cards, cpu, gpu
 
 X = np.random.default_rng(0).integers(-3, 4, (3, 4, 4), np.int32)
 BARRIER = "call void @llvm.nvvm.barrier0()"
 
 
-def program(function, *arguments):
+def program(function, *arguments, in_lanes=False):
     signature = Signature.of(arguments, 0)
-    return program_of(trace(function, signature), signature, in_lanes=False)
+    return program_of(trace(function, signature), signature, in_lanes)
 
 
 def mixing(x):
@@ -68,11 +68,56 @@ def test_the_mode_follows_from_the_program(size, mode, threads):
     assert (kernel.mode, kernel.threads) == (mode, threads)
 
 
-def test_a_program_must_fit_the_cards_shared_memory():
+def test_what_shared_memory_cannot_hold_goes_to_global_memory():
     large = program(mixing, np.zeros((1, 100, 100), np.int32))
-    assert gpu.kernel_for(large, emulator.H100).shared_bytes > 2**16
+    assert gpu.kernel_for(large, emulator.H100).spilled_bytes == 0
+    kernel = gpu.kernel_for(large, gpu.Card(40, 2**16))
+    assert 0 < kernel.shared_bytes <= 2**16 < kernel.shared_bytes + kernel.spilled_bytes
+    assert ".nc." not in kernel.ptx().split("bar.sync", 1)[1], "that cache misses others' writes"
     with pytest.raises(NotImplementedError, match="on a card with 64 KB"):
-        gpu.kernel_for(large, gpu.Card(40, 2**16))
+        gpu.kernel_for(program(mixing, np.zeros((1, 999, 999), np.int32)), gpu.Card(40, 2**16))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_least_used_array_is_the_one_that_is_spilled(order):
+    def function(x):
+        def step(i, state):
+            busy, idle = state[::order]
+            return (busy * 3 + 1, idle.at[i].set(busy[i]))[::order]
+
+        return jax.lax.fori_loop(0, 9, step, (x, jnp.tile(x, 2)[:960])[::order])
+
+    kernel = gpu.in_blocks(program(function, np.zeros((1, 1024), np.int32)), 32, room=4096)
+    assert (kernel.shared_bytes, kernel.spilled_bytes) == (4 * 1024, 4 * 960)
+
+
+@pytest.mark.parametrize("terms", [129, 1000, 40_000])
+@pytest.mark.slow
+def test_a_sum_that_is_shared_out_has_the_bits_of_the_cpus(launches, terms):
+    def function(x):
+        return x.sum(), jnp.tanh(x).sum(0), x[:, 0] @ x
+
+    x = np.random.default_rng(0).normal(size=(2, terms, 2)).astype(np.float32)
+    kernel = gpu.in_blocks(program(function, x), threads=5)
+    expected = cpu.CpuKernel(program(function, x, in_lanes=True), cpu.host())(x)
+    np.testing.assert_equal(emulator.emulate(kernel, len(x), [x], expected, seed=0), expected)
+
+
+@pytest.mark.parametrize(
+    ("function", "turns"),
+    [
+        (lambda x, i: x.sum(), 3),
+        (lambda x, i: x.at[i].add(1).max(), 11),
+        (lambda x, i: jax.vmap(lambda row, k: row.at[k].add(1))(x[:7], i).max(), 7),
+    ],
+)
+def test_sums_and_scatters_are_shared_out(monkeypatch, function, turns):
+    counts, each = [], gpu._BlockCode.each
+    monkeypatch.setattr(
+        gpu._BlockCode, "each", lambda code, *a: counts.append(np.prod(a[0])) or each(code, *a)
+    )
+    gpu.in_blocks(program(function, np.zeros((1, 30, 11), np.float32), np.zeros((1, 7), int)), 32)
+    assert turns in counts
 
 
 def test_the_launch_lowers_for_cuda_in_the_form_that_xla_parses():

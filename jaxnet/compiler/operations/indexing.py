@@ -77,9 +77,12 @@ def scatter(t: Translator, op: Operation, *arrays: LazyArray) -> list[LazyArray]
         updates[0].shape,
     )
     outs = [target.taken(result) for target, result in zip(targets, op.results, strict=True)]
-    # Updates may land on one element, so they are a single turn.
-    for _ in t.code.each([min(op.results[0].size, 1)]):
-        for index in t.code.nest(updates[0].shape):
+    # Updates that may land on one element are a single turn, and come in order.
+    apart, lengths = windows.apart() if t.code.workers > 1 else [], list(enumerate(windows.shape))
+    turns = [n if axis in apart else 1 for axis, n in lengths] if op.results[0].size else [0]
+    for turn in t.code.each(turns):
+        for rest in t.code.nest([1 if axis in apart else n for axis, n in lengths]):
+            index = _shifted(turn, rest)
             place, inside = windows.locate(index)
             old = [out[place] for out in outs]
             new = t.apply(op.regions[0], [*old, *(update[index] for update in updates)])
@@ -110,6 +113,13 @@ class _Windows:
         self.axes = dict(zip(spanned, window_axes, strict=True))
         self.table_shape, self.indices, self.shape = table_shape, indices, shape
         self.started, self.vector_axis, self.batched = started, vector_axis, batched
+
+    def apart(self) -> list[int]:
+        """The axes of the index along which no two positions can pick the same element."""
+        choosing = [axis for axis in range(len(self.shape)) if axis not in self.axes.values()]
+        is_one_window = all(self.shape[axis] == 1 for axis in choosing)
+        within = [axis for k, axis in self.axes.items() if is_one_window or k not in self.started]
+        return within + [choosing[k - (k > self.vector_axis)] for k in self.batched.values()]
 
     def locate(self, index: Index) -> tuple[Index, Value]:
         """The element, and whether its window was inside the table before it was clamped."""

@@ -3,9 +3,10 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
-from jaxnet.compiler.arrays import LazyArray
+from jaxnet.compiler.arrays import COSTLY, LazyArray
 from jaxnet.compiler.buffers import Buffer
 from jaxnet.compiler.code import Code, Index, Position, Variable, unflatten
 from jaxnet.compiler.graph import Operation, Tensor
@@ -15,17 +16,22 @@ from jaxnet.compiler.values import Value, call, fma, literal
 
 # From running totals and a term's number to the new totals.
 Step: TypeAlias = Callable[[list[Value], Position], list[Value]]
+# From one running total, its index and a term's number to the new total.
+AddTerm: TypeAlias = Callable[[Value, Index, Position], Value]
 
 # A longer sum is added up in blocks, as a running total would lose the digits of small terms.
 _BLOCK = 128
 # A product with so few terms isn't stored, but computed where it is used.
 _FEW_TERMS = 2
+# Storing more of a reduction's terms would crowd a GPU's shared memory.
+_MOST_STORED_TERMS = 1024
 
 
 def reduce(t: Translator, op: Operation, *operands: LazyArray) -> list[LazyArray]:
     arrays, axes = operands[: len(op.results)], sorted(op.attributes["dimensions"])
     firsts, shape = [first[()] for first in operands[len(arrays) :]], arrays[0].shape
     lengths, like = [shape[axis] for axis in axes], op.results[0]
+    count = math.prod(lengths)
 
     def terms(index: Index, term: Position) -> list[Value]:
         kept, reduced = iter(index), iter(unflatten(term, lengths))
@@ -36,17 +42,21 @@ def reduce(t: Translator, op: Operation, *operands: LazyArray) -> list[LazyArray
         def step(totals: list[Value], term: Position) -> list[Value]:
             return t.apply(op.regions[0], [*totals, *terms(index, term)])
 
-        return (_sum if _adds(op) else fold)(t.code, like, firsts, step, math.prod(lengths))
+        return (_sum if _adds(op) else fold)(t.code, like, firsts, step, count)
 
-    if not _adds(op) or like.size == 1 or arrays[0].cost:
+    if 2 * like.size <= t.code.workers and like.size * count <= _MOST_STORED_TERMS:
+        # Threads that have no total of their own can still work out the terms.
+        for array in arrays:
+            if array.cost >= COSTLY:
+                array.stored()
+    is_tiled = like.size > 1 and not arrays[0].cost
+    if not (_adds(op) and (is_tiled or _shares_out(t.code, like, count))):
         return tabulate(t, op.results, element)
 
     def add_term(total: Value, index: Index, term: Position) -> Value:
         return total + terms(index, term)[0]
 
-    sums = sums_in_tiles(
-        t.code, like, [len(like.shape) - 1], firsts[0], add_term, math.prod(lengths)
-    )
+    sums = sums_in_tiles(t.code, like, range(len(like.shape))[-1:], firsts[0], add_term, count)
     return [_collected(t.code, like, sums)]
 
 
@@ -111,10 +121,13 @@ def sums_in_tiles(
     result: Tensor,
     axes: Sequence[int],
     first: Value,
-    add_term: Callable[[Value, Index, Position], Value],
+    add_term: AddTerm,
     count: int,
 ) -> Iterator[tuple[Index, Value]]:
     """Many sums at once keep a core busy, and share what they load."""
+    if _shares_out(code, result, count):
+        blocks = _sums_of_blocks(code, result, add_term, count)
+        add_term, count = lambda total, index, k: total + blocks[*index, k], blocks.tensor.shape[-1]
     for tile in _tiles(code, result.shape, axes, count):
 
         def step(totals: list[Value], term: Position, tile: list[Index] = tile) -> list[Value]:
@@ -122,6 +135,24 @@ def sums_in_tiles(
 
         totals = _sum(code, result, [first] * len(tile), step, count)
         yield from zip(tile, totals, strict=True)
+
+
+def _shares_out(code: Code, result: Tensor, count: int) -> bool:
+    """Whether there are threads to spare for the blocks of each sum."""
+    return 2 * result.size <= code.workers and count > _BLOCK
+
+
+def _sums_of_blocks(code: Code, result: Tensor, add_term: AddTerm, count: int) -> Buffer:
+    """They are the blocks that `_sum` would take, and so the total has the same bits."""
+    out = Buffer.scratch(code, replace(result, shape=(*result.shape, -(-count // _BLOCK))))
+    for index in code.each(out.tensor.shape):
+
+        def step(totals: list[Value], term: Position, index: Index = index) -> list[Value]:
+            return [add_term(totals[0], index[:-1], term)]
+
+        start, zero = code.index(index[-1] * _BLOCK), literal(code, 0, result.dtype)
+        (out[index],) = fold(code, result, [zero], step, call("smin", start + _BLOCK, count), start)
+    return out
 
 
 def _tiles(

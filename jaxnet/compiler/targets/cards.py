@@ -90,7 +90,7 @@ def _checked(kernel: GpuKernel, outputs: tuple[Any, list[Any]]) -> Any:
 
 
 def _on_one_card(kernel: GpuKernel, *leaves: Any) -> tuple[Any, list[Any]]:
-    """The results, and whatever else the kernel wrote."""
+    """The results, and whether each run stopped at a callback if the program has any."""
     region, constants, per_run, results = kernel.program
     arrays = [*constants, *(jax.random.key_data(a) if is_key(a) else a for a in leaves)]
     runs = next(len(array) for array, own in zip(arrays, per_run, strict=True) if own)
@@ -100,8 +100,11 @@ def _on_one_card(kernel: GpuKernel, *leaves: Any) -> tuple[Any, list[Any]]:
         picks = np.minimum(np.arange(padded), runs - 1)
         arrays = [a[picks] if own else a for a, own in zip(arrays, per_run, strict=True)]
     shapes = [jax.ShapeDtypeStruct((padded, *t.shape), t.dtype) for t in region.results]
+    spill = (
+        [jax.ShapeDtypeStruct((padded, size), np.uint8)] if (size := kernel.spilled_bytes) else []
+    )
+    outputs = [a[:runs] for a in launch(kernel, blocks, arrays, shapes + spill)[: len(shapes)]]
     kinds, structure = jax.tree.flatten(results)
-    outputs = [array[:runs] for array in launch(kernel, blocks, arrays, shapes)]
     made = [
         jax.random.wrap_key_data(array, dtype=kind.dtype) if is_key(kind) else array
         for array, kind in zip(outputs, kinds, strict=False)

@@ -14,12 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxnet.compiler.arrays import LazyArray
-from jaxnet.compiler.buffers import Buffer, pack, strides_of
+from jaxnet.compiler.buffers import Buffer, strides_of
 from jaxnet.compiler.code import Code
 from jaxnet.compiler.graph import Region, Tensor, UnsupportedError
 from jaxnet.compiler.operations import RULES
 from jaxnet.compiler.program import Program
 from jaxnet.compiler.targets.llvm import Processor, load, machine_code
+from jaxnet.compiler.targets.packing import pack
 from jaxnet.compiler.translator import Translator
 from jaxnet.compiler.values import Value
 
@@ -150,12 +151,12 @@ def _translate(program: Program, processor: Processor) -> tuple[str, int]:
             if argument.tensor.varies and argument.tensor.uses and argument.buffer:
                 argument.store()
         Translator(code, RULES).run_into(region, arguments, outside[len(arguments) :])
-    places, scratch_bytes = pack(code.lifetimes, code.loops, _CACHE_LINE)
-    code.entry += places
+    scratch = pack(code, code.lifetimes, _CACHE_LINE)
+    code.entry += scratch.instructions("%scratch")
     wide = f'"min-legal-vector-width"="{32 * code.lanes}" "prefer-vector-width"="{32 * code.lanes}"'
     parameters = "ptr noalias %arrays, ptr noalias %scratch, i64 %runs"
     body = code.function(f"define internal void @body({parameters}) noinline {wide}")
-    return body + entry_for(processor), scratch_bytes
+    return body + entry_for(processor), scratch.bytes
 
 
 def entry_for(processor: Processor) -> str:

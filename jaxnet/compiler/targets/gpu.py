@@ -1,11 +1,13 @@
 """Kernels for an NVIDIA GPU, in one of two modes.
 
     thread  a run gets one thread. Its loops are unrolled, and so its arrays are in registers.
-    block   a run gets a block, whose threads share out each array. Arrays are in shared memory.
+    block   a run gets a block, whose threads share out each array. Arrays are in shared memory,
+            and the least used of them in global memory if they don't all fit.
 
 In both, every value is a scalar, and a loop may have another length in every run.
 """
 
+import collections
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -15,12 +17,13 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnet.compiler.arrays import LazyArray
-from jaxnet.compiler.buffers import Buffer, pack, strides_of
-from jaxnet.compiler.code import Code, Index, Memory, unflatten
+from jaxnet.compiler.buffers import Buffer, strides_of
+from jaxnet.compiler.code import Code, Index, Memory, Position, unflatten
 from jaxnet.compiler.graph import UnsupportedError
 from jaxnet.compiler.operations import RULES
 from jaxnet.compiler.program import Program
 from jaxnet.compiler.targets.llvm import Processor, assembly
+from jaxnet.compiler.targets.packing import pack
 from jaxnet.compiler.translator import Translator
 from jaxnet.compiler.values import Value
 
@@ -31,6 +34,10 @@ _WARP = 32
 _MOST_THREADS = 256
 # What thread mode can hold without spilling, beside the numbers that aren't in arrays.
 _REGISTER_BYTES, _LARGEST_IN_THREAD = 4 * 190, 256
+# A run that spills more than this is left to XLA, which can give it more than one block.
+_MOST_SPILLED_BYTES = 2**22
+# How many turns a loop is taken to have, if that is known only when it runs.
+_TURNS = 16
 # A kernel's parameters may take 4 KB.
 _MOST_ARRAYS = 500
 # The driver compiles this further, for any later card.
@@ -45,13 +52,17 @@ class Card(NamedTuple):
 
 
 class GpuKernel(NamedTuple):
-    """Its parameters are the program's arguments and then its results, with the runs first."""
+    """Its parameters are the program's arguments and then its results, with the runs first.
+
+    If it has `spilled_bytes`, a last parameter has that much global memory for each run.
+    """
 
     program: Program
     mode: str
     threads: int
     shared_bytes: int
     text: str
+    spilled_bytes: int = 0
 
     @property
     def runs_per_block(self) -> int:
@@ -70,9 +81,10 @@ def kernel_for(program: Program, card: Card, mode: str | None = None) -> GpuKern
         if mode or register_bytes <= _REGISTER_BYTES:
             return kernel
     # About four elements of the largest array for each thread.
-    kernel = in_blocks(program, min(_WARP * -(-largest // (4 * _WARP)) or _WARP, _MOST_THREADS))
-    if kernel.shared_bytes > card.shared_bytes:
-        needs, has = (size // 1024 for size in (kernel.shared_bytes, card.shared_bytes))
+    threads = min(_WARP * -(-largest // (4 * _WARP)) or _WARP, _MOST_THREADS)
+    kernel = in_blocks(program, threads, card.shared_bytes)
+    if kernel.spilled_bytes > _MOST_SPILLED_BYTES:
+        needs, has = (kernel.shared_bytes + kernel.spilled_bytes) // 1024, card.shared_bytes // 1024
         raise UnsupportedError(f"{needs:,} KB of shared memory, on a card with {has} KB")
     return kernel
 
@@ -119,6 +131,10 @@ class _BlockCode(_GpuCode):
         super().__init__(threads)
         # Whether some thread may still be reading, outside `each`, what the next `each` writes.
         self._is_reading = self._is_sharing_out = False
+        self.workers = threads
+        # Roughly how often each buffer is used, and how often a thread comes to the present line.
+        self.traffic: dict[Memory, float] = collections.defaultdict(float)
+        self._turns = [1.0]
 
     def each(self, shape: Sequence[int], ways: int = 1) -> Iterator[Index]:
         if self._is_sharing_out:
@@ -147,13 +163,23 @@ class _BlockCode(_GpuCode):
     def touch(self, buffer: Memory, is_fixed: bool) -> None:
         super().touch(buffer, is_fixed)
         self._is_reading |= buffer in self.lifetimes
+        self.traffic[buffer] += math.prod(self._turns)
+
+    def range(self, start: Position, stop: Position, step: int = 1) -> Iterator[Position]:
+        depth = len(self._turns)
+        for position in super().range(start, stop, step):
+            if isinstance(stop, int) and len(self._turns) > depth:
+                self._turns[-1] = (stop - (start if isinstance(start, int) else 0)) / step
+            yield position
 
     @contextmanager
     def loop(self) -> Iterator[Callable[[Value], None]]:
         # The turn before, or the path that left the loop, may have read.
         self._is_reading = True
+        self._turns.append(_TURNS)
         with super().loop() as go_on_if:
             yield go_on_if
+        self._turns.pop()
         self._is_reading = True
 
     @contextmanager
@@ -173,19 +199,34 @@ def _in_threads(program: Program) -> tuple[GpuKernel, int]:
     code = _ThreadCode(_WARP)
     parameters = _translate(code, program, code.block * _WARP + code.thread)
     code.entry += [f"{b.pointer} = alloca [{b.bytes} x i8], align 8" for b in code.lifetimes]
-    in_registers = {b: life for b, life in code.lifetimes.items() if b not in code.addressed}
+    in_registers = [buffer for buffer in code.lifetimes if buffer not in code.addressed]
     kernel = GpuKernel(program, "thread", _WARP, 0, _text(code, parameters))
-    return kernel, pack(in_registers, code.loops, alignment=4)[1]
+    return kernel, pack(code, in_registers, alignment=4).bytes
 
 
-def in_blocks(program: Program, threads: int) -> GpuKernel:
+def in_blocks(program: Program, threads: int, room: float = math.inf) -> GpuKernel:
+    """`room` is how many bytes of shared memory it may have."""
     code = _BlockCode(threads)
     parameters = _translate(code, program, code.block)
     code.declare("@shared = external addrspace(3) global [0 x i8], align 16")
     code.entry.append("%scratch = addrspacecast ptr addrspace(3) @shared to ptr")
-    places, shared_bytes = pack(code.lifetimes, code.loops, alignment=8)
-    code.entry += places
-    return GpuKernel(program, "block", threads, shared_bytes, _text(code, parameters))
+    shared = pack(code, code.lifetimes, alignment=8)
+    if shared.bytes > room:
+        busiest = sorted(code.lifetimes, key=lambda b: -code.traffic[b] / max(b.bytes, 1))
+        shared = pack(code, busiest, 8, room)
+    code.entry += shared.instructions("%scratch")
+    spilled = pack(code, shared.left_out, alignment=128)
+    if spilled.offsets:
+        # Not `noalias`, which would let LLVM move its loads and stores past a barrier.
+        parameters.append(f"ptr %array{len(parameters)}")
+        code.entry += [
+            "%block = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()",
+            "%run = zext i32 %block to i64",
+            f"%spilled = getelementptr [{spilled.bytes} x i8], {parameters[-1]}, i64 %run",
+            *spilled.instructions("%spilled"),
+        ]
+    text = _text(code, parameters)
+    return GpuKernel(program, "block", threads, shared.bytes, text, spilled.bytes)
 
 
 def _translate(code: Code, program: Program, run: Value) -> list[str]:
@@ -202,11 +243,10 @@ def _translate(code: Code, program: Program, run: Value) -> list[str]:
         outside.append(Buffer(code, tensor, pointer, strides_of(tensor.shape)))
     arguments = [LazyArray.of(buffer) for buffer in outside[: len(region.arguments)]]
     Translator(code, RULES).run_into(region, arguments, outside[len(arguments) :])
-    return parameters
+    return [f"ptr noalias {name}" for name in parameters]
 
 
 def _text(code: Code, parameters: list[str]) -> str:
-    typed = ", ".join(f"ptr noalias {name}" for name in parameters)
     # Subnormal numbers are flushed to zero, as on a CPU.
     flush = '"denormal-fp-math-f32"="preserve-sign,preserve-sign"'
-    return code.function(f"define ptx_kernel void @run({typed}) convergent {flush}")
+    return code.function(f"define ptx_kernel void @run({', '.join(parameters)}) convergent {flush}")
