@@ -176,6 +176,20 @@ def test_a_matrix_is_factored_alike_beside_any_neighbours():
 
 
 @pytest.mark.slow
+def test_jacobis_method_converges_on_sparse_and_badly_scaled_matrices():
+    random, shape = np.random.default_rng(0), (2000, 5, 5)
+    rows, columns = 10 ** random.uniform(-15, 15, (2, 2000, 5, 1))
+    scaled = random.normal(size=shape) * rows * columns.mT
+    a = np.concatenate([scaled, random.random(shape) < 0.25], dtype=np.float32)
+    values, singular = jn.fuse(lambda a: (jnp.linalg.eigvalsh(a), jnp.linalg.svdvals(a)))(a)
+    expected = np.linalg.svdvals(a.astype(float))
+    assert_near(np.asarray(singular), expected, expected[:, 0])
+    assert_near(
+        np.asarray(values), np.linalg.eigvalsh((a + a.mT).astype(float) / 2), expected[:, 0]
+    )
+
+
+@pytest.mark.slow
 def test_what_has_not_converged_is_nan(monkeypatch):
     monkeypatch.setattr(linalg, "_MOST_SWEEPS", 2)
     values = jn.fuse(jnp.linalg.eigvalsh)(np.array([normal(6, 6)[0], np.eye(6)]))

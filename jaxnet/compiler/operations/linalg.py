@@ -168,9 +168,11 @@ def _jacobi(a: Matrix, is_symmetric: bool) -> tuple[Matrix, Float[Array, "m m"],
         is_needed = abs(pq) > tolerance * jnp.sqrt(abs(pp)) * jnp.sqrt(abs(qq))
         if not is_symmetric:
             # Underflow has taken the digits of a smaller square.
-            is_needed &= jnp.minimum(pp, qq) > kind.tiny / kind.eps
+            is_needed &= jnp.minimum(pp, qq) > kind.tiny / kind.eps**2
         cotangent = (qq - pp) / (2 * pq)
-        tangent = 1 / (cotangent + jnp.copysign(jnp.sqrt(1 + cotangent**2), cotangent))
+        # The bound takes over where the square overflows, as it does beside a tiny row.
+        cosecant = jnp.minimum(jnp.sqrt(1 + cotangent**2), 1 + abs(cotangent))
+        tangent = 1 / (cotangent + jnp.copysign(cosecant, cotangent))
         tangent = jnp.where(is_needed, tangent, 0)
         x, y = _rotated(x, y, tangent)
         if is_symmetric:
