@@ -85,10 +85,11 @@ class _Reader:
         new = Operation(name, operands, results, attributes)
         form = None if is_foreign else unsupported_form(new, self.enclosing)
         if name not in RULES or form:
-            if dialect == "chlo" and (
-                made := results if is_foreign else self.decomposed(op, operands)
-            ):
-                return made
+            if dialect == "chlo":
+                # Of a foreign type, only the type is known to be missing.
+                made = results if is_foreign else self.decomposed(op, operands)
+                if made:
+                    return made
             self.note(f"the operation {name} {form or ''}".strip(), [op])
         if op.regions:
             return self.nested(op, new)

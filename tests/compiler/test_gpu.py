@@ -153,3 +153,20 @@ def test_fuse_never_returns_what_a_card_got_wrong(launches, monkeypatch):
     for _ in range(2):
         with pytest.raises(NotImplementedError, match="other results on this card"):
             many(np.ones(100))
+
+
+@pytest.mark.parametrize(
+    ("code", "kind"), [("ILLEGAL_ADDRESS", RuntimeError), ("OUT_OF_MEMORY", cards.CardError)]
+)
+def test_xla_is_offered_a_failed_launch_only_if_the_gpu_still_works(
+    launches, monkeypatch, code, kind
+):
+    def fail(*_):
+        raise jax.errors.JaxRuntimeError(f"INTERNAL: CUDA_ERROR_{code}: it failed")
+
+    signature = Signature.of((X,), 0)
+    many = cards.OnCards(trace(jnp.negative, signature), signature, jax.devices()[:1], len(X))
+    monkeypatch.setattr(cards.Sharded, "__call__", fail)
+    with pytest.raises(RuntimeError, match=code) as caught:
+        many(X)
+    assert (caught.type, "Restart" in str(caught.value)) == (kind, kind is RuntimeError)

@@ -1,6 +1,7 @@
 """Launching a GPU kernel on real cards, and checking it against the CPU before it is trusted."""
 
 import functools
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ _OLDEST_CAPABILITY = 7.5
 _CHECKED_RUNS = 16
 # Both sides do the same operations in the same order, and so should agree to the bit.
 _TOLERANCE = 1e-4
+# After one of these, CUDA fails every call until the process ends, and so XLA can't take over.
+_FATAL = re.compile("CUDA_ERROR_(ILLEGAL_(ADDRESS|INSTRUCTION)|MISALIGNED_ADDRESS|LAUNCH_FAILED)")
 
 
 class CardError(UnsupportedError):
@@ -64,7 +67,13 @@ class OnCards(Sharded):
         try:
             results = _checked(self.kernel, jax.block_until_ready(super().__call__(*arguments)))
         except jax.errors.JaxRuntimeError as error:
-            raise CardError(f"a launch that failed: {str(error).splitlines()[0]}") from error
+            reason = str(error).splitlines()[0]
+            if _FATAL.search(str(error)):
+                raise RuntimeError(
+                    f"a kernel failed, and this process can no longer use the GPU: {reason}. "
+                    'Restart Python, and pass backend="xla"'
+                ) from error
+            raise CardError(f"a launch that failed: {reason}") from error
         # From the first card's first run to the last card's last.
         sample = np.linspace(0, self._runs - 1, _CHECKED_RUNS).astype(int)
         given = zip(jax.tree.leaves(arguments), self._signature.per_run, strict=True)
