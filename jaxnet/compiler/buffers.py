@@ -1,4 +1,4 @@
-"""Memory that holds an array, and the packing of a kernel's buffers into its scratch memory."""
+"""Memory that holds an array."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxnet.compiler.code import Code, Index, Position
 from jaxnet.compiler.graph import Tensor, UnsupportedError
-from jaxnet.compiler.values import BOOL, Value, alike
+from jaxnet.compiler.values import BOOL, Value, alike, where
 
 # A gather's offsets have 32 bits.
 _MOST_NUMBERS = 2**31 - 1
@@ -26,6 +26,8 @@ class Buffer:
         self.code, self.tensor, self.pointer, self.strides = code, tensor, pointer, strides
         self.dtype: np.dtype[Any] = np.dtype(np.uint8) if tensor.dtype == BOOL else tensor.dtype
         self._scalar = code.type_of(self.dtype, False)
+        # If it is set, only the runs for which it holds are written.
+        self.mask: Value | None = None
 
     @classmethod
     def scratch(cls, code: Code, tensor: Tensor) -> "Buffer":
@@ -57,6 +59,8 @@ class Buffer:
         return loaded.astype(BOOL) if self.tensor.dtype == BOOL else loaded
 
     def __setitem__(self, index: Index, value: Value) -> None:
+        if self.mask is not None:
+            value = where(self.mask, value, self[index])
         offset, value = self._offset(index), value.astype(self.dtype)
         value = value.spread() if self.tensor.varies else value
         if offset.varies:
@@ -122,31 +126,6 @@ class Buffer:
 
 def strides_of(shape: Sequence[int], unit: Position = 1) -> list[Position]:
     return [unit * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-
-
-def pack(
-    lifetimes: dict[Buffer, tuple[int, int]], loops: list[tuple[int, int]], alignment: int
-) -> tuple[list[str], int]:
-    """Instructions that place the buffers in `%scratch`, and its size.
-
-    Buffers that are never live together may overlap.
-    """
-    placed: list[tuple[int, int, int]] = []
-    places, total = [], 0
-    for buffer, (first, last) in lifetimes.items():
-        for start, end in loops:
-            if first <= start <= last:
-                last = max(last, end)
-        placed = sorted(each for each in placed if each[2] >= first)
-        size, offset = -(-buffer.bytes // alignment) * alignment, 0
-        for low, high, _ in placed:
-            if offset + size <= low:
-                break
-            offset = max(offset, high)
-        placed.append((offset, offset + size, last))
-        total = max(total, offset + size)
-        places.append(f"{buffer.pointer} = getelementptr i8, ptr %scratch, i64 {offset}")
-    return places, total
 
 
 def _constants(numbers: range) -> str:

@@ -4,7 +4,9 @@ import warnings
 from collections.abc import Callable
 from typing import TypeVar
 
-from jaxnet.compiler.graph import UnsupportedError
+import jax
+
+from jaxnet.compiler.graph import CallbackError, UnsupportedError
 from jaxnet.compiler.targets.cards import CardError
 
 T = TypeVar("T")
@@ -20,6 +22,9 @@ def on_backend(backend: str, kernel: Callable[[], T], xla: Callable[[], T]) -> t
         return kernel(), "kernel"
     except UnsupportedError as error:
         if backend == "kernel":
+            if isinstance(error, CallbackError):
+                # Only XLA can raise the library's own error, which says what went wrong.
+                jax.block_until_ready(xla())
             raise
         reason = error.what
         if isinstance(error, CardError):

@@ -9,6 +9,9 @@ from jaxnet.experiment.tracing import inner_jaxprs
 _TURNS, _RANDOM_FLOPS = 20, 100
 # These touch only the part that they read or write, however large the whole is.
 _UPDATES = {"dynamic_update_slice": 1, "scatter": 2, "scatter-add": 2, "scatter_add": 2}
+_FACTORIZATIONS = {"cholesky", "lu", "geqrf", "qr", "eigh", "svd"}
+# A kernel factors without LAPACK's blocks, so it falls behind at a size this much smaller.
+_UNBLOCKED = 8
 
 
 class Work(NamedTuple):
@@ -58,6 +61,9 @@ def _work_of_primitive(equation: Any) -> Work:
     if name == "conv_general_dilated":
         filters = equation.invars[1].aval.shape[equation.params["dimension_numbers"].rhs_spec[0]]
         return Work(2 * outputs[0] * inputs[1] // max(filters, 1))
+    if name in _FACTORIZATIONS:
+        side = equation.invars[0].aval.shape[-1]
+        return Work(inputs[0] * side, matrix_size=_UNBLOCKED * side**2)
     if name in _UPDATES:
         return Work(inputs[_UPDATES[name]])
     if name.startswith(("reduce", "arg")):

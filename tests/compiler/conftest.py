@@ -68,9 +68,10 @@ class Emulated(Target):
         self.name = mode
 
     def kernel(self, program):
-        # So few threads that most arrays take several turns, and some threads have one less.
+        # So few threads that most arrays take several turns, and some threads have one less. So
+        # little shared memory that larger programs have arrays in global memory too.
         if self.name == "block":
-            return gpu.in_blocks(program, threads=5)
+            return gpu.in_blocks(program, threads=5, room=1024)
         return gpu.kernel_for(program, emulator.H100, "thread")
 
     def fuse(self, function, in_axes):
@@ -85,7 +86,8 @@ class Emulated(Target):
                 assert ".extern .func" not in kernels[0].ptx(), "a GPU has no library to call"
             with pytest.MonkeyPatch.context() as patch:
                 patch.setattr(cards, "launch", lambda *call: emulator.emulate(*call, self.at_end))
-                return cards._on_one_card(kernels[0], *(on_host(jax.device_put(a)) for a in leaves))
+                arrays = (on_host(jax.device_put(leaf)) for leaf in leaves)
+                return cards._checked(kernels[0], cards._on_one_card(kernels[0], *arrays))
 
         return many
 

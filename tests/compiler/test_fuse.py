@@ -107,10 +107,8 @@ def test_a_scans_outputs_are_written_in_place():
 @pytest.mark.parametrize(
     ("function", "name"),
     [
-        (jnp.sort, "sort"),
-        (lambda x: jax.lax.top_k(x, 2), "top_k"),
-        (lambda x: jnp.convolve(x, x), "convolution"),
-        (lambda x: jnp.linalg.cholesky(jnp.diag(x)), "custom_call"),
+        (jnp.fft.rfft, "fft"),
+        (lambda x: jnp.linalg.eigvals(jnp.diag(x)), "custom_call"),
         (lambda x: jax.debug.print("{}", x) or x, "callback|token"),
         (lambda x: x.astype(jnp.bfloat16), "bf16"),
         (lambda x: jnp.dot(x, x, preferred_element_type=int), "from float32 to int32"),
@@ -126,9 +124,22 @@ def test_what_it_lacks_is_named(function, name):
         jn.fuse(function)(X)
 
 
-def test_float64_is_never_computed_with_fewer_digits(x64):
-    with pytest.raises(NotImplementedError, match="tanh on float64"):
-        jn.fuse(jnp.tanh)(np.ones(2))
+@pytest.mark.parametrize("backend", ["kernel", "auto"])
+def test_a_failed_check_raises_the_librarys_own_error(backend):
+    def complain(x):
+        raise ValueError("not positive")
+
+    def checked(x):
+        return jax.lax.cond(
+            x.min() > 0,
+            lambda: x,
+            lambda: jax.pure_callback(complain, x, x, vmap_method="sequential"),
+        )
+
+    many = jn.fuse(checked, backend=backend)
+    np.testing.assert_array_equal(many(np.ones((4, 3))), 1)
+    with pytest.raises(Exception, match="not positive"):
+        many(-np.ones((4, 3))).block_until_ready()
 
 
 def test_an_enormous_program_is_refused(monkeypatch):

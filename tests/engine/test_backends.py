@@ -112,14 +112,23 @@ def test_float32_stays_on_the_kernel_with_the_x64_switch_on(x64):
 
 def test_what_a_kernel_lacks_goes_to_xla_with_the_reason():
     call = {"recipe": jn.Recipe(epochs=2), "data": XOR, "seeds": 2, "devices": "cpu"}
-    call["record"] = {"median": lambda net: jnp.median(net.layers[0].weights)}
+    call["record"] = {"sum": lambda net: jnp.fft.rfft(net.layers[0].weights[0])[0].real}
     result = jn.sweep(**call)
-    assert result.environment["backend"] == "xla (the operation sort)"
-    assert result.curves["median"][1, -1] == pytest.approx(
-        np.median(result.net(1).layers[0].weights)
-    )
-    with pytest.raises(NotImplementedError, match="sort"):
+    assert result.environment["backend"].startswith("xla (")
+    assert "the operation fft" in result.environment["backend"]
+    total = float(result.net(1).layers[0].weights[0].sum())
+    assert result.curves["sum"][1, -1] == pytest.approx(total, abs=1e-5)
+    with pytest.raises(NotImplementedError, match="fft"):
         jn.sweep(**call, backend="kernel")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("size", "backend"), [(4, "kernel"), (64, "xla (large layers)")])
+def test_a_large_factorization_goes_to_xla(size, backend):
+    def run(key):
+        return {"trace": jnp.linalg.cholesky(jnp.eye(size) + jax.random.uniform(key)).trace()}
+
+    assert jn.sweep(run, seeds=16, devices="cpu").environment["backend"] == backend
 
 
 @pytest.mark.slow

@@ -2,9 +2,12 @@
 
 from jaxnet.compiler.operations import (
     control,
+    convolutions,
     elementwise,
     indexing,
+    linalg,
     reductions,
+    sorting,
     threefry,
     views,
     windows,
@@ -29,7 +32,14 @@ RULES: dict[str, Rule] = {
     "dot_general": reductions.dot_general,
     "reduce": reductions.reduce,
     "reduce_window": windows.reduce_window,
+    "select_and_scatter": windows.select_and_scatter,
+    "convolution": convolutions.convolution,
+    "sort": sorting.sort,
     f"custom_call {threefry.NAME}": threefry.threefry,
+    "callback": control.callback,
     "case": control.case,
     "while": control.while_,
 }
+
+# Functions of JAX's arrays that stand in for these primitives when a program is lowered.
+ROUTINES = {"threefry2x32": threefry.as_one_call, **linalg.ROUTINES}

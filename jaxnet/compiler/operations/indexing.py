@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jax.extend.mlir.dialects import stablehlo
 
 from jaxnet.compiler.arrays import LazyArray
 from jaxnet.compiler.buffers import Buffer
 from jaxnet.compiler.code import Index, Position
-from jaxnet.compiler.graph import Operation, UnsupportedError
+from jaxnet.compiler.graph import Operation
+from jaxnet.compiler.internals import stablehlo
 from jaxnet.compiler.operations.views import view
 from jaxnet.compiler.translator import Translator
 from jaxnet.compiler.values import Value, call, literal, where
@@ -32,8 +32,6 @@ def dynamic_update_slice(
 def gather(t: Translator, op: Operation, table: LazyArray, indices: LazyArray) -> LazyArray:
     numbers = stablehlo.GatherDimensionNumbers(op.attributes["dimension_numbers"])
     (result,), sizes = op.results, list(op.attributes["slice_sizes"])
-    if 0 in sizes and result.size:
-        raise UnsupportedError("the operation gather, of an empty slice")
     windows = _Windows(
         table.stored().shape,
         indices.stored(),
@@ -79,9 +77,12 @@ def scatter(t: Translator, op: Operation, *arrays: LazyArray) -> list[LazyArray]
         updates[0].shape,
     )
     outs = [target.taken(result) for target, result in zip(targets, op.results, strict=True)]
-    # Updates may land on one element, so they are a single turn.
-    for _ in t.code.each([min(op.results[0].size, 1)]):
-        for index in t.code.nest(updates[0].shape):
+    # Updates that may land on one element are a single turn, and come in order.
+    apart, lengths = windows.apart() if t.code.workers > 1 else [], list(enumerate(windows.shape))
+    turns = [n if axis in apart else 1 for axis, n in lengths] if op.results[0].size else [0]
+    for turn in t.code.each(turns):
+        for rest in t.code.nest([1 if axis in apart else n for axis, n in lengths]):
+            index = _shifted(turn, rest)
             place, inside = windows.locate(index)
             old = [out[place] for out in outs]
             new = t.apply(op.regions[0], [*old, *(update[index] for update in updates)])
@@ -112,6 +113,13 @@ class _Windows:
         self.axes = dict(zip(spanned, window_axes, strict=True))
         self.table_shape, self.indices, self.shape = table_shape, indices, shape
         self.started, self.vector_axis, self.batched = started, vector_axis, batched
+
+    def apart(self) -> list[int]:
+        """The axes of the index along which no two positions can pick the same element."""
+        choosing = [axis for axis in range(len(self.shape)) if axis not in self.axes.values()]
+        is_one_window = all(self.shape[axis] == 1 for axis in choosing)
+        within = [axis for k, axis in self.axes.items() if is_one_window or k not in self.started]
+        return within + [choosing[k - (k > self.vector_axis)] for k in self.batched.values()]
 
     def locate(self, index: Index) -> tuple[Index, Value]:
         """The element, and whether its window was inside the table before it was clamped."""

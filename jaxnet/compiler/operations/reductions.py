@@ -3,31 +3,35 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
-import numpy as np
-from jax.extend.mlir.dialects import stablehlo
-
-from jaxnet.compiler.arrays import LazyArray
+from jaxnet.compiler.arrays import COSTLY, LazyArray
 from jaxnet.compiler.buffers import Buffer
 from jaxnet.compiler.code import Code, Index, Position, Variable, unflatten
-from jaxnet.compiler.graph import Operation, Tensor, UnsupportedError
+from jaxnet.compiler.graph import Operation, Tensor
+from jaxnet.compiler.internals import stablehlo
 from jaxnet.compiler.translator import Translator
 from jaxnet.compiler.values import Value, call, fma, literal
 
 # From running totals and a term's number to the new totals.
 Step: TypeAlias = Callable[[list[Value], Position], list[Value]]
+# From one running total, its index and a term's number to the new total.
+AddTerm: TypeAlias = Callable[[Value, Index, Position], Value]
 
 # A longer sum is added up in blocks, as a running total would lose the digits of small terms.
 _BLOCK = 128
 # A product with so few terms isn't stored, but computed where it is used.
 _FEW_TERMS = 2
+# Storing more of a reduction's terms would crowd a GPU's shared memory.
+_MOST_STORED_TERMS = 1024
 
 
 def reduce(t: Translator, op: Operation, *operands: LazyArray) -> list[LazyArray]:
     arrays, axes = operands[: len(op.results)], sorted(op.attributes["dimensions"])
     firsts, shape = [first[()] for first in operands[len(arrays) :]], arrays[0].shape
     lengths, like = [shape[axis] for axis in axes], op.results[0]
+    count = math.prod(lengths)
 
     def terms(index: Index, term: Position) -> list[Value]:
         kept, reduced = iter(index), iter(unflatten(term, lengths))
@@ -38,20 +42,22 @@ def reduce(t: Translator, op: Operation, *operands: LazyArray) -> list[LazyArray
         def step(totals: list[Value], term: Position) -> list[Value]:
             return t.apply(op.regions[0], [*totals, *terms(index, term)])
 
-        return (_sum if _adds(op) else fold)(t.code, like, firsts, step, math.prod(lengths))
+        return (_sum if _adds(op) else fold)(t.code, like, firsts, step, count)
 
-    if not _adds(op) or like.size == 1 or arrays[0].cost:
+    if 2 * like.size <= t.code.workers and like.size * count <= _MOST_STORED_TERMS:
+        # Threads that have no total of their own can still work out the terms.
+        for array in arrays:
+            if array.cost >= COSTLY:
+                array.stored()
+    is_tiled = like.size > 1 and not arrays[0].cost
+    if not (_adds(op) and (is_tiled or _shares_out(t.code, like, count))):
         return tabulate(t, op.results, element)
-    return [
-        _sum_in_tiles(
-            t.code,
-            like,
-            [len(like.shape) - 1],
-            firsts[0],
-            lambda total, index, term: total + terms(index, term)[0],
-            math.prod(lengths),
-        )
-    ]
+
+    def add_term(total: Value, index: Index, term: Position) -> Value:
+        return total + terms(index, term)[0]
+
+    sums = sums_in_tiles(t.code, like, range(len(like.shape))[-1:], firsts[0], add_term, count)
+    return [_collected(t.code, like, sums)]
 
 
 def _adds(reduction: Operation) -> bool:
@@ -64,14 +70,6 @@ def _adds(reduction: Operation) -> bool:
 def dot_general(t: Translator, op: Operation, left: LazyArray, right: LazyArray) -> LazyArray:
     numbers = stablehlo.DotDimensionNumbers(op.attributes["dot_dimension_numbers"])
     (result,), code, batch = op.results, t.code, len(numbers.lhs_batching_dimensions)
-    if "algorithm" in op.attributes:
-        raise UnsupportedError("the operation dot_general, by a chosen algorithm")
-    if result.dtype.kind == "b" or not all(
-        np.can_cast(side.tensor.dtype, result.dtype) for side in (left, right)
-    ):
-        raise UnsupportedError(
-            f"the operation dot_general, from {left.tensor.dtype} to {result.dtype}"
-        )
     lengths = [left.shape[axis] for axis in numbers.lhs_contracting_dimensions]
     split, depth = len(left.shape) - len(lengths), math.prod(lengths)
     sides = (
@@ -84,9 +82,8 @@ def dot_general(t: Translator, op: Operation, left: LazyArray, right: LazyArray)
         for (array, axes), free in zip(sides, (index[batch:split], index[split:]), strict=True):
             given, rest = dict(zip(axes, common, strict=True)), iter(free)
             place = tuple(given[k] if k in given else next(rest) for k in range(len(array.shape)))
-            factors.append(array[place].astype(result.dtype))
-        a, b = factors
-        return fma(a, b, total) if result.dtype.kind == "f" else total + a * b
+            factors.append(array[place])
+        return multiply_add(factors[0], factors[1], total)
 
     # LLVM knows that adding -0 changes nothing.
     zero = literal(code, -0.0 if depth else 0, result.dtype)
@@ -104,28 +101,58 @@ def dot_general(t: Translator, op: Operation, left: LazyArray, right: LazyArray)
     axes = [
         stop - 1 for start, stop in ((batch, split), (split, len(result.shape))) if start < stop
     ]
-    return _sum_in_tiles(code, result, axes, zero, add_term, depth)
+    return _collected(code, result, sums_in_tiles(code, result, axes, zero, add_term, depth))
 
 
-def _sum_in_tiles(
+def multiply_add(a: Value, b: Value, total: Value) -> Value:
+    a, b = a.astype(total.dtype), b.astype(total.dtype)
+    return fma(a, b, total) if total.dtype.kind == "f" else total + a * b
+
+
+def _collected(code: Code, result: Tensor, elements: Iterator[tuple[Index, Value]]) -> LazyArray:
+    out = Buffer.scratch(code, result)
+    for index, value in elements:
+        out[index] = value
+    return LazyArray.of(out)
+
+
+def sums_in_tiles(
     code: Code,
     result: Tensor,
     axes: Sequence[int],
     first: Value,
-    add_term: Callable[[Value, Index, Position], Value],
+    add_term: AddTerm,
     count: int,
-) -> LazyArray:
+) -> Iterator[tuple[Index, Value]]:
     """Many sums at once keep a core busy, and share what they load."""
-    out = Buffer.scratch(code, result)
+    if _shares_out(code, result, count):
+        blocks = _sums_of_blocks(code, result, add_term, count)
+        add_term, count = lambda total, index, k: total + blocks[*index, k], blocks.tensor.shape[-1]
     for tile in _tiles(code, result.shape, axes, count):
 
         def step(totals: list[Value], term: Position, tile: list[Index] = tile) -> list[Value]:
             return [add_term(*pair, term) for pair in zip(totals, tile, strict=True)]
 
         totals = _sum(code, result, [first] * len(tile), step, count)
-        for index, total in zip(tile, totals, strict=True):
-            out[index] = total
-    return LazyArray.of(out)
+        yield from zip(tile, totals, strict=True)
+
+
+def _shares_out(code: Code, result: Tensor, count: int) -> bool:
+    """Whether there are threads to spare for the blocks of each sum."""
+    return 2 * result.size <= code.workers and count > _BLOCK
+
+
+def _sums_of_blocks(code: Code, result: Tensor, add_term: AddTerm, count: int) -> Buffer:
+    """They are the blocks that `_sum` would take, and so the total has the same bits."""
+    out = Buffer.scratch(code, replace(result, shape=(*result.shape, -(-count // _BLOCK))))
+    for index in code.each(out.tensor.shape):
+
+        def step(totals: list[Value], term: Position, index: Index = index) -> list[Value]:
+            return [add_term(totals[0], index[:-1], term)]
+
+        start, zero = code.index(index[-1] * _BLOCK), literal(code, 0, result.dtype)
+        (out[index],) = fold(code, result, [zero], step, call("smin", start + _BLOCK, count), start)
+    return out
 
 
 def _tiles(

@@ -1,6 +1,7 @@
 """Launching a GPU kernel on real cards, and checking it against the CPU before it is trusted."""
 
 import functools
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ _OLDEST_CAPABILITY = 7.5
 _CHECKED_RUNS = 16
 # Both sides do the same operations in the same order, and so should agree to the bit.
 _TOLERANCE = 1e-4
+# After one of these, CUDA fails every call until the process ends, and so XLA can't take over.
+_FATAL = re.compile("CUDA_ERROR_(ILLEGAL_(ADDRESS|INSTRUCTION)|MISALIGNED_ADDRESS|LAUNCH_FAILED)")
 
 
 class CardError(UnsupportedError):
@@ -55,14 +58,22 @@ class OnCards(Sharded):
             program_of(lowered, signature, in_lanes=True), cpu.host()
         )
         super().__init__(functools.partial(_on_one_card, self.kernel), signature, devices, runs)
+        self.results = self.results[0]
 
     def __call__(self, *arguments: Any) -> Any:
+        """If a run reaches a callback, this raises `CallbackError`."""
         if self._judge is None:
-            return super().__call__(*arguments)
+            return _checked(self.kernel, super().__call__(*arguments))
         try:
-            results = jax.block_until_ready(super().__call__(*arguments))
+            results = _checked(self.kernel, jax.block_until_ready(super().__call__(*arguments)))
         except jax.errors.JaxRuntimeError as error:
-            raise CardError(f"a launch that failed: {str(error).splitlines()[0]}") from error
+            reason = str(error).splitlines()[0]
+            if _FATAL.search(str(error)):
+                raise RuntimeError(
+                    f"a kernel failed, and this process can no longer use the GPU: {reason}. "
+                    'Restart Python, and pass backend="xla"'
+                ) from error
+            raise CardError(f"a launch that failed: {reason}") from error
         # From the first card's first run to the last card's last.
         sample = np.linspace(0, self._runs - 1, _CHECKED_RUNS).astype(int)
         given = zip(jax.tree.leaves(arguments), self._signature.per_run, strict=True)
@@ -82,7 +93,13 @@ def _agree(actual: NDArray[Any], expected: NDArray[Any]) -> bool:
     return np.allclose(actual, expected, 0, _TOLERANCE * largest + 1e-37, equal_nan=True)
 
 
-def _on_one_card(kernel: GpuKernel, *leaves: Any) -> Any:
+def _checked(kernel: GpuKernel, outputs: tuple[Any, list[Any]]) -> Any:
+    kernel.program.checked(jax.tree.leaves(outputs))
+    return outputs[0]
+
+
+def _on_one_card(kernel: GpuKernel, *leaves: Any) -> tuple[Any, list[Any]]:
+    """The results, and whether each run stopped at a callback if the program has any."""
     region, constants, per_run, results = kernel.program
     arrays = [*constants, *(jax.random.key_data(a) if is_key(a) else a for a in leaves)]
     runs = next(len(array) for array, own in zip(arrays, per_run, strict=True) if own)
@@ -92,12 +109,16 @@ def _on_one_card(kernel: GpuKernel, *leaves: Any) -> Any:
         picks = np.minimum(np.arange(padded), runs - 1)
         arrays = [a[picks] if own else a for a, own in zip(arrays, per_run, strict=True)]
     shapes = [jax.ShapeDtypeStruct((padded, *t.shape), t.dtype) for t in region.results]
+    spill = (
+        [jax.ShapeDtypeStruct((padded, size), np.uint8)] if (size := kernel.spilled_bytes) else []
+    )
+    outputs = [a[:runs] for a in launch(kernel, blocks, arrays, shapes + spill)[: len(shapes)]]
     kinds, structure = jax.tree.flatten(results)
     made = [
-        jax.random.wrap_key_data(array[:runs], dtype=kind.dtype) if is_key(kind) else array[:runs]
-        for array, kind in zip(launch(kernel, blocks, arrays, shapes), kinds, strict=True)
+        jax.random.wrap_key_data(array, dtype=kind.dtype) if is_key(kind) else array
+        for array, kind in zip(outputs, kinds, strict=False)
     ]
-    return jax.tree.unflatten(structure, made)
+    return jax.tree.unflatten(structure, made), outputs[len(kinds) :]
 
 
 def launch(

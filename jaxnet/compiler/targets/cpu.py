@@ -14,12 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxnet.compiler.arrays import LazyArray
-from jaxnet.compiler.buffers import Buffer, pack, strides_of
+from jaxnet.compiler.buffers import Buffer, strides_of
 from jaxnet.compiler.code import Code
 from jaxnet.compiler.graph import Region, Tensor, UnsupportedError
 from jaxnet.compiler.operations import RULES
 from jaxnet.compiler.program import Program
 from jaxnet.compiler.targets.llvm import Processor, load, machine_code
+from jaxnet.compiler.targets.packing import pack
 from jaxnet.compiler.translator import Translator
 from jaxnet.compiler.values import Value
 
@@ -93,7 +94,10 @@ class CpuKernel:
         return self._run
 
     def __call__(self, *arguments: Any) -> list[NDArray[Any]]:
-        """Arguments of each run, and all results, have the runs first. This frees Python's lock."""
+        """Arguments of each run, and all results, have the runs first. This frees Python's lock.
+
+        If a run reaches a callback, it raises `CallbackError`.
+        """
         region, constants, per_run, _ = self.program
         given = list(zip(region.arguments, [*constants, *arguments], per_run, strict=True))
         runs = next(len(array) for _, array, own in given if own)
@@ -104,7 +108,7 @@ class CpuKernel:
         addresses = np.array([array.ctypes.data for array in inputs + outputs], np.uintp)
         if runs:
             self.compile()(addresses.ctypes.data, scratch.ctypes.data, padded)
-        return [array.transpose(-1, *range(array.ndim - 1))[:runs] for array in outputs]
+        return self.program.checked([a.transpose(-1, *range(a.ndim - 1))[:runs] for a in outputs])
 
 
 def _allocate(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -147,12 +151,12 @@ def _translate(program: Program, processor: Processor) -> tuple[str, int]:
             if argument.tensor.varies and argument.tensor.uses and argument.buffer:
                 argument.store()
         Translator(code, RULES).run_into(region, arguments, outside[len(arguments) :])
-    places, scratch_bytes = pack(code.lifetimes, code.loops, _CACHE_LINE)
-    code.entry += places
+    scratch = pack(code, code.lifetimes, _CACHE_LINE)
+    code.entry += scratch.instructions("%scratch")
     wide = f'"min-legal-vector-width"="{32 * code.lanes}" "prefer-vector-width"="{32 * code.lanes}"'
     parameters = "ptr noalias %arrays, ptr noalias %scratch, i64 %runs"
     body = code.function(f"define internal void @body({parameters}) noinline {wide}")
-    return body + entry_for(processor), scratch_bytes
+    return body + entry_for(processor), scratch.bytes
 
 
 def entry_for(processor: Processor) -> str:
