@@ -1,4 +1,6 @@
 from . import datasets as datasets
+from .analysis.pictures.aggregates import plot_aggregates as plot_aggregates
+from .analysis.pictures.aggregates import plot_profiles as plot_profiles
 from .analysis.pictures.curves import plot_curves as plot_curves
 from .analysis.pictures.heatmap import plot_heatmap as plot_heatmap
 from .analysis.pictures.rates import plot_solved as plot_solved
@@ -27,6 +29,7 @@ from .stats.compare import Comparison as Comparison
 from .stats.compare import compare as compare
 from .stats.findings import Findings as Findings
 from .stats.findings import findings as findings
+from .stats.runs import Runs as Runs
 from .supervised.boundaries import plot_boundaries as plot_boundaries
 from .supervised.boundaries import plot_boundary as plot_boundary
 from .supervised.diagnosis.diagnose import diagnose as diagnose

@@ -1,7 +1,7 @@
 """`sweep`: the one call for experiments, bare functions and recipes."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from jaxtyping import PyTree
 
@@ -9,12 +9,13 @@ from jaxnet.checks import check_name, type_name
 from jaxnet.compiler.fallback import BACKENDS
 from jaxnet.engine.machine import Devices
 from jaxnet.experiment.experiment import BareFunction, Experiment
+from jaxnet.stats.metrics import Directions, as_directions
 from jaxnet.storage.atomic import PathLike
 from jaxnet.supervised.call import NamedData, plan_recipe
 from jaxnet.supervised.scores import Record
 from jaxnet.sweeps.experiments.call import plan_experiment
 from jaxnet.sweeps.grid import Grid, expand
-from jaxnet.sweeps.options import Names, as_directions, as_record_at, as_seeds, as_until
+from jaxnet.sweeps.options import as_record_at, as_seeds, as_until
 from jaxnet.sweeps.plan import Plan
 from jaxnet.sweeps.running import run_plan
 from jaxnet.training.recipe import Recipe
@@ -31,13 +32,6 @@ _INSTEAD = {
     "record": "give those numbers from measure",
     "tolerance": "give a bool called solved from measure",
 }
-
-
-class Directions(TypedDict, total=False):
-    """Taken as `**`, which keeps the order that they were written in."""
-
-    minimize: Names
-    maximize: Names
 
 
 @overload

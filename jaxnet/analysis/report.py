@@ -14,7 +14,8 @@ from jaxnet.analysis.pictures.figures import pictures
 from jaxnet.experiment.knobs import MissingFunctionError, is_code
 from jaxnet.experiment.numbers import solved
 from jaxnet.stats.findings import findings
-from jaxnet.stats.pairing import best_first
+from jaxnet.stats.runs import Runs, check_runs
+from jaxnet.stats.samples import best_first
 from jaxnet.storage.atomic import PathLike, check_writable
 from jaxnet.sweeps.plan import Plan
 from jaxnet.sweeps.result import SweepResult
@@ -22,20 +23,22 @@ from jaxnet.sweeps.result import SweepResult
 MOST_LINES, _LONGEST_CALL = 24, 4000
 
 
-def report(result: SweepResult, path: PathLike, title: str = "A sweep by jaxnet") -> None:
-    """Write one self-contained HTML page: findings, table, pictures, causes, and the call."""
+def report(result: Runs, path: PathLike, title: str | None = None) -> None:
+    """Write one self-contained HTML page: findings, table, pictures, causes, and a sweep's call."""
+    check_runs(result)
     check_writable(path)
     if not len(result):
         raise ValueError("this result has no finished runs to report")
-    more = result.more_for_report()
+    found, more = findings(result), result.more_for_report()
     sections = {
-        "Findings": findings(result).paragraphs,
+        "Findings": found.paragraphs,
         "Results": _table(result),
         "Pictures": chain(pictures(result), more.pop("Pictures", ())),
         **more,
-        "To repeat it": _provenance(result),
+        "To repeat it": _provenance(result) if isinstance(result, SweepResult) else (),
     }
     made = [Section(heading, _unless_missing(blocks)) for heading, blocks in sections.items()]
+    title = title or ("A sweep by jaxnet" if result.is_crossed else "Runs judged by jaxnet")
     write_page(path, title, [section for section in made if section.blocks])
 
 
@@ -50,18 +53,23 @@ def _unless_missing(blocks: Iterable[Block]) -> list[Block]:
     return made
 
 
-def ranked_lines(result: SweepResult) -> Int[np.ndarray, " lines"]:
+def ranked_lines(result: Runs) -> Int[np.ndarray, " lines"]:
     """All the lines of the summary in their own order, or if there are many, the best first."""
     metric = result.metric()
     means = pd.Series(metric.sign * result.values(metric)).groupby(result.lines)
     if means.ngroups <= MOST_LINES:
         return np.unique(result.lines)
-    return best_first(result, means.mean(), result.lines)
+    scores = means.mean().fillna(-np.inf)
+    return np.asarray(
+        scores.index[best_first(result, scores.to_numpy(), scores.index.to_numpy(), result.lines)]
+    )
 
 
-def _table(result: SweepResult) -> Iterator[Block]:
+def _table(result: Runs) -> Iterator[Block]:
     lines = ranked_lines(result)
-    cut = f" These are the best {MOST_LINES} of {len(lines):,} lines." * (len(lines) > MOST_LINES)
+    cut = f" These are the {result.metric().words[0]} {MOST_LINES} of {len(lines):,} lines." * (
+        len(lines) > MOST_LINES
+    )
     yield f"{result.headline}.{cut}"
     yield result.overview().iloc[np.unique(result.lines).searchsorted(lines[:MOST_LINES])]
 

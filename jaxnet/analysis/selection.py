@@ -9,29 +9,32 @@ import pandas as pd
 from jaxtyping import Int, Real
 
 from jaxnet.checks import check_name
-from jaxnet.stats.pairing import best_first
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.stats.runs import RunRows as RunRows
+from jaxnet.stats.runs import Runs, check_runs
+from jaxnet.stats.samples import best_first
 
-RunRows: TypeAlias = Int[np.ndarray, " _"]
 Where: TypeAlias = Mapping[str, Any] | None
 
 
-def key_of(result: SweepResult, field: str) -> str:
+def key_of(result: Runs, field: str) -> str:
     """The column of a field that the grid varies."""
-    column = result.plan.column_of(field)
+    check_runs(result)
+    column = result.column_of(field)
     check_name("grid field", column, result.keys or ["(this sweep has no grid)"])
     return column
 
 
-def matching_rows(result: SweepResult, where: Where) -> RunRows:
+def matching_rows(result: Runs, where: Where) -> RunRows:
+    check_runs(result)
     rows = result.where(**where or {})
     if not len(rows):
         raise ValueError("no runs match, so there is nothing to draw")
     return rows
 
 
-def settings_table(result: SweepResult, where: Where) -> pd.DataFrame:
+def settings_table(result: Runs, where: Where) -> pd.DataFrame:
     """The lines of the summary that `where` picks, by number, with a `first_row` of each."""
+    check_runs(result)
     for name in where or {}:
         key_of(result, name)
     lines, first = np.unique(result.lines, return_index=True)
@@ -39,26 +42,27 @@ def settings_table(result: SweepResult, where: Where) -> pd.DataFrame:
     return table.loc[np.unique(result.lines[matching_rows(result, where)])]
 
 
-def varying_keys(result: SweepResult, table: pd.DataFrame) -> list[str]:
+def varying_keys(result: Runs, table: pd.DataFrame) -> list[str]:
     return [key for key in result.keys if len(set(table[key])) > 1]
 
 
-def standings(result: SweepResult, rows: RunRows, metric: str | None = None) -> pd.DataFrame:
+def standings(result: Runs, rows: RunRows, metric: str | None = None) -> pd.DataFrame:
     """The lines of `rows`, best first by the metric's mean, and how much `luck` matters in each."""
     by = result.metric(metric, rows)
     scores = by.sign * result.values(by)[rows]
     runs = pd.DataFrame({"score": scores}).fillna(-np.inf)
     # The spread of ranks suits every metric, and an infinite loss doesn't swamp it.
     runs["rank"] = runs["score"].rank(pct=True)
-    seeds = runs.groupby([result.lines[rows], result.runs["seed"].to_numpy()[rows]]).mean()
+    seeds = runs.groupby([result.lines[rows], result.places[rows]]).mean()
     lines = seeds.fillna(-np.inf).groupby(level=0)
     table = pd.DataFrame(
         {"score": lines["score"].mean(), "luck": lines["rank"].std(ddof=0).round(9)}
     )
-    return table.loc[best_first(result, table["score"], result.lines)]
+    order = best_first(result, table["score"].to_numpy(), table.index.to_numpy(), result.lines)
+    return table.iloc[order]
 
 
-def telling_settings(result: SweepResult, rows: RunRows, most: int) -> list[tuple[RunRows, str]]:
+def telling_settings(result: Runs, rows: RunRows, most: int) -> list[tuple[RunRows, str]]:
     """`rows` by setting and dataset. Of more than `most`, the telling ones, and why."""
     lines = result.lines[rows]
     reasons = dict.fromkeys(np.unique(lines).tolist(), "")
@@ -66,10 +70,13 @@ def telling_settings(result: SweepResult, rows: RunRows, most: int) -> list[tupl
         table = standings(result, rows)
         ranked = table.index.tolist()
         lucky = table["luck"][table["luck"] > 0].nlargest(2).index.tolist()
+        top, bottom = (
+            ("best", "worst") if result.metric(None, rows).direction else ("highest", "lowest")
+        )
         wanted = chain(
-            [(ranked[0], f"best of {len(ranked):,}")],
+            [(ranked[0], f"{top} of {len(ranked):,}")],
             [(line, "luck matters most") for line in lucky[:1]],
-            [(ranked[-1], "worst"), (ranked[len(ranked) // 2], "middling")],
+            [(ranked[-1], bottom), (ranked[len(ranked) // 2], "middling")],
             [(line, "luck matters") for line in lucky[1:]],
             ((line, "") for line in ranked),
         )

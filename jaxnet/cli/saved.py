@@ -12,11 +12,11 @@ import jaxnet as jn
 from jaxnet.cli.recipe_flags import optax_optimizers, parse, parse_knob
 
 if TYPE_CHECKING:
-    from jaxnet import SweepResult
+    from jaxnet import Runs, SweepResult
 
 SavedSweep = Annotated[Path, Argument(help="A result saved by sweep --out, or by jaxnet.save.")]
 # Before a name and its "=". Not within brackets, where a function's label has its arguments.
-_BETWEEN_FIELDS = re.compile(r"[,\s]+(?=[A-Za-z_][\w-]*=)(?![^()]*\))")
+_BETWEEN_FIELDS = re.compile(r"[,\s]+(?=[A-Za-z_][\w./-]*=)(?![^()]*\))")
 
 
 @contextmanager
@@ -32,16 +32,44 @@ def open_sweep(file: Path) -> Iterator["SweepResult"]:
         yield result
 
 
-def setting_of(result: "SweepResult", written: str) -> dict[str, Any]:
+def is_saved(file: Path) -> bool:
+    """Whether jaxnet wrote it, even if it has been damaged since."""
+    if not file.exists():
+        raise FileNotFoundError(f"there is no file {file}")
+    if file.suffix == ".jaxnet" or not file.is_file():
+        return file.suffix == ".jaxnet"
+    with file.open("rb") as opened:
+        return opened.read(10).endswith(b'\0\0{"')
+
+
+def setting_of(runs: "Runs", written: str) -> dict[str, Any]:
     """From text such as `hidden=16,16,optimizer=lion` to what `where` takes."""
-    return {name: _value(result, name, text) for name, text in _fields(written).items()}
+    from jaxnet.stats.labels import as_written
+
+    # A table's column may have spaces in its name.
+    fields = _fields(written, [str(name) for name in runs.keys if " " in str(name)])
+    if runs.is_crossed:
+        return {
+            n.replace("-", "_"): _value(runs, n.replace("-", "_"), text)
+            for n, text in fields.items()
+        }
+
+    def cell(name: str, text: str) -> Any:
+        levels = runs.runs[name].unique() if name in runs.runs else []
+        exact = [each for each in levels if text in (str(each), as_written(each))]
+        return exact[0] if len(exact) == 1 else parse_knob(text)
+
+    return {name: cell(name, text) for name, text in fields.items()}
 
 
-def _fields(side: str) -> dict[str, str]:
+def _fields(side: str, spaced: list[str]) -> dict[str, str]:
     fields: dict[str, str] = {}
+    names = {f"_{place}": name for place, name in enumerate(spaced)}
+    for alias, name in names.items():
+        side = side.replace(f"{name}=", f"{alias}=")
     for part in _BETWEEN_FIELDS.split(side.strip()):
         name, equals, text = part.partition("=")
-        name = name.replace("-", "_")
+        name = names.get(name, name)
         if not equals:
             raise ValueError(f"a setting is FIELD=VALUE, such as hidden=3, not {part!r}")
         if name in fields:
@@ -50,7 +78,7 @@ def _fields(side: str) -> dict[str, str]:
     return fields
 
 
-def _value(result: "SweepResult", name: str, text: str) -> Any:
+def _value(result: Any, name: str, text: str) -> Any:
     """As the flag would read it, or as it is printed: a rounded number, or a function's name."""
     from jaxnet.checks import check_name
     from jaxnet.stats.labels import as_written

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Context, Exit, Option
 
 import jaxnet as jn
+from jaxnet.cli.comparing import Maximize, Minimize, directions_of, print_findings
 from jaxnet.cli.outputs import claim_outputs, try_each
 from jaxnet.cli.recipe_flags import OPTAX_OPTIMIZERS, parse
 from jaxnet.cli.study import file_of, grid_of, open_study
@@ -28,7 +29,6 @@ Floats = list[float] | None
 
 # A sweep that is stopped sooner is quicker to repeat than to resume.
 _SECONDS_WORTH_SAVING = 10
-_DIRECTIONS = ("minimize", "maximize")
 
 
 @with_table_flags
@@ -67,8 +67,8 @@ def sweep(
     data_name: Annotated[
         str | None, Option("--data", help="The variable of FILE.py that holds the data.")
     ] = None,
-    minimize: Annotated[Texts, Option(help="A metric of which less is better.")] = None,
-    maximize: Annotated[Texts, Option(help="A metric of which more is better.")] = None,
+    minimize: Minimize = None,
+    maximize: Maximize = None,
     until: Annotated[str | None, Option(help="solved, to stop each run once it is.")] = None,
     folds: Annotated[int | None, Option(help="Cross-validate on this many folds.")] = None,
     keep_best: Annotated[bool, Option(help="Report each run at its best record.")] = False,
@@ -125,10 +125,7 @@ def sweep(
             grid = {name: listed for name, listed in values.items() if len(listed) > 1}
         passed_on = ("keep_best", "keep_nets", "tolerance", "backend", "checkpoint", "until")
         options = {name: given[name] for name in passed_on}
-        # In the order in which they were typed, as the first is the default metric.
-        options |= {
-            name: given[name] for name in context.params if name in _DIRECTIONS and given[name]
-        }
+        options |= directions_of(context)
         started = monotonic()
         try:
             result = jn.sweep(
@@ -151,8 +148,8 @@ def sweep(
             return
         try_each(
             lambda: _save(result, csv, out),
-            lambda: print(result, flush=True),
-            lambda: print(f"\n{jn.findings(result)}", flush=True),
+            lambda: print(result, end="\n\n", flush=True),
+            lambda: print_findings(result),
             lambda: jn.report(result, report) if report else None,
         )
 

@@ -1,36 +1,70 @@
 """Is A better than B, or is that the seed?"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float
 
-from jaxnet.stats.intervals import mean_interval, rate_interval
-from jaxnet.stats.labels import describe
+from jaxnet.checks import check_name
+from jaxnet.stats.intervals import (
+    TRIMS,
+    Design,
+    interval_of,
+    is_heavy_tailed,
+    mean_of,
+    wins_interval,
+)
+from jaxnet.stats.labels import as_written, describe, listing
 from jaxnet.stats.metrics import Metric
-from jaxnet.stats.pairing import Side, pair
-from jaxnet.stats.runs import Runs
+from jaxnet.stats.runs import RunRows, Runs, check_runs
+from jaxnet.stats.samples import (
+    FEWEST_SEEDS,
+    Samples,
+    Side,
+    are_paired,
+    has_enough,
+    sample,
+    seeds_in,
+)
+
+Scores = Float[np.ndarray, "tasks seeds"]
+
+# With fewer runs, an ending that 1 run in 5 has is missed more than 1 time in 25.
+_FEW_RUNS = 15
+_LARGER_SCALE = 10
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """`difference` is `mean_a - mean_b`, and `low` to `high` is its 95% interval over seeds.
+    """What `compare` found. Printed, it is the verdict.
 
-    `a` and `b` are the settings that were measured, and `seeds` is on how many.
+    Attributes:
+        a, b: The settings that were measured.
+        mean_a, mean_b: Their values of the `statistic`.
+        low, high: The 95% interval of the `difference`.
+        wins: The chance that a run of a beats a run of b on the same task, a tie counting half.
+            `wins_low` to `wins_high` is its interval. Without a direction, higher wins.
+        seeds: How many were measured on a task; of unpaired sides, the fewer.
     """
 
     a: dict[str, Any]
     b: dict[str, Any]
     metric: str
+    statistic: str
     mean_a: float
     mean_b: float
     low: float
     high: float
+    wins: float
+    wins_low: float
+    wins_high: float
     seeds: int
+    paired: bool
     notes: tuple[str, ...]
-    _metric: Metric
+    _metric: Metric = field(compare=False)
+    _evidence: str = field(compare=False)
 
     @property
     def difference(self) -> float:
@@ -38,83 +72,195 @@ class Comparison:
 
     @property
     def significant(self) -> bool:
-        """Whether the interval leaves out zero."""
-        return self.low > 0 or self.high < 0
+        """Whether the difference's interval leaves out 0, or that of `wins` leaves out a half."""
+        return any(self._leads)
+
+    @property
+    def _leads(self) -> tuple[int, int]:
+        """By the statistic and by wins: 1 if a is surely ahead, -1 if b is, and otherwise 0."""
+        by_statistic = self._metric.sign * ((self.low > 0) - (self.high < 0))
+        return by_statistic, (self.wins_low > 0.5) - (self.wins_high < 0.5)
 
     def __repr__(self) -> str:
-        a, b = describe(self.a), describe(self.b)
-        if not self.significant:
-            verdict = f"The difference between {a} and {b} could be luck"
-        else:
-            _, ahead, behind = self._metric.words
-            leads = self.difference * self._metric.sign > 0
-            verdict = f"{a} is {ahead if leads else behind} than {b}"
-        form = self._metric.format
-        sentence = (
-            f"{verdict}: {self.metric} {self.mean_a:{form}} against {self.mean_b:{form}}, a "
-            f"difference of {self.difference:+{form}} (95% interval {self.low:+{form}} to "
-            f"{self.high:+{form}}, {self.seeds:,} paired seeds)."
+        a, b, metric = describe(self.a), describe(self.b), self._metric
+        by_statistic, by_wins = self._leads
+        words = dict(zip((1, -1), metric.words[1:], strict=True))
+        verdict = f"The difference between {a} and {b} could be luck"
+        if self.significant:
+            verdict = f"{a} is {words[by_wins or by_statistic]} than {b}"
+        if by_wins and by_wins != by_statistic:
+            verdict += " in most runs"
+            verdict += (
+                f", though its {self.statistic} is {words[by_statistic]}" if by_statistic else ""
+            )
+        width = self.high - self.low
+        first, second = (metric.write(each, width) for each in (self.mean_a, self.mean_b))
+        gap, low, high = (
+            metric.write(v, width, "+") for v in (self.difference, self.low, self.high)
         )
-        return " ".join([sentence, *self.notes])
+        name = self.metric if self.statistic == "mean" else f"{self.statistic} {self.metric}"
+        said = [
+            f"{verdict}: {name} {first} against {second}, a difference of {gap} (95% interval "
+            f"{low} to {high}, {self._evidence})."
+        ]
+        # A rate's wins only say its difference again.
+        if not metric.is_rate or by_wins not in (0, by_statistic):
+            verb = "beats" if metric.direction else "is above"
+            limits = self.wins, self.wins_low, self.wins_high
+            wins, least, most = (_CHANCE.write(v, self.wins_high - self.wins_low) for v in limits)
+            said.append(
+                f"A run of the first {verb} one of the second {wins} of the time "
+                f"({least} to {most})."
+            )
+        return " ".join([*said, *self.notes])
+
+
+_CHANCE = Metric("wins", kind="share")
 
 
 def compare(
-    result: Runs, a: Mapping[str, Any], b: Mapping[str, Any], metric: str | None = None
+    result: Runs,
+    a: Mapping[str, Any],
+    b: Mapping[str, Any],
+    metric: str | None = None,
+    *,
+    statistic: str = "mean",
 ) -> Comparison:
-    """The difference in a metric's mean between two settings, with a 95% interval over seeds.
+    """The difference in a metric between two settings, with a 95% interval over seeds.
 
     `a` and `b` pick settings, as in `{"hidden": (3,)}`. Where one matches several, the best is
-    chosen on half of the seeds, and the comparison is made on the other half. Each seed is one
-    trial: its folds and datasets are averaged. The default metric is `test_accuracy` or
-    `test_loss` if rows were held out, and otherwise `solved`; if no run is, `accuracy` or `loss`.
-    A scalar record is a metric too, and its highest counts as its best.
+    chosen on half of the seeds, and the comparison is made on the other half. Sides that have the
+    same seeds are paired, and each task counts equally. The `statistic` is "mean", "median", or
+    "iqm" for the mean of the middle half of the runs.
+
+    The default metric is the first of `minimize` or `maximize`. Failing that, a recipe's is
+    `test_accuracy` or `test_loss` if rows were held out, and otherwise `solved`; if no run is,
+    `accuracy` or `loss`.
     """
-    sides = [Side(_matching_rows(result, side), side) for side in (a, b)]
-    by = result.metric(metric, np.concatenate([side.rows for side in sides]))
-    tables, span, notes = pair(result, by, sides)
-    seeds, choosing = tables[0].index, any(table.shape[1] > 1 for table in tables)
-    if len(seeds) < (fewest := by.fewest_seeds * (1 + choosing)):
+    check_runs(result)
+    check_name("statistic", statistic, TRIMS)
+    picks = [Side(_matching_rows(result, side), side) for side in (a, b)]
+    involved = np.concatenate([side.rows for side in picks])
+    by = result.metric(metric, involved)
+    sides, tasks, span, notes = sample(result, by, picks)
+    notes = result.caveats(by, involved) + notes
+    if not tasks and not result.is_crossed:
+        raise ValueError(f"{describe(a)} and {describe(b)} have no task in common")
+    chooses = any(len(side.settings) > 1 for side in sides)
+    if chooses and not by.direction:
         raise ValueError(
-            f"this comparison needs at least {fewest} seeds that both sides finished, and has "
-            f"{len(seeds)}; folds are not independent trials"
+            f"a side matches several settings, and nothing says which {by.name} is best: name one "
+            "setting on each side, or give the metric a direction with minimize or maximize"
         )
-    choose_on, measure_on = (seeds[::2], seeds[1::2]) if choosing else (seeds, seeds)
-    best = [(by.sign * table.loc[choose_on].mean()).idxmax() for table in tables]
-    first, second = (t[s].loc[measure_on].to_numpy() for t, s in zip(tables, best, strict=True))
+    choosers = [side.of_seeds(np.s_[::2]) if chooses else side for side in sides]
+    measured = [side.of_seeds(np.s_[1::2]) if chooses else side for side in sides]
+    if not all(has_enough(side.values, Design(crossed=result.is_crossed)) for side in measured):
+        fewest = min(seeds_in(side.values).min(initial=len(result)) for side in sides) * bool(tasks)
+        raise ValueError(
+            f"this comparison needs at least {FEWEST_SEEDS * (1 + chooses)} seeds on each side, "
+            f"and has {fewest}" + "; folds are not independent trials" * (result.shape[2] > 1)
+        )
+    best = [int(np.argmax(by.sign * side.means())) for side in choosers]
+    first, second = (m.cross_fit(c, by.sign)[0] for m, c in zip(measured, choosers, strict=True))
+    settings = [side.settings[place] for side, place in zip(sides, best, strict=True)]
+    notes += _repeat_notes(result, picks, settings)
+    if chooses:
+        notes.append(_choice_note(choosers))
+
+    design = Design(
+        bool(are_paired(result, sides[0], best[0], sides[1])[best[1]]), result.is_crossed
+    )
+    values = [interval_of(statistic, each, None, design).estimate for each in (first, second)]
+    gap = interval_of(statistic, first, second, design, span)
+    limits = np.clip(gap[1:], -1, 1) if by.is_share else gap[1:]
+    wins = wins_interval(by.sign * first, by.sign * second, design)
+    if statistic == "mean" and not by.is_rate:
+        notes += doubts_of_mean(first, second, tasks, design)
+    counts = [seeds_in(each) for each in (first, second)]
+    return Comparison(
+        a=result.name_of(settings[0], a),
+        b=result.name_of(settings[1], b),
+        metric=by.name,
+        statistic=statistic,
+        mean_a=float(values[0]),
+        mean_b=float(values[1]),
+        low=float(limits[0]),
+        high=float(limits[1]),
+        wins=float(wins.estimate),
+        wins_low=float(wins.low),
+        wins_high=float(wins.high),
+        seeds=int(min(each.max() for each in counts)),
+        paired=design.paired,
+        notes=tuple(notes),
+        _metric=by,
+        _evidence=_evidence(counts, design),
+    )
+
+
+def doubts_of_mean(first: Scores, second: Scores, tasks: list[str], design: Design) -> list[str]:
+    """Where no interval for a mean can be trusted to cover, or it answers another question."""
+    both, gaps = np.hstack([first, second]), abs(mean_of(first) - mean_of(second))
+    scales = np.fmax.reduce(both, -1) - np.fmin.reduce(both, -1)
+    largest, others = scales.argmax(), np.delete(scales, scales.argmax())
+    is_larger = len(others) and scales[largest] > _LARGER_SCALE * np.median(others) > 0
+    if is_larger and 2 * gaps[largest] > gaps.sum():
+        return [
+            f"The scale of {tasks[largest]} is so much larger than the others' that it decides the "
+            "mean. Normalize each task's scores, or go by a comparison's wins."
+        ]
+    if is_heavy_tailed(first) or is_heavy_tailed(second):
+        return [
+            "A few extreme runs decide the mean, and no interval can allow for rarer ones. Go by "
+            "a comparison's wins, which are safe from them."
+        ]
+    counts = [seeds_in(each) for each in (first, second)]
+    if min(each.max() if design.crossed else each.sum() for each in counts) < _FEW_RUNS:
+        return ["So few runs may miss a rare ending that would move the mean."]
+    return []
+
+
+def _evidence(counts: list[Any], design: Design) -> str:
+    tasks = len(counts[0])
+    if design.crossed or (design.paired and tasks == 1):
+        return f"{counts[0].max():,} paired seeds"
+    runs = [f"{each.sum():,}" for each in counts]
+    words = f"{runs[0]} paired runs" if design.paired else f"{' and '.join(runs)} unpaired runs"
+    return words + f" on {tasks:,} tasks" * (tasks > 1)
+
+
+def _choice_note(choosers: list[Samples]) -> str:
+    counts = " and ".join(f"{len(side.settings):,}" for side in choosers)
+    note = (
+        f"They are the best of {counts} settings on {choosers[0].values.shape[-1]:,} other seeds."
+    )
+    return note + " Each half of the held-out data chose for the other." * (
+        choosers[0].halves is not None
+    )
+
+
+def _repeat_notes(result: Runs, sides: list[Side], settings: list[int]) -> list[str]:
     repeats = [
         result.is_repeat[side.rows[result.settings[side.rows] == setting]].all()
-        for side, setting in zip(sides, best, strict=True)
+        for side, setting in zip(sides, settings, strict=True)
     ]
     if all(repeats):
         raise ValueError(
             "on each side every seed gives the same run, which is one trial and says nothing of "
             "luck: let the seeds differ, by random starting weights or by shuffled batches"
         )
-    if any(repeats):
-        notes.append(f"Every seed of {'ab'[repeats.index(True)]} gives the same run.")
-    if choosing:
-        counts = " and ".join(str(table.shape[1]) for table in tables)
-        top = by.words[0]
-        notes.append(f"They are the {top} of {counts} settings on {len(choose_on):,} other seeds.")
-    notes += result.caveats()
-    span = max(span, np.ptp([table[s] for table, s in zip(tables, best, strict=True)]))
-    limits = rate_interval(first, second) if by.is_rate else mean_interval(first, second, span)
-    low, high = map(float, limits)
-    name_a, name_b = (result.name_of(s, side) for side, s in zip((a, b), best, strict=True))
-    means = float(first.mean()), float(second.mean())
-    return Comparison(name_a, name_b, by.name, *means, low, high, len(first), tuple(notes), by)
+    return (
+        [f"Every seed of {'ab'[repeats.index(True)]} gives the same run."] if any(repeats) else []
+    )
 
 
-def _matching_rows(result: Runs, side: Mapping[str, Any]) -> Int[np.ndarray, " rows"]:
+def _matching_rows(result: Runs, side: Mapping[str, Any]) -> RunRows:
     if not isinstance(side, Mapping):
         raise TypeError(f"a and b pick settings, such as {{'hidden': (3,)}}, unlike {side!r}")
-    if "solved" in side:
+    if "solved" in side and "solved" not in result.keys:
         raise ValueError("a and b pick settings; picking by the outcome would bias the comparison")
     rows = result.where(**side)
     if not len(rows):
         keys = [key for key in result.keys if key in side] or result.keys
-        have = "; ".join(
-            f"{key} has {list(result.runs[key].unique()[:12].tolist())}" for key in keys
-        )
-        raise ValueError(f"no run has {describe(side)}. {have}")
+        have = (f"{k} has {listing(map(as_written, result.runs[k].unique()), 12)}" for k in keys)
+        raise ValueError(f"no run has {describe(side)}; {'; '.join(have)}")
     return rows

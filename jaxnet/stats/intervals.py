@@ -1,77 +1,271 @@
-"""Intervals for the difference between two sides, measured on the same seeds.
+"""Intervals for a mean, a trimmed mean and the chance of winning, as functions of plain arrays.
 
-Seeds are the last axis, and any others broadcast. `tail` is the chance of missing on each side.
+A sample has the axes (tasks, seeds), with NaN where a task has fewer runs. Each task counts
+equally. Any axes before those broadcast. `tail` is the chance of missing on each side.
 """
+
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy  # Its parts load on first use, which a sweep of one setting never makes.
 from jaxtyping import Float
 
-from jaxnet.stats.summary import wilson
+Sample: TypeAlias = Float[np.ndarray, "*#pairs tasks _"]
+Values: TypeAlias = Float[np.ndarray, "..."]
 
-BySeed = Float[np.ndarray, "*#pairs seeds"]
-Limits = Float[np.ndarray, "*#pairs"]
+# A verdict looks at a statistic and at the wins, so the two share the 5% of false alarms.
+STATISTIC_TAIL, WINS_TAIL = 0.017, 0.0055
+# The share of the runs that each statistic leaves out at either end.
+TRIMS = {"mean": 0.0, "iqm": 0.25, "median": 0.5}
+# With this many seeds, two sides that never meet are not just two humps that each could end in.
+_SEEDS_TO_TRUST_A_GAP = 25
 
-# By this many seeds, a way of ending that 1 run in 50 has will nearly always have shown up.
-_ENOUGH_SEEDS = 150
+
+class Interval(NamedTuple):
+    estimate: Any
+    low: Any
+    high: Any
 
 
-def rate_interval(a: BySeed, b: BySeed, tail: float = 0.025) -> tuple[Limits, Limits]:
-    """Newcombe's paired interval (1998, method 10), which stays honest at rates of 0 and 1.
+class Design(NamedTuple):
+    """Which runs depend on each other through their seed.
 
-    It joins each side's Wilson interval through their correlation. A seed's value may be a share
-    of folds; it then varies less than a 0 or 1 would, and the interval errs on the wide side.
+    Attributes:
+        paired: Those of the two sides on one task.
+        crossed: Those of one side on all the tasks.
     """
-    seeds, rates = a.shape[-1], np.array(np.broadcast_arrays(a.mean(-1), b.mean(-1)))
-    lows, highs = wilson(rates, np.array(seeds), -scipy.special.ndtri(tail))
-    covariance = np.mean(a * b, -1) - rates.prod(0)
-    covariance = np.where(covariance > 0, np.maximum(covariance - 0.5 / seeds, 0), covariance)
-    scale = np.sqrt(np.prod(rates * (1 - rates), 0))
-    correlation = covariance / np.where(scale > 0, scale, np.inf)
 
-    def reach(first: Limits, second: Limits) -> Limits:
-        square = first**2 - 2 * correlation * first * second + second**2
-        return np.asarray(np.sqrt(np.maximum(square, 0)))
+    paired: bool = False
+    crossed: bool = False
 
-    below, above, difference = rates - lows, highs - rates, rates[0] - rates[1]
-    return difference - reach(below[0], above[1]), difference + reach(above[0], below[1])
+
+def mean_of(values: Values, axis: int = -1, keepdims: bool = False) -> Values:
+    """Of those that aren't NaN, and without NumPy's warning if all are."""
+    if values.shape[axis] == 1:
+        return values if keepdims else values.squeeze(axis)
+    known = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        total = np.where(known, values, 0).sum(axis, keepdims=keepdims)
+        return np.asarray(total / known.sum(axis, keepdims=keepdims))
+
+
+def wilson(rate: Any, trials: Any, z: Any = 1.959963984540054) -> tuple[Values, Values]:
+    """Wilson's interval, by default 95%. Unlike SciPy's, it takes any rate and count of trials.
+
+    >>> [round(float(limit), 3) for limit in wilson(0.0, 50)]
+    [0.0, 0.071]
+    """
+    spread = z**2 / trials
+    middle = (rate + spread / 2) / (1 + spread)
+    half = np.sqrt(rate * (1 - rate) * spread + spread**2 / 4) / (1 + spread)
+    return np.where(rate == 0, 0, middle - half), np.where(rate == 1, 1, middle + half)
 
 
 def mean_interval(
-    a: BySeed, b: BySeed, span: Limits | float, tail: float = 0.025
-) -> tuple[Limits, Limits]:
-    """The paired t interval, stretched to allow for one more seed that ends badly for either side.
+    a: Sample, b: Sample | None, design: Design, span: float = 0, tail: float = STATISTIC_TAIL
+) -> Interval:
+    """For a's mean, less b's: the t interval, widened where the runs are skewed or clumped.
 
-    Runs end in a few distinct ways, so losses are far from normal, and a handful of seeds may
-    never show the way that matters most. That seed's difference is the most extreme one seen.
-    With few seeds it is up to `span`: how far apart two runs of these settings can end.
+    Runs often end in a few distinct ways, and a side's seeds may not show them all. So another
+    seed may be as far from the rest as the widest gap between any runs, or as the known `span`.
     """
-    differences, seeds = a - b, a.shape[-1]
-    mean, error = differences.mean(-1), differences.std(-1, ddof=1) / np.sqrt(seeds)
-    reach, doubt = (
-        -scipy.special.stdtrit(seeds - 1, tail) * error,
-        max(1 - seeds / _ENOUGH_SEEDS, 0),
+    sides = [a] if b is None else [a, b]
+    if design.crossed:
+        sides = [mean_of(side, -2, keepdims=True) for side in sides]
+    slack = np.maximum(span, _widest_gap(sides[0]))
+    if b is not None:
+        between = np.maximum(_least(sides[0]) - _most(sides[1]), _least(sides[1]) - _most(sides[0]))
+        doubt = 2 - 2 * np.minimum(*map(_count, sides)) / _SEEDS_TO_TRUST_A_GAP
+        slack = np.maximum(slack, np.maximum(_widest_gap(sides[1]), between * doubt.clip(0, 1)))
+    parts = _parts(sides, design)
+    counts, means, variances = _moments(parts)
+    slack = np.concatenate([slack] * (parts.shape[-2] // slack.shape[-1]), -1)
+    total, z = variances.sum(-1), -scipy.special.ndtri(tail)
+    student = _t_quantile(variances, counts, tail) * np.sqrt(total)
+
+    def reach(ahead: Values, behind: Values) -> Values:
+        """Of the one part that is least sure, with the others as usual."""
+        # Where the runs trail off on this side, the next may be further out still.
+        further = 6 * (ahead - 1.5 * behind).clip(0)
+        width = np.maximum(ahead + further, slack) + behind
+        scale = np.where(width > 0, width, 1)
+        prior = np.maximum((slack / scale) ** 2, 0.25)
+        _, high = score_interval(behind / scale, variances / scale**2, counts, z, prior)
+        own = high * width - behind
+        widened = np.sqrt(z**2 * total + (own**2 - z**2 * variances).max(-1))
+        return np.asarray(np.maximum(widened, student))
+
+    above, below = (_most(parts) - means).clip(0), (means - _least(parts)).clip(0)
+    mean, tasks = means.sum(-1), sides[0].shape[-2]
+    limits = mean, mean - reach(below, above), mean + reach(above, below)
+    return Interval(*(each / tasks for each in limits))
+
+
+def wins_interval(a: Sample, b: Sample, design: Design, tail: float = WINS_TAIL) -> Interval:
+    """For the chance that a run of a is above a run of b on the same task, a tie counting half.
+
+    That is Mann and Whitney's statistic, with Brunner and Munzel's variance.
+    """
+    sides, tasks = list(_placements(a, b)), a.shape[-2]
+    wins = mean_of(mean_of(sides[0]))
+    if design.crossed:
+        sides, tasks = [mean_of(side, -2, keepdims=True) for side in sides], 1
+    _, _, variances = _moments(_parts(sides, design))
+    # If two sides never overlap, that is about as unlikely as this many heads in a row.
+    trials = 1.5 * tasks**2 / (1 / np.minimum(*map(_count, sides))).sum(-1)
+    z = -scipy.special.ndtri(tail)
+    return Interval(wins, *score_interval(wins, variances.sum(-1) / tasks**2, trials, z, 1))
+
+
+def trimmed_interval(
+    a: Sample, b: Sample | None, design: Design, trim: float, tail: float = STATISTIC_TAIL
+) -> Interval:
+    """For the mean of all of a's runs but a share `trim` at each end, less that of b's.
+
+    Each side's limits come from moving the kept share up and down its sorted runs, by as much as
+    luck could. For the median that is the usual interval between two order statistics.
+    """
+    first, first_scores = _trimmed(a, design, trim, tail)
+    if b is None:
+        return first
+    second, second_scores = _trimmed(b, design, trim, tail)
+    correlation = 0.0
+    if design.paired:
+        x, y = (np.nan_to_num(s - mean_of(s, keepdims=True)) for s in (first_scores, second_scores))
+        # Shrunk, as a few seeds can agree by luck.
+        correlation = np.sum(x * y) / (np.sqrt(np.sum(x * x) * np.sum(y * y)) + 1.5)
+
+    def reach(one: float, other: float) -> float:
+        return float(np.sqrt(one**2 - 2 * correlation * one * other + other**2))
+
+    difference = first.estimate - second.estimate
+    below = reach(first.estimate - first.low, second.high - second.estimate)
+    above = reach(first.high - first.estimate, second.estimate - second.low)
+    return Interval(difference, difference - below, difference + above)
+
+
+def interval_of(
+    statistic: str, a: Sample, b: Sample | None, design: Design, span: float = 0
+) -> Interval:
+    if statistic == "mean":
+        return mean_interval(a, b, design, span)
+    return trimmed_interval(a, b, design, TRIMS[statistic])
+
+
+def is_heavy_tailed(sample: Sample) -> bool:
+    """Whether one run lies so far out that unseen ones may lie further, and decide the mean."""
+    squares = (sample - mean_of(sample, keepdims=True)) ** 2
+    counts, totals = _count(sample), np.nansum(squares, -1)
+    shares = _most(squares) / np.where(totals > 0, totals, 1)
+    # Grubbs's test for an outlier among normal scores, at one in a thousand.
+    t = -scipy.special.stdtrit(np.maximum(counts - 2, 1), 0.0005 / counts.sum())
+    is_outlier = shares > (1 - 1 / counts) * t**2 / (counts - 2 + t**2)
+    return bool((is_outlier & (counts > 2) & (_most(squares) > 0.1 * totals.sum())).any())
+
+
+def score_interval(
+    share: Values, variance: Values, trials: Any, z: float, prior: Any
+) -> tuple[Values, Values]:
+    """Wilson's, for as many trials as would give this variance. Near 0 or 1 that is `trials`.
+
+    The variance is drawn towards that of `prior` more trials that went the other way.
+    """
+    doubt = prior / trials
+    return wilson(share, (share * (1 - share) + doubt) / (variance + doubt / trials), z)
+
+
+def _trimmed(sample: Sample, design: Design, trim: float, tail: float) -> tuple[Interval, Values]:
+    """Also gives each run's place between the two cuts, from 0 to 1."""
+    known = ~np.isnan(sample)
+    order = np.argsort(sample[known])
+    weights = np.broadcast_to(1 / _count(sample)[:, None] / len(sample), sample.shape)[known][order]
+    values, runs = sample[known][order], len(order)
+    edges = np.append(0, np.cumsum(weights))
+
+    def mean_between(start: float, end: float) -> float:
+        # Past the ends stand unseen runs, a little beyond the least and the greatest.
+        beyond = values[[0, -1]] + np.ptp(values) / runs * np.array([-1, 1])
+        reached = np.concatenate([[start], edges.clip(start, end), [end]])
+        return float(np.average(np.insert(beyond, 1, values), weights=np.diff(reached)))
+
+    # Whole runs are cut, as by SciPy's `trim_mean`. A median keeps a run's worth.
+    cut = min(int(trim * runs), (runs - 1) / 2) / runs
+    lowest, highest = values[
+        edges[1:].searchsorted([cut + 1e-9, 1 - cut - 1e-9]).clip(max=runs - 1)
+    ]
+    # Runs that tie at a single cut count on whichever side leaves more doubt.
+    scores = max(
+        ((side + 0 * sample) for side in (sample > lowest, sample >= lowest)), key=np.nanvar
     )
+    if highest > lowest:
+        scores = ((sample - lowest) / (highest - lowest)).clip(0, 1)
+    scores = mean_of(scores, -2, keepdims=True) if design.crossed else scores
+    counts, _, variances = _moments(scores)
+    variance = variances.sum() / len(scores) ** 2 + 0.25 / counts.sum() ** 2
+    shift = _t_quantile(variances, counts, tail) * np.sqrt(variance)
+    limits = (mean_between(cut + each, 1 - cut + each) for each in (0, -shift, shift))
+    return Interval(*limits), scores
 
-    def highest(values: BySeed) -> Limits:
-        seen = values.max(-1)
-        return _upper_bound(values, seen + doubt * np.maximum(span - seen, 0), tail)
 
-    low, high = -highest(-differences), highest(differences)
-    return np.minimum(mean - reach, low), np.maximum(mean + reach, high)
+def _parts(sides: list[Sample], design: Design) -> Values:
+    """Independent sets of runs, whose means add up to the sum of the tasks' differences."""
+    if len(sides) == 1:
+        return sides[0]
+    if design.paired:
+        return np.asarray(sides[0] - sides[1])
+    return np.concatenate(np.broadcast_arrays(sides[0], -sides[1]), -2)
 
 
-def _upper_bound(values: BySeed, top: Limits, tail: float) -> Limits:
-    """Gaffke's bound on a mean: a quantile of a randomly weighted mean of the values and `top`.
+def _moments(parts: Values) -> tuple[Values, Values, Values]:
+    """Each part's count, its mean, and the variance of that mean."""
+    counts, means = _count(parts), mean_of(parts)
+    squares = np.nansum((parts - means[..., None]) ** 2, -1)
+    return counts, means, squares / (counts * (counts - 1))
 
-    The beta distribution with that mean's two moments stands in for it. For values of 0 and 1,
-    this is Clopper and Pearson's bound.
-    """
-    bottom = values.min(-1)
-    width = top - bottom
-    shares = np.concatenate([values - bottom[..., None], width[..., None]], -1)
-    shares = shares / np.where(width > 0, width, 1)[..., None]
-    mean, variance = shares.mean(-1), shares.var(-1) / (shares.shape[-1] + 1)
-    size = mean * (1 - mean) / np.where(width > 0, variance, 1) - 1
-    quantile = scipy.special.betainccinv(mean * size, (1 - mean) * size, tail)
-    return np.where(width > 0, bottom + width * quantile, top)
+
+def _t_quantile(variances: Values, counts: Values, tail: float) -> Values:
+    """With Welch and Satterthwaite's degrees of freedom, to a tenth."""
+    shares = variances + np.finfo(float).tiny
+    shares = shares / shares.sum(-1, keepdims=True)
+    freedom = (1 / (shares**2 / (counts - 1)).sum(-1)).round(1)
+    distinct, places = np.unique(freedom, return_inverse=True)
+    return np.asarray(-scipy.special.stdtrit(distinct, tail)[places].reshape(freedom.shape))
+
+
+def _placements(a: Sample, b: Sample) -> tuple[Values, Values]:
+    """For each run, the share of the other side's runs on its task that lie below it."""
+    pooled = np.concatenate(np.broadcast_arrays(a, b), -1)
+    order, seeds = np.argsort(pooled), a.shape[-1]
+    ranked, is_b, places = (
+        np.take_along_axis(pooled, order, -1),
+        order >= seeds,
+        np.arange(2 * seeds),
+    )
+    # Each stretch of equal values, from its first place to the one after its last.
+    differs = np.diff(ranked, prepend=np.nan, append=np.nan) != 0
+    first = np.maximum.accumulate(places * differs[..., :-1], -1)
+    after = np.minimum.accumulate(np.where(differs[..., 1:], places + 1, 2 * seeds)[..., ::-1], -1)[
+        ..., ::-1
+    ]
+    b_before = np.concatenate([np.zeros_like(first[..., :1]), np.cumsum(is_b, -1)], -1)
+    b_below = sum(np.take_along_axis(b_before, each, -1) for each in (first, after)) / 2
+    np.put_along_axis(
+        pooled, order, np.where(is_b, (first + after) / 2 - b_below, b_below) + 0 * ranked, -1
+    )
+    return pooled[..., :seeds] / _count(b)[..., None], pooled[..., seeds:] / _count(a)[..., None]
+
+
+def _widest_gap(sample: Values) -> Values:
+    return np.asarray(np.fmax.reduce(np.diff(np.sort(sample)), -1, initial=0))
+
+
+def _count(sample: Values) -> Values:
+    return np.asarray(np.sum(~np.isnan(sample), -1), float)
+
+
+def _most(sample: Values) -> Values:
+    return np.asarray(np.fmax.reduce(sample, -1))
+
+
+def _least(sample: Values) -> Values:
+    return np.asarray(np.fmin.reduce(sample, -1))

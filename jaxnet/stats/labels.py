@@ -1,6 +1,6 @@
 """Settings and counts in words."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 
@@ -21,4 +21,14 @@ def describe(setting: Mapping[str, Any]) -> str:
 
 
 def count_of(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(names: Iterable[str], most: int = 4) -> str:
+    """The first few.
+
+    >>> listing("abc", 2)
+    'a, b and 1 more'
+    """
+    listed = list(names)
+    return ", ".join(listed[:most]) + f" and {len(listed) - most:,} more" * (len(listed) > most)

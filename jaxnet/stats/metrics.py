@@ -1,11 +1,23 @@
 """What a column of numbers means: which way is better, and what kind of number it holds."""
 
-from collections.abc import Iterable
-from typing import Literal, NamedTuple, TypeAlias
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple, TypeAlias, TypedDict
 
 # A rate is 0 or 1 for each run, and a share lies between. A wait is the time until something
 # happened, if it did. An error is best drawn on a log scale.
 Kind: TypeAlias = Literal["number", "error", "rate", "share", "wait"]
+Names: TypeAlias = str | Sequence[str] | None
+
+# An error beats that of guessing if it is below this share of it.
+CLEARLY_BELOW = 0.95
+
+
+class Directions(TypedDict, total=False):
+    """Taken as `**`, which keeps the order that they were written in."""
+
+    minimize: Names
+    maximize: Names
 
 
 class Metric(NamedTuple):
@@ -28,19 +40,22 @@ class Metric(NamedTuple):
     def is_share(self) -> bool:
         return self.kind in ("rate", "share")
 
-    @property
-    def format(self) -> str:
-        return ".1%" if self.is_share else ".3g"
+    def write(self, value: float, width: float = 0, sign: str = "") -> str:
+        """With digits enough to show an interval of this width.
+
+        >>> Metric("error").write(168.04, 0.3), Metric("solved", kind="rate").write(0.5, 0.1, "+")
+        ('168.04', '+50.0%')
+        """
+        decimals = 1 - math.floor(math.log10(width)) if 0 < width < math.inf else -math.inf
+        if self.is_share:
+            return f"{value:{sign}.{min(max(decimals - 2, 1), 6)}%}"
+        size = 1 + math.floor(math.log10(abs(value))) if 0 < abs(value) < math.inf else 1
+        return f"{value:{sign},.{min(max(size + decimals, size * (size < 10), 3), 12)}g}"
 
     @property
     def words(self) -> tuple[str, str, str]:
         """For the first in rank, for being ahead, and for being behind."""
         return ("best", "better", "worse") if self.direction else ("highest", "higher", "lower")
-
-    @property
-    def fewest_seeds(self) -> int:
-        """Fewer may all end in the same way, and so give a mean a false air of certainty."""
-        return 2 if self.is_rate else 5
 
 
 SOLVED, DIVERGED = Metric("solved", 1, "rate"), Metric("diverged", -1, "rate")
@@ -51,3 +66,19 @@ def summary_columns(metrics: Iterable[str]) -> set[str]:
     """All that a summary of these metrics may have."""
     suffixes = "rate", "low", "high", "median", "q25", "q75"
     return {"runs", "trials", *(f"{name}_{suffix}" for name in metrics for suffix in suffixes)}
+
+
+def as_directions(given: Mapping[str, object]) -> dict[str, int]:
+    """From `minimize` and `maximize`, in the order in which they were written."""
+    directions: dict[str, int] = {}
+    for keyword, names in given.items():
+        if keyword not in ("minimize", "maximize"):
+            raise TypeError(f"got an unexpected keyword argument {keyword!r}")
+        listed = [] if names is None else names if isinstance(names, list | tuple) else [names]
+        direction = 1 if keyword == "maximize" else -1
+        for name in listed:
+            if not isinstance(name, str):
+                raise TypeError(f"{keyword} takes a metric's name, or a list, not {names!r}")
+            if directions.setdefault(name, direction) != direction:
+                raise ValueError(f"{name!r} can't be both minimized and maximized")
+    return directions

@@ -5,26 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int, Real
+from jaxtyping import Bool, Int
 
-Values = Float[np.ndarray, "*shape"]
+from jaxnet.stats.intervals import wilson
 
-Z_95 = 1.959963984540054
 _QUANTILES = {"median": 0.5, "q25": 0.25, "q75": 0.75}
-
-
-def wilson(
-    rate: Values, trials: Real[np.ndarray, "#*shape"], z: float = Z_95
-) -> tuple[Values, Values]:
-    """Wilson's interval, by default 95%. Unlike SciPy's, it takes a rate averaged over folds.
-
-    >>> [round(float(limit), 3) for limit in wilson(0.0, 50)]
-    [0.0, 0.071]
-    """
-    spread = z**2 / trials
-    middle = (rate + spread / 2) / (1 + spread)
-    half = np.sqrt(rate * (1 - rate) * spread + spread**2 / 4) / (1 + spread)
-    return np.where(rate == 0, 0, middle - half), np.where(rate == 1, 1, middle + half)
 
 
 def summarize(
@@ -34,11 +19,15 @@ def summarize(
     seeds: Any,
     is_repeat: Bool[np.ndarray, " runs"],
     folds: int,
+    failure: str,
 ) -> pd.DataFrame:
-    """`values` has each run's metrics, and `lines` says which line of the summary it belongs to."""
+    """`values` has each run's metrics, and `lines` says which line of the summary it belongs to.
+
+    The rate called `failure` is counted.
+    """
     _, first, counts = np.unique(lines, return_index=True, return_counts=True)
     table: dict[str, Any] = {"runs": counts}
-    diverged = values["diverged"].groupby(lines).sum().to_numpy(int)
+    failed = values[failure].groupby(lines).sum().to_numpy(int)
     trials: Any
     if folds > 1:
         # Folds share their data, so a seed's folds together make one trial, once all are finished.
@@ -49,10 +38,10 @@ def summarize(
     else:
         by_line, trials = values.groupby(lines), counts
     trials = np.where(is_repeat[first], np.minimum(trials, 1), trials)
-    for name in (name for name in rates if name != "diverged"):
+    for name in (name for name in rates if name != failure):
         table[f"{name}_rate"] = rate = by_line[name].mean().to_numpy()
         table[f"{name}_low"], table[f"{name}_high"] = wilson(rate, np.maximum(trials, 1.0))
-    table |= {"diverged": diverged, "trials": trials}
+    table |= {failure: failed, "trials": trials}
     if others := [name for name in values if name not in rates]:
         spread = {suffix: _quantile(by_line[others], share) for suffix, share in _QUANTILES.items()}
         table |= {f"{name}_{s}": spread[s][name].to_numpy() for name in others for s in spread}

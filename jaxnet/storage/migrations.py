@@ -99,6 +99,7 @@ def _rename_sweep(old: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Conte
         each | {"tree": typed(each.get("tree"))} for each in old.get("architectures", ())
     ]
     new = {"architectures": architectures, "directions": {}, "thresholds": {}, "digests": {}}
+    new |= {"added": [], "loss_knobs": []}
     return old | new, _rename_runs(arrays)
 
 

@@ -75,6 +75,7 @@ class Decoder(RecipeFinder):
             record_at=self.value(options["record_at"]),
             until=solved if until == "solved" else self.value(until),
             directions=saved["directions"],
+            saved_loss_knobs=tuple(saved["loss_knobs"]),
         )
         for each in saved["architectures"]:
             if architecture := _decode_architecture(each, plan):
@@ -151,6 +152,7 @@ def encode_extras(plan: RecipePlan) -> dict[str, Encoded]:
     return {
         "architectures": (_encode_architectures(plan), {}),
         "thresholds": (plan.thresholds, {}),
+        "loss_knobs": (plan.loss_knobs, {}),
         "digests": ({_TRACED_BY: digests}, {}),
     }
 

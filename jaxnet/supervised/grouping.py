@@ -41,7 +41,9 @@ def build_groups(plan: RecipePlan) -> list[Group]:
         if plan.record or plan.until:
             traces.append(trace_of(functools.partial(_read, scorer), recipe, architecture))
         version = "".join(trace.digest for trace in traces)
-        loop = RecipeLoop(architecture, scorer, recipe.dtype, version, tuple(traces))
+        loop = RecipeLoop(
+            architecture, scorer, recipe.dtype, plan.measurement_to_keep_by, version, tuple(traces)
+        )
         return loop, note_version(behaviour, recipe, architecture)
 
     @functools.cache

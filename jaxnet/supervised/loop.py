@@ -16,6 +16,7 @@ from jaxnet.checks import Numbers, has_x64
 from jaxnet.experiment.loop import Measurements, RunInputs, Step, Target
 from jaxnet.experiment.tracing import Trace, traces_of
 from jaxnet.storage.archive import Arrays
+from jaxnet.supervised.held_out import held_out_columns
 from jaxnet.supervised.scores import SCORES, Scorer, gradient_norm
 from jaxnet.training.architecture import Architecture, Params, flatten
 from jaxnet.training.data.batches import Count, Rows, cut
@@ -62,6 +63,7 @@ class RecipeLoop:
     architecture: Architecture
     scorer: Scorer
     dtype: str
+    best_by: tuple[str, int] | None
     version: str
     traces: tuple[Trace, ...] = field(compare=False)
     _frozen: list[tuple[bool, ...]] = field(default_factory=list, compare=False)
@@ -93,7 +95,7 @@ class RecipeLoop:
         lengths = shared.steps_per_epoch, shared.all_steps, self._chunk(shared, inputs, target)
         learner = Learner.of(objective, shared.train, inputs.split, bits, *lengths)
         test = rows_of(shared.test, inputs.setting, bits, inputs.split) if shared.test else None
-        return _BoundRecipe(learner, test, self.scorer, shared.tolerance)
+        return _BoundRecipe(learner, test, self.scorer, shared.tolerance, inputs.split)
 
     def candidate(self, inputs: RunInputs, training: Training) -> Params:
         is_optax = callable(inputs.setting.optimizer)
@@ -133,7 +135,7 @@ class RecipeLoop:
     ) -> tuple[Arrays, Float[np.ndarray, "runs parameters"]]:
         """A run that diverged has the worst scores, so that it ranks last in any table."""
         self._refuse_invalid_rows(shared, inputs, columns)
-        diverged = columns["diverged"]
+        diverged, columns = columns["diverged"], columns | held_out_columns(columns, self.best_by)
         saved = {
             "solved": np.full(len(diverged), np.nan, np.float32),
             "solved_at": np.full(len(diverged), np.nan),
@@ -186,6 +188,7 @@ class _BoundRecipe(NamedTuple):
     test: Rows | None
     scorer: Scorer
     tolerance: Float[Numbers, ""] | None
+    split: Int[Numbers, ""]
 
     def advance(self, training: Training, first: Step, steps: Step) -> Training:
         state, _, bad_epoch = self.learner.advance(training.state, first, steps)
@@ -196,7 +199,7 @@ class _BoundRecipe(NamedTuple):
         objective, chunk = self.learner.objective, self.learner.chunk
         rows = self.learner.rows.whole(chunk), self.test and self.test.whole(chunk)
         net = trained_net(objective, training.state)
-        return self.scorer.measure(objective, net, *rows, self.tolerance)
+        return self.scorer.measure(objective, net, *rows, self.tolerance, self.split)
 
     def reset(self, training: Training, measured: Bool[Array, ""]) -> Training:
         return training

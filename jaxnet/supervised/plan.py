@@ -1,6 +1,7 @@
 """The plan of a recipe's sweep."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Hashable, Iterable
 from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -11,6 +12,7 @@ import numpy as np
 from jaxnet.checks import check_name
 from jaxnet.engine.groups import Group
 from jaxnet.engine.outcomes import Outcomes
+from jaxnet.experiment.knobs import keywords_of
 from jaxnet.experiment.skeleton import NamedArrays
 from jaxnet.experiment.tracing import one_moment
 from jaxnet.network.activations import get_activation
@@ -62,6 +64,8 @@ class RecipePlan(Plan[Recipe]):
         default_factory=dict, init=False
     )
 
+    saved_loss_knobs: tuple[str, ...] = ()
+
     unit: ClassVar[str] = "epoch"
     part_words: ClassVar[dict[str, str]] = {
         "settings": "its recipe or grid",
@@ -111,6 +115,16 @@ class RecipePlan(Plan[Recipe]):
         """Of the user's own losses, by name."""
         losses = (each for each in self.function_names if isinstance(each, Loss))
         return {self.label(loss): float(loss.threshold) for loss in losses}
+
+    @functools.cached_property
+    def loss_knobs(self) -> list[str]:
+        """The knobs that a user's loss reads, which a loaded result can't ask it for."""
+        losses = (each for each in self.function_names if isinstance(each, Loss))
+        read = {
+            *self.saved_loss_knobs,
+            *(name for each in losses for name in keywords_of(each.value)),
+        }
+        return [name for name in self.settings[0].knobs if name in read]
 
     def key_of(self, setting: int, dataset: int) -> tuple[int, int]:
         return int(self.kinds[setting]), int(dataset)

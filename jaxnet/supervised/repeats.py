@@ -9,9 +9,9 @@ from jaxnet.training.data.task import tasks_among
 
 
 def repeats(
-    plan: RecipePlan, numbers: Int[np.ndarray, " runs"], losses: Float[np.ndarray, "runs epochs"]
+    plan: RecipePlan, numbers: Int[np.ndarray, " runs"], known: list[Float[np.ndarray, "..."]]
 ) -> Bool[np.ndarray, " runs"]:
-    """Whether each run is the same for every seed. `losses` are all that is known of each."""
+    """Whether each run is the same for every seed. `known` has all the losses of each."""
     settings, datasets, _, _ = np.unravel_index(numbers, plan.shape)
     fixed_start = np.array(
         [
@@ -25,7 +25,7 @@ def repeats(
     in_doubt = np.array([bool(s.model) or callable(s.initializer) for s in plan.settings])[settings]
     in_doubt |= has_stack or has_tasks or plan.mask is not None
     if in_doubt.any():
-        cells = numbers // len(plan.seeds)
+        losses, cells = np.column_stack(known), numbers // len(plan.seeds)
         firsts = losses[cells.searchsorted(cells)]
         alike = np.isclose(losses, firsts, rtol=1e-6, atol=0, equal_nan=True).all(axis=1)
         alike &= np.isfinite(losses[:, 0]) & (losses[:, 0] != 0) & (len(plan.seeds) > 1)

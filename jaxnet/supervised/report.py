@@ -11,7 +11,8 @@ from jaxnet.analysis.report import MOST_LINES, ranked_lines
 from jaxnet.analysis.selection import evenly
 from jaxnet.stats.labels import as_written, describe
 from jaxnet.supervised.boundaries import plot_boundaries
-from jaxnet.supervised.diagnosis.diagnose import diagnose, typical_failure
+from jaxnet.supervised.diagnosis.diagnose import diagnose_with, typical_failure
+from jaxnet.supervised.diagnosis.trials import Trials
 from jaxnet.supervised.result import RecipeResult
 
 _MOST_RUNS_DIAGNOSED = 1000
@@ -37,7 +38,11 @@ def causes(result: RecipeResult) -> Iterator[Block]:
     if (step := -(-max(map(len, by_line)) // _MOST_RUNS_DIAGNOSED)) > 1:
         yield f"One run in {step:,} was examined."
     entries, remedies = [], []
-    examined = diagnose(result, np.concatenate([rows[::step] for rows in by_line]).tolist())
+    examined = diagnose_with(
+        result,
+        np.concatenate([rows[::step] for rows in by_line]),
+        Trials(result, as_the_sweep=True),
+    )
     for rows in by_line:
         diagnosis = examined.loc[rows[::step]]
         setting = {key: as_written(result.runs[key].iloc[rows[0]]) for key in result.keys}

@@ -1,6 +1,7 @@
 """The result of a recipe's sweep."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
@@ -11,11 +12,13 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 from jaxnet.experiment.skeleton import on_device
 from jaxnet.experiment.tracing import traces_of
 from jaxnet.network.mlp import MLP
+from jaxnet.stats.intervals import Interval
 from jaxnet.stats.metrics import DIVERGED, SOLVED, SOLVED_AT, STOPPED_AT, Metric
 from jaxnet.stats.runs import Failures, RunRows
 from jaxnet.storage.archive import Archive, Arrays
 from jaxnet.supervised import guessing, single_runs
 from jaxnet.supervised.codec import Decoder, encode_extras
+from jaxnet.supervised.held_out import HELD_OUT
 from jaxnet.supervised.plan import MEASURED, RecipePlan
 from jaxnet.supervised.repeats import repeats
 from jaxnet.supervised.scores import SCORES
@@ -47,8 +50,7 @@ class RecipeResult(SweepResult):
 
     plan: RecipePlan
     kind: ClassVar[str] = "sweep"
-    unit: ClassVar[str] = "epoch"
-    minor_curves: ClassVar[tuple[str, ...]] = ("accuracy",)
+    unit, minor_curves = "epoch", ("accuracy",)
 
     @property
     def epochs(self) -> Int[np.ndarray, " epochs"]:
@@ -115,35 +117,50 @@ class RecipeResult(SweepResult):
             for name in self.plan.record
             if (values := columns.get(f"record/{name}")) is not None
         }
-        self.records = list(records)
+        self.records, self._columns_saved = list(records), columns
         return measured | records, [*_METRICS, *map(Metric, records)]
 
     @functools.cached_property
     def is_repeat(self) -> Bool[np.ndarray, " runs"]:
-        losses = [self.runs[name] for name in ("loss", "test_loss") if name in self.runs]
-        return repeats(self.plan, self._numbers, np.column_stack([*losses, self.curves["loss"]]))
+        losses = [self.runs[name].to_numpy() for name in ("loss", "test_loss") if name in self.runs]
+        return repeats(self.plan, self._numbers, [*losses, self.curves["loss"]])
 
     @property
     def leading_metrics(self) -> list[str]:
         return [name for name in super().leading_metrics if name != "grad_norm"]
 
     def metric(self, name: str | None = None, rows: Any = np.s_[:]) -> Metric:
+        """A loss has no direction among settings that define it differently."""
         if name in ("solved", "solved_at") and self.runs["solved"].iloc[rows].isna().any():
             raise ValueError(
                 f"{name} is missing, as the targets aren't classes: sweep with tolerance="
             )
-        return super().metric(name, rows)
+        metric = super().metric(name, rows)
+        return metric._replace(direction=0) if self._has_no_yardstick(metric, rows) else metric
 
     def default_metric(self, rows: Any) -> Metric:
         """The held-out score if there is one; else whether a run solved the task; else its fit."""
-        if self.plan.directions:
+        if self.directions:
             return super().default_metric(rows)
         choices = ("test_accuracy", "test_loss", "solved", "accuracy", "loss")
-        known = [name for name in choices if name in self.runs and self.runs[name].notna().all()]
+        known = [
+            name
+            for name in choices
+            if name in self.runs and self.runs[name].iloc[rows].notna().all()
+        ]
         # On noisy data nothing is ever solved, and that would make every setting look the same.
         return self.metrics[
             next(name for name in known if name != "solved" or self.solved[rows].any())
         ]
+
+    def _has_no_yardstick(self, metric: Metric, rows: Any) -> bool:
+        if metric.name not in ("loss", "test_loss", "grad_norm") or {
+            "loss",
+            *self.plan.loss_knobs,
+        }.isdisjoint(self.plan.fields):
+            return False
+        settings = (self.plan.settings[each] for each in np.unique(self.settings[rows]))
+        return len({(s.loss, *map(s.value_of, self.plan.loss_knobs)) for s in settings}) > 1
 
     def tie_breaker(self) -> Float[np.ndarray, " runs"]:
         return self.runs["test_loss" if self.plan.holds_out else "loss"].to_numpy()
@@ -155,9 +172,49 @@ class RecipeResult(SweepResult):
             return 0
         return 0.25 if metric.is_share else float(np.nan_to_num(self.guessing(solved[:1])[0])) / 2
 
-    def caveats(self) -> list[str]:
-        is_fixed = self.plan.has_folds and not tasks_among(self.plan.datasets)
-        return ["The interval is over seeds, on these folds of this data."] * is_fixed
+    def caveats(self, metric: Metric, rows: Any) -> list[str]:
+        said = []
+        if self._has_no_yardstick(metric, rows):
+            said.append(
+                f"These settings have different losses, so a lower {metric.name} isn't a better "
+                "one: record an error that they all share."
+            )
+        if (
+            metric.name in HELD_OUT
+            and self.plan.keep_best
+            and f"halves/{metric.name}" not in self._columns_saved
+        ):
+            said.append(
+                "In this older file, the rows that chose each run's epoch flatter its score."
+            )
+        if self.plan.has_folds and not tasks_among(self.plan.datasets):
+            said.append("Settings are compared over seeds, on these folds of this data.")
+        return said
+
+    def halves(self, metric: Metric) -> Float[np.ndarray, "runs 2 2"] | None:
+        is_shared = not tasks_among(self.plan.tests or self.plan.datasets)
+        return self._columns_saved.get(f"halves/{metric.name}") if is_shared else None
+
+    def sampling_error(self, metric: Metric, rows: RunRows) -> float:
+        if metric.name not in HELD_OUT or tasks_among(
+            held_out := self.plan.tests or self.plan.datasets
+        ):
+            return 0
+        variances, sound = [], rows[~self.failed[rows]]
+        for dataset in np.unique(self.datasets[sound]):
+            own, count = sound[self.datasets[sound] == dataset], len(held_out[dataset])
+            mean = self.values(metric)[own].mean()
+            # Two more rows of each outcome keep a perfect accuracy from looking certain.
+            share = (mean * count + 2) / (count + 4)
+            squares = self._columns_saved.get("square_test_loss", np.zeros(len(self)))[own]
+            spread = (
+                share * (1 - share) if metric.is_share else np.nan_to_num(squares).mean() - mean**2
+            )
+            variances.append(max(spread, 0) / count)
+        return math.sqrt(sum(variances)) / max(len(variances), 1)
+
+    def learnt_nothing(self, metric: Metric, rows: RunRows, score: Interval) -> str:
+        return guessing.learnt_nothing(self, metric, rows, score)
 
     def failures(self, trials: bool) -> Failures:
         if self.solved.all():

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxnet.checks import Numbers
 from jaxnet.experiment.knobs import Knobs
@@ -12,6 +13,7 @@ from jaxnet.experiment.loop import Measurements
 from jaxnet.experiment.numbers import Scores
 from jaxnet.network.examples import Batch
 from jaxnet.network.forward import mean_loss
+from jaxnet.supervised.held_out import HalfSums
 from jaxnet.training.architecture import Params, flatten
 from jaxnet.training.data.batches import Chunks
 from jaxnet.training.objective import Objective
@@ -47,14 +49,17 @@ class Scorer(NamedTuple):
         train: Chunks,
         test: Chunks | None,
         tolerance: Float[Numbers, ""] | None,
+        split: Int[Numbers, ""],
     ) -> Measurements:
         values = {}
         for prefix, rows in (("", train), ("test_", test)):
             if rows is not None:
-                scores = score(objective, net, rows, self.targets)
+                scores = score(objective, net, rows, self.targets, split if prefix else None)
                 values[f"{prefix}loss"] = scores.loss
                 if self.targets != "numbers":
                     values[f"{prefix}accuracy"] = scores.accuracy
+                if scores.halves:
+                    values |= scores.halves.measurements(self.targets != "numbers")
                 if rows is train and tolerance is not None:
                     values["solved"] = is_solved(scores.worst_error, tolerance)
         for (name, _), value in zip(self.record, self.records(objective, net), strict=True):
@@ -82,6 +87,7 @@ class Measured(NamedTuple):
     loss: Float[Array, ""]
     accuracy: Float[Array, ""]
     worst_error: Float[Array, ""]
+    halves: HalfSums | None
 
 
 class _Tally(NamedTuple):
@@ -89,9 +95,13 @@ class _Tally(NamedTuple):
     right: Float[Array, ""]
     wrong: Float[Array, ""]
     worst_error: Float[Array, ""]
+    halves: HalfSums | None
 
 
-def score(objective: Objective, net: Params, rows: Chunks, targets: Targets) -> Measured:
+def score(
+    objective: Objective, net: Params, rows: Chunks, targets: Targets, split: Any = None
+) -> Measured:
+    """Given the run's `split`, the rows are also scored in two halves."""
     loss = objective.loss
 
     def tally(batch: Batch) -> _Tally:
@@ -101,20 +111,28 @@ def score(objective: Objective, net: Params, rows: Chunks, targets: Targets) -> 
             is_right = outputs.argmax(1) == batch.y.argmax(1)
         else:
             is_right = jnp.all((outputs >= loss.threshold) == (batch.y >= 0.5), axis=1)
+        halves = None
+        if split is not None:
+            halves = HalfSums.of(
+                batch, jax.vmap(loss.value)(sums, batch.y).ravel(), is_right, split
+            )
         return _Tally(
             mean_loss(sums, batch, loss),
             jnp.sum(shares * is_right),
             jnp.sum(shares * ~is_right),
             jnp.where(shares > 0, loss.errors(outputs, batch.y).max(1), 0).max(),
+            halves,
         )
 
     def combine(a: _Tally, b: _Tally) -> _Tally:
-        worst_error = jnp.maximum(a.worst_error, b.worst_error)
-        return _Tally(a.loss + b.loss, a.right + b.right, a.wrong + b.wrong, worst_error)
+        sums: _Tally = jax.tree.map(jnp.add, a, b)
+        return sums._replace(worst_error=jnp.maximum(a.worst_error, b.worst_error))
 
     total = rows.reduce(tally, combine)
     # Unlike a plain sum of shares, this ratio is exactly 1 when nothing is wrong.
-    return Measured(total.loss, total.right / (total.right + total.wrong), total.worst_error)
+    return Measured(
+        total.loss, total.right / (total.right + total.wrong), total.worst_error, total.halves
+    )
 
 
 def gradient_norm(objective: Objective, net: Params, rows: Chunks) -> Float[Array, ""]:

@@ -1,7 +1,7 @@
 """Checking the arguments that every sweep takes."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Array
@@ -9,8 +9,6 @@ from jaxtyping import Array
 from jaxnet.checks import at_most, whole_number
 from jaxnet.engine.groups import Seeds
 from jaxnet.experiment.numbers import solved
-
-Names: TypeAlias = str | Sequence[str] | None
 
 MOST_RECORDS, _MOST_SEEDS_DRAWN = 2_000_000, 10_000_000
 
@@ -56,19 +54,3 @@ def as_until(until: str | Callable[..., Any] | None) -> Callable[..., Any] | Non
     if until != "solved":
         raise ValueError(f"until is 'solved' or a function of a run's scores, not {until!r}")
     return solved
-
-
-def as_directions(given: Mapping[str, object]) -> dict[str, int]:
-    """From `minimize` and `maximize`, in the order in which they were written."""
-    directions: dict[str, int] = {}
-    for keyword, names in given.items():
-        if keyword not in ("minimize", "maximize"):
-            raise TypeError(f"sweep() got an unexpected keyword argument {keyword!r}")
-        listed = [] if names is None else names if isinstance(names, list | tuple) else [names]
-        direction = 1 if keyword == "maximize" else -1
-        for name in listed:
-            if not isinstance(name, str):
-                raise TypeError(f"{keyword} takes a metric's name, or a list, not {names!r}")
-            if directions.setdefault(name, direction) != direction:
-                raise ValueError(f"{name!r} can't be both minimized and maximized")
-    return directions

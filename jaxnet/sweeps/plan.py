@@ -159,9 +159,19 @@ class Plan(ABC, Generic[S]):
         """When the curves of a run of this length are taken. At 0 it hasn't begun."""
         if self.record_at is not None:
             return self._record_at[: self._record_at.searchsorted(length, "right")]
+        if self.chooses_a_record and len(self.lengths) > 1:
+            # Settings that were looked at at different times would differ for that alone.
+            return self.all_recorded[: self.all_recorded.searchsorted(length, "right")]
+        return self._usual_records(length)
+
+    @property
+    def chooses_a_record(self) -> bool:
+        return bool(self.keep_best or self.until)
+
+    def _usual_records(self, length: int) -> Int[np.ndarray, " _"]:
         # A record can cost as much as a step, so short runs take few.
         affordable = max(length // 12, min(length // 5, 4), 1)
-        count = min(length if self.keep_best or self.until else affordable, _MOST_RECORDS)
+        count = min(length if self.chooses_a_record else affordable, _MOST_RECORDS)
         if count >= length:
             return np.arange(length + 1)
         # Closer together early on, when most happens.
@@ -180,7 +190,7 @@ class Plan(ABC, Generic[S]):
         """When any run is recorded: the columns of the curves."""
         if self.record_at is not None:
             return self._record_at
-        return np.unique(np.concatenate([self.recorded(length) for length in self.lengths]))
+        return np.unique(np.concatenate([self._usual_records(each) for each in self.lengths]))
 
     def check_records(self) -> None:
         if self.record_at and self.record_at[-1] > max(self.lengths):

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -11,9 +11,11 @@ from jaxtyping import Bool, Float, Int, PyTree
 
 from jaxnet.checks import check_name
 from jaxnet.engine.outcomes import Outcomes
+from jaxnet.stats.labels import as_written
 from jaxnet.stats.metrics import Metric
 from jaxnet.stats.runs import RunRows, Runs
 from jaxnet.storage.archive import Archive, Arrays, nest, unnest
+from jaxnet.sweeps.added_columns import decode_columns, encode_columns
 from jaxnet.sweeps.plan import Encoded, Plan
 
 SomeRows: TypeAlias = int | np.integer | Sequence[int] | np.ndarray | pd.Index | pd.DataFrame
@@ -23,15 +25,15 @@ class SweepResult(Runs):
     """The runs of a sweep. That of a recipe also has `net`, `outputs`, `replay` and more.
 
     Attributes:
-        runs: A pandas DataFrame with a row per run. You may add columns to it.
+        runs: A DataFrame with a row per run. Columns that you add are metrics, and are saved.
         curves: Names to arrays of shape (runs, recorded steps), in the order of `runs`.
         steps: The recorded steps; for a recipe, epochs. At 0 a run hasn't begun.
         environment: The versions, devices and back ends that made the result.
     """
 
-    # What it is in a file, and the curves that a report can do without.
+    # What it is called in a file.
     kind: ClassVar[str]
-    minor_curves: ClassVar[tuple[str, ...]] = ()
+    is_crossed = True
 
     def __init__(
         self, plan: Plan[Any], outcomes: Outcomes, environment: dict[str, str], steps: Any = None
@@ -40,18 +42,18 @@ class SweepResult(Runs):
         self.steps, self.shape = plan.all_recorded if steps is None else steps, plan.shape
         # The plan's number for each row. They differ only if the sweep was interrupted.
         self._numbers = np.flatnonzero(outcomes.done)
-        self.settings, self.datasets, self.folds, _ = np.unravel_index(self._numbers, plan.shape)
+        self.settings, self.datasets, self.folds, self.places = np.unravel_index(
+            self._numbers, plan.shape
+        )
         self.keys = [*map(plan.column_of, plan.fields), *(["data"] if plan.names else [])]
         finished = slice(None) if len(self._numbers) == plan.size else self._numbers
         columns = {name: values[finished] for name, values in outcomes.columns.items()}
         self.curves = unnest("curve", columns)
         measured, metrics = self._measured(columns)
-        self.metrics = {
-            each.name: each._replace(direction=plan.directions.get(each.name, each.direction))
-            for each in metrics
-            if each.name in measured
-        }
-        self._keep(pd.DataFrame(self._labels() | measured))
+        self._own_metrics, self.directions = {each.name: each for each in metrics}, plan.directions
+        self._keep(pd.DataFrame(self._label_values() | measured))
+        self._own_columns = list(self._table)
+        self._labels = set(self._own_columns) - self._own_metrics.keys() | set(self.label_columns)
 
     @abstractmethod
     def _measured(self, columns: Arrays) -> tuple[dict[str, Any], list[Metric]]:
@@ -123,25 +125,21 @@ class SweepResult(Runs):
         chosen = {field: plan.value_of(plan.settings[setting], field) for field in plan.fields}
         return {name: plan.label(v) for name, v in (self._as_fields(picked or {}) | chosen).items()}
 
-    def default_metric(self, rows: Any) -> Metric:
-        first = next(iter(self.plan.directions), None)
-        return super().default_metric(rows) if first is None else self.metrics[first]
+    def task_names(self) -> list[str]:
+        return [f"data={as_written(name)}" for name in self.plan.names or [""]]
+
+    def column_of(self, field: str) -> str:
+        return self.plan.column_of(field)
 
     def horizon(self, metric: Metric, rows: RunRows) -> int:
         plan = self.plan
         lengths = {plan.length_of(plan.settings[each]) for each in np.unique(self.settings[rows])}
-        if len(lengths) > 1 and plan.record_at is None:
+        if len(lengths) > 1 and plan.record_at is None and not plan.chooses_a_record:
             raise ValueError(
                 f"runs of different lengths are recorded at different {self.unit}s, which would "
                 f"bias {metric.name}: give the sweep one record_at"
             )
         return min(lengths)
-
-    @property
-    def main_curve(self) -> str | None:
-        """The one to draw by default."""
-        wanted = *self.plan.directions, *(name for name in self.curves if name != "solved")
-        return next((name for name in (*wanted, "solved") if name in self.curves), None)
 
     def curve(
         self, name: str, rows: RunRows
@@ -152,19 +150,6 @@ class SweepResult(Runs):
         values = self.curves[name][rows].reshape(len(rows), len(recorded), -1)
         return self.steps[recorded], values[:, recorded]
 
-    @property
-    def can_be_solved(self) -> bool:
-        """Whether a run that isn't solved has failed."""
-        return "solved" in self.runs
-
-    def guessing(self, rows: RunRows) -> Float[np.ndarray, " rows"]:
-        """What the main curve would be for each run if it learnt nothing, or NaN if unknown."""
-        return np.full(len(rows), np.nan)
-
-    def more_for_report(self) -> dict[str, Iterator[Any]]:
-        """Blocks of a page, under the headings of the sections that they begin or add to."""
-        return {}
-
     def to_archive(self) -> Archive:
         parts, outcomes = self._saved_parts(), self._outcomes
         arrays = {name: getattr(outcomes, name) for name in ("done", "lengths", "states")}
@@ -173,7 +158,10 @@ class SweepResult(Runs):
             arrays |= nest(part, part_arrays)
         metadata = {part: described for part, (described, _) in parts.items()}
         metadata |= {"directions": self.plan.directions, "environment": self.environment}
-        return Archive(self.kind, metadata, arrays)
+        added, added_arrays = encode_columns(
+            self.runs.drop(columns=self._own_columns, errors="ignore")
+        )
+        return Archive(self.kind, metadata | {"added": added}, arrays | nest("added", added_arrays))
 
     def _saved_parts(self) -> dict[str, Encoded]:
         return self.plan.encode()
@@ -183,9 +171,12 @@ class SweepResult(Runs):
         _, metadata, arrays = archive
         columns = unnest("columns", arrays)
         outcomes = Outcomes(arrays["done"], columns, arrays["lengths"], arrays["states"])
-        return cls(plan, outcomes, metadata["environment"], arrays["steps"])
+        result = cls(plan, outcomes, metadata["environment"], arrays["steps"])
+        for name, column in decode_columns(metadata["added"], unnest("added", arrays)).items():
+            result.runs[name] = column
+        return result
 
-    def _labels(self) -> dict[str, Any]:
+    def _label_values(self) -> dict[str, Any]:
         plan, labels = self.plan, dict[str, Any]()
         for field in plan.fields:
             levels = [plan.label(plan.value_of(setting, field)) for setting in plan.settings]

@@ -131,7 +131,7 @@ def test_the_interval_covers_when_a_side_chooses_on_few_seeds(seeds):
         ({"learning_rate": 7}, None, r"no run has learning_rate=7.*0\.001, 0\.05"),
         ({"rate": 7}, None, "learning_rate"),
         ({"solved": True}, None, "bias"),
-        (GOOD, "test_loss", "solved, solved_at"),
+        (GOOD, "test_loss", "solved, loss"),
     ],
 )
 def test_bad_requests(result, a, metric, message):

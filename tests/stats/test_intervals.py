@@ -1,71 +1,85 @@
-import itertools
+"""The intervals agree with SciPy's where it has them, and keep their promises by simulation."""
 
+import check_intervals as simulation
 import numpy as np
 import pytest
 from scipy import stats
 
-from jaxnet.stats.intervals import mean_interval, rate_interval
-
-
-def outcomes(both, only_a, only_b, neither):
-    counts = [both, only_a, only_b, neither]
-    return np.repeat([1.0, 1, 0, 0], counts), np.repeat([1.0, 0, 1, 0], counts)
-
-
-def test_rates_of_zero_and_one_keep_a_width():
-    assert rate_interval(*outcomes(50, 0, 0, 0)) == pytest.approx((-0.0713, 0.0713), abs=1e-4)
-    assert rate_interval(*outcomes(0, 50, 0, 0)) == pytest.approx((1 - 2**0.5 * 0.07135, 1), 1e-4)
-
-
-def test_pairing_narrows_the_interval():
-    alike, unrelated = rate_interval(*outcomes(45, 5, 5, 45)), rate_interval(*outcomes(*[25] * 4))
-    assert alike[1] < unrelated[1] / 2
-
-
-@pytest.mark.parametrize("seeds", [15, 40])
-@pytest.mark.slow
-def test_the_rate_interval_covers(seeds):
-    """Exactly, over every table that the seeds could give."""
-    tables = [(*t, seeds - sum(t)) for t in itertools.product(range(seeds + 1), repeat=3)]
-    tables = np.array([table for table in tables if table[3] >= 0])
-    low, high = np.array([rate_interval(*outcomes(*table)) for table in tables]).T
-    for chances in [
-        (0.25, 0.25, 0.25, 0.25),
-        (0.45, 0.4, 0.02, 0.13),
-        (0.97, 0.03, 0, 0),
-        (0.47, 0.53, 0, 0),
-        (0.01, 0.02, 0.05, 0.92),
-        (0.4, 0.1, 0.05, 0.45),
-    ]:
-        truth = chances[1] - chances[2]
-        weights = stats.multinomial.pmf(tables, seeds, chances)
-        assert weights[(low <= truth) & (truth <= high)].sum() >= 0.93
-
-
-@pytest.mark.parametrize(
-    ("draw", "mean"),
-    [
-        (lambda random: random.normal(1, 1, 10), 1),
-        (lambda random: random.lognormal(0, 0.75, 50), np.exp(0.75**2 / 2)),
-        (lambda random: 0.35 * (random.random(50) < 0.15), 0.35 * 0.15),
-    ],
-    ids=["normal", "skewed", "some stuck"],
+from jaxnet.stats.intervals import (
+    STATISTIC_TAIL,
+    Design,
+    interval_of,
+    is_heavy_tailed,
+    mean_interval,
+    wins_interval,
 )
-def test_the_mean_interval_covers(draw, mean):
-    random = np.random.default_rng(0)
-    a = np.array([draw(random) for _ in range(2000)])
-    b = random.normal(0, 0.01, a.shape)
-    low, high = mean_interval(a, b, span=np.ptp(np.hstack([a, b]), axis=1))
-    assert np.mean((low <= mean) & (mean <= high)) >= 0.95
+
+PAIRED, UNPAIRED = Design(paired=True), Design()
+RANDOM = np.random.default_rng(0)
+A, B = RANDOM.normal(size=(2, 1, 2000))
 
 
-def test_with_many_seeds_the_mean_interval_is_the_usual_one():
-    a, b = np.random.default_rng(0).normal(size=(2, 2000))
-    usual = stats.ttest_rel(a, b).confidence_interval()
-    assert mean_interval(a, b, span=10) == pytest.approx(usual, abs=0.003)
+def test_with_many_normal_scores_the_means_interval_is_students_or_welchs():
+    shorter = np.where(np.arange(2000) < 500, 3 * B, np.nan)
+    tests = stats.ttest_rel(A[0], B[0]), stats.ttest_ind(A[0], 3 * B[0, :500], equal_var=False)
+    ours = mean_interval(A, B, PAIRED), mean_interval(A, shorter, UNPAIRED)
+    for interval, test in zip(ours, tests, strict=True):
+        usual = test.confidence_interval(1 - 2 * STATISTIC_TAIL)
+        assert interval[1:] == pytest.approx(usual, abs=0.002)
 
 
-def test_for_two_values_it_is_at_least_clopper_and_pearsons():
-    a = 1.0 * (np.arange(200) < 3)
-    exact = stats.binomtest(3, 200).proportion_ci()
-    assert mean_interval(a, 0 * a, span=1)[1] == pytest.approx(exact.high)
+@pytest.mark.parametrize("runs", [5, 6, 7, 30])
+def test_the_estimates_are_scipys_with_ties_too(runs):
+    a, b = np.random.default_rng(runs).integers(9, size=(2, 3, runs)).astype(float)
+    assert interval_of("iqm", a, None, UNPAIRED).estimate == pytest.approx(
+        stats.trim_mean(a, 0.25, None)
+    )
+    assert interval_of("median", a, None, UNPAIRED).estimate == pytest.approx(np.median(a))
+    b[:, 4:] = np.nan
+    expected = stats.mannwhitneyu(a, b[:, :4], axis=1).statistic.mean() / (4 * runs)
+    assert wins_interval(a, b, UNPAIRED).estimate == pytest.approx(expected)
+
+
+def test_rates_that_are_all_alike_keep_a_width():
+    _, low, high = mean_interval(np.ones((1, 50)), np.ones((1, 50)), PAIRED, span=1)
+    assert -low == high == pytest.approx(0.082, abs=0.001)
+
+
+def test_tasks_that_share_their_seeds_add_no_confidence():
+    alike = np.repeat(A[:, :20], 10, axis=0), np.repeat(B[:, :20], 10, axis=0)
+    for interval in (mean_interval, wins_interval):
+        once = interval(A[:, :20], B[:, :20], PAIRED)
+        assert interval(*alike, Design(paired=True, crossed=True)) == pytest.approx(np.array(once))
+        assert np.ptp(interval(*alike, PAIRED)) < np.ptp(once) / 2
+
+
+@pytest.mark.parametrize("paired", [False, True])
+@pytest.mark.parametrize("kind", simulation.KINDS)
+def test_intervals_cover_and_equal_settings_are_rarely_told_apart(kind, paired):
+    for seeds, tasks in (5, 1), (30, 1), (100, 1), (3, 8):
+        found = simulation.simulate(simulation.KINDS[kind], seeds, paired, 2000, tasks=tasks)
+        covered, wins_covered, alarms = found
+        assert wins_covered >= 0.93
+        assert alarms <= 0.05
+        if seeds >= {"heavy tail": 30, "a rare hump": 30, "very heavy tail": 1000}.get(kind, 0):
+            assert covered >= 0.93
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("statistic", ["iqm", "median"])
+@pytest.mark.parametrize("kind", ["normal", "two humps", "very heavy tail"])
+def test_so_do_those_of_trimmed_means(kind, statistic):
+    covered, _, alarms = simulation.simulate(simulation.KINDS[kind], 20, True, 600, statistic)
+    assert covered >= 0.93
+    assert alarms <= 0.05
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_the_power_is_within_ten_points_of_the_t_tests(paired):
+    ours, theirs = simulation.power(30, paired, 4000)
+    assert theirs - 0.1 < ours < theirs
+
+
+def test_a_heavy_tail_is_told_from_a_normal_one():
+    assert is_heavy_tailed(np.exp(2 * A))
+    assert not is_heavy_tailed(A)

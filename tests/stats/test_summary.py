@@ -15,7 +15,9 @@ def line(solved, folds=1, **columns):
     runs = pd.DataFrame({"solved": solved, "diverged": False, **columns})
     seeds, lines = runs.get("seed"), np.zeros(len(runs), int)
     values = runs.drop(columns=["seed", "fold"], errors="ignore").astype(float)
-    return summarize(values, ["solved", "diverged"], lines, seeds, lines > 0, folds).iloc[0]
+    return summarize(
+        values, ["solved", "diverged"], lines, seeds, lines > 0, folds, "diverged"
+    ).iloc[0]
 
 
 @pytest.mark.parametrize("solved", [0, 1, 23, 50])

@@ -37,8 +37,8 @@ def test_a_record_is_compared_as_higher_or_lower(result):
 def test_diverged_runs_have_no_record_to_rank(result):
     assert result.runs["size_of_loss"][result.where(pull=50)].isna().all()
     found = jn.findings(result, "size_of_loss")
-    assert found.best["pull"] == 0
-    assert "The highest of 4 settings" in repr(found)
+    assert (found.best, found.highest["pull"], found.lowest["pull"]) == (None, 0, 1)
+    assert "Of 4 settings, the mean size_of_loss is highest for" in repr(found)
     assert "interrupted" not in repr(found)
 
 

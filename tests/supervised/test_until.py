@@ -68,7 +68,8 @@ def test_the_best_is_kept_among_the_epochs_up_to_the_stop():
         recipe, TAUGHT, 16, test=TAUGHT, keep_best=True, until=lambda s: s["loss"] < 3.5
     )
     assert 0 < result.runs["stopped_at"].count() < 16
-    assert_close(result.runs["test_loss"].to_numpy(), np.nanmin(result.curves["test_loss"], 1), 0)
+    best = result.epochs[np.nanargmin(result.curves["test_loss"], 1)]
+    assert result.runs["best_epoch"].tolist() == best.tolist()
 
 
 def both(scores):

@@ -25,6 +25,7 @@ from jaxnet.analysis.pictures.endings import (
     error_ceiling,
     rows_by_ending,
 )
+from jaxnet.analysis.pictures.mean_curves import draw_mean_curves
 from jaxnet.analysis.selection import (
     RunRows,
     Where,
@@ -35,7 +36,7 @@ from jaxnet.analysis.selection import (
 )
 from jaxnet.checks import check_name
 from jaxnet.stats.metrics import Metric
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.stats.runs import Runs
 
 SAMPLE_SIZE = 40
 _MOST_PANELS = 12
@@ -51,7 +52,7 @@ _GUESSING_STYLE: dict[str, Any] = {"color": "0.25", "linestyle": ":", "linewidth
 class _Curve(NamedTuple):
     """What is drawn: some elements, by flat index, of one of a result's curves."""
 
-    result: SweepResult
+    result: Runs
     name: str
     elements: Int[np.ndarray, " elements"]
     label: str
@@ -70,11 +71,12 @@ class _Curve(NamedTuple):
 
 
 def plot_curves(
-    result: SweepResult,
+    result: Runs,
     curve: str | None = None,
     *,
     where: Where = None,
     index: int | tuple[int, ...] | None = None,
+    mean: bool | None = None,
     ax: Axes | None = None,
     axes: Sequence[Axes] | None = None,
 ) -> Axes:
@@ -85,17 +87,25 @@ def plot_curves(
     shown; `where` picks others, as in `{"hidden": (8,)}`. `index` picks an element of an
     array-valued record. `axes` are panels to draw on. Several settings on one `ax` get a colour
     each, and a median for each way that their runs ended.
+
+    With `mean`, which is the default for a log, each task gets a panel with each setting's mean
+    and its 95% interval.
     """
     if ax is not None and axes is not None:
         raise ValueError("give ax, to draw every setting on it, or axes, for a panel each")
-    drawn, rows = _curve(result, curve, index), matching_rows(result, where)
+    rows, drawn = matching_rows(result, where), _curve(result, curve, index)
+    given = [ax] if ax is not None else None if axes is None else flat_axes(axes)
+    if not result.is_crossed if mean is None else mean:
+        tasks = min(len(np.unique(result.datasets[rows])), len(given) if given else _MOST_PANELS)
+        panels = take_axes(given or new_panels(tasks), tasks, "tasks")
+        draw_mean_curves(panels, result, drawn.name, rows, drawn.elements[0])
+        return panels[0]
     count = len(np.unique(result.lines[rows]))
     if ax is not None and count > 1:
         most = count if count <= _MOST_COLOURS else _TELLING_COLOURS
         settings, panels = telling_settings(result, rows, most), [ax]
         _draw_medians(ax, drawn, settings)
     else:
-        given = [ax] if ax is not None else None if axes is None else flat_axes(axes)
         most = len(given) if given else count if count <= _MOST_PANELS else _TELLING_PANELS
         settings = telling_settings(result, rows, most)
         if given is None:
@@ -109,9 +119,11 @@ def plot_curves(
     return panels[0]
 
 
-def _curve(result: SweepResult, name: Any, index: int | tuple[int, ...] | None) -> _Curve:
+def _curve(result: Runs, name: Any, index: int | tuple[int, ...] | None) -> _Curve:
     if not result.curves:
-        raise ValueError("this sweep has no curves, as its runs gave no arrays over their steps")
+        raise ValueError(
+            "these runs have no curves: a function must give 1-D arrays, and a table name its step"
+        )
     name = name or result.main_curve
     check_name("curve", name, list(result.curves))
     if not len(result.steps):
@@ -229,7 +241,7 @@ def _scale(panels: list[Axes], curve: _Curve, settings: list[RunRows]) -> None:
             ax.yaxis.set_major_formatter(PercentFormatter(1))
         # Panels that share an axis show its numbers once, and so its name too.
         if ax.xaxis.get_tick_params().get("labelbottom", True):
-            ax.set_xlabel(curve.result.unit)
+            ax.set_xlabel(literal(curve.result.unit))
         if ax.yaxis.get_tick_params().get("labelleft", True):
             ax.set_ylabel(curve.label)
         tidy(ax)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
 
 from jaxnet.stats.labels import as_written
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.stats.runs import Runs
 
 # Told apart with any common kind of colour blindness.
 BLUE, GREEN, ORANGE, CRIMSON, GREY = "#0072b2", "#009e73", "#e69f00", "#b2182b", "0.45"
@@ -68,13 +68,11 @@ def literal(value: object, longest: int = 60) -> str:
     return text.replace("$", r"\$")
 
 
-def setting_name(
-    result: SweepResult, row: int, keys: Sequence[str] | None = None, width: int = 26
-) -> str:
+def setting_name(result: Runs, row: int, keys: Sequence[str] | None = None, width: int = 26) -> str:
     """A run's values of `keys`, by default all of the grid's, in lines of about `width`."""
     lines: list[str] = []
     for key in result.keys if keys is None else keys:
-        part = f"{key}={literal(result.runs[key].iloc[row], max(12, width - len(key)))}"
+        part = f"{literal(key)}={literal(result.runs[key].iloc[row], max(12, width - len(key)))}"
         if lines and len(lines[-1]) + len(part) + 2 <= width:
             lines[-1] += f", {part}"
         else:

@@ -6,9 +6,9 @@ import numpy as np
 
 from jaxnet.analysis.pictures.drawing import BLUE, CRIMSON, GREEN, GREY, ORANGE
 from jaxnet.analysis.selection import RunRows, evenly
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.stats.metrics import CLEARLY_BELOW
+from jaxnet.stats.runs import Runs
 
-_CLEARLY_BELOW = 0.95
 _BLOWN_UP = 10
 _MOST_GUESSES = 256
 
@@ -27,7 +27,7 @@ FINISHED = Ending("finished", GREY, "-")
 DIVERGED = Ending("diverged", CRIMSON, "-.")
 
 
-def rows_by_ending(result: SweepResult, rows: RunRows) -> dict[Ending, RunRows]:
+def rows_by_ending(result: Runs, rows: RunRows) -> dict[Ending, RunRows]:
     """Where no run of the sweep can be solved, as on noisy data, guessing is the yardstick."""
     judged = np.zeros(len(rows), bool)
     if result.can_be_solved:
@@ -37,17 +37,17 @@ def rows_by_ending(result: SweepResult, rows: RunRows) -> dict[Ending, RunRows]:
     tests = {
         SOLVED: result.solved[rows],
         FAILED: judged,
-        BEAT_GUESSING: errors < _CLEARLY_BELOW * guessing,
+        BEAT_GUESSING: errors < CLEARLY_BELOW * guessing,
         GUESSED: np.isfinite(guessing),
         FINISHED: np.ones(len(rows), bool),
     }
     first_passed = np.argmax(list(tests.values()), axis=0)
-    first_passed[result.diverged[rows]] = len(tests)
+    first_passed[result.failed[rows]] = len(tests)
     endings = [*tests, DIVERGED]
     return {endings[kind]: rows[first_passed == kind] for kind in np.unique(first_passed)}
 
 
-def error_ceiling(result: SweepResult, rows: RunRows) -> float:
+def error_ceiling(result: Runs, rows: RunRows) -> float:
     """A main curve of errors has blown up above this, even if it is finite, and sets no scale."""
     name = result.main_curve
     if name not in result.metrics or result.metrics[name].kind != "error":

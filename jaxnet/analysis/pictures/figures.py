@@ -1,6 +1,7 @@
 """The pictures that suit a sweep, for its report."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxnet.analysis.page import Picture
+from jaxnet.analysis.pictures.aggregates import MOST_SETTINGS, plot_aggregates, plot_profiles
 from jaxnet.analysis.pictures.curves import SAMPLE_SIZE, plot_curves
 from jaxnet.analysis.pictures.drawing import add_panels, setting_name
 from jaxnet.analysis.pictures.heatmap import plot_heatmap
@@ -16,7 +18,7 @@ from jaxnet.analysis.pictures.rulers import Ruler, is_scattered
 from jaxnet.analysis.pictures.search import plot_search
 from jaxnet.analysis.selection import settings_table, standings, varying_keys
 from jaxnet.stats.labels import as_written
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.stats.runs import Runs
 
 # In inches. Text is still legible when a figure this narrow shrinks to a phone's width.
 _WIDTH = 5.6
@@ -26,14 +28,39 @@ _MOST_LINES = 6
 _MOST_CURVES = 16
 
 
-def pictures(result: SweepResult) -> Iterator[Picture]:
+def pictures(result: Runs) -> Iterator[Picture]:
     """How the settings compare, and then the curves of single runs."""
+    if not result.is_crossed:
+        yield from _of_any_table(result)
+        return
     table = settings_table(result, None)
     yield from _comparisons(result, table)
     yield from _curves(result, len(table))
 
 
-def _comparisons(result: SweepResult, table: pd.DataFrame) -> Iterator[Picture]:
+def _of_any_table(result: Runs) -> Iterator[Picture]:
+    settings, tasks = min(result.shape[0], MOST_SETTINGS), min(result.shape[1], _MOST_PANELS)
+    which = f" These are the first {settings} by their mean." * (settings < result.shape[0])
+    # Settings may have no task in common, and the findings then say so.
+    with suppress(ValueError):
+        figure = Figure((_WIDTH, 3 * (0.9 + 0.25 * settings)), layout="constrained")
+        plot_aggregates(result, axes=figure.subplots(3, sharex=True))
+        yield Picture(figure, f"Three aggregates, with 95% intervals over seeds.{which}")
+        figure, (ax,) = report_panels(1, 3.4 + LINE_OF_TEXT * settings)
+        plot_profiles(result, ax=ax)
+        yield Picture(figure, f"Performance profiles, with 95% intervals.{which}")
+    for name in (
+        [*dict.fromkeys([*result.directions, *result.curves])][:_MOST_PANELS]
+        if result.curves
+        else ()
+    ):
+        figure, panels = report_panels(tasks, 2.6 + LINE_OF_TEXT * settings * (tasks == 1))
+        plot_curves(result, name, axes=panels)
+        some = f" on the first {tasks} of {result.shape[1]:,} tasks" * (tasks < result.shape[1])
+        yield Picture(figure, f"{name}. Means over seeds{some}, with 95% intervals.")
+
+
+def _comparisons(result: Runs, table: pd.DataFrame) -> Iterator[Picture]:
     rulers = [Ruler(table[key]) for key in varying_keys(result, table)]
     if not rulers:
         return
@@ -56,13 +83,13 @@ def _comparisons(result: SweepResult, table: pd.DataFrame) -> Iterator[Picture]:
         at = ", ".join(f"{name}={as_written(value)}" for name, value in fixed.items())
         figure, (ax,) = report_panels(1, min(4.8, 2.2 + 0.4 * len(rulers[1].levels)))
         plot_heatmap(result, rulers[0].name, rulers[1].name, metric, where=fixed, ax=ax)
-        note = f", at the best setting's {at}" if fixed else ""
+        note = f", at the {result.metrics[metric].words[0]} setting's {at}" if fixed else ""
         yield Picture(
             figure, f"{what} over two fields{note}. Brighter is {result.metrics[metric].words[1]}."
         )
 
 
-def _curves(result: SweepResult, settings: int) -> Iterator[Picture]:
+def _curves(result: Runs, settings: int) -> Iterator[Picture]:
     count = min(settings, _MOST_PANELS)
     which = "" if count == settings else f" in the {count} most telling of {settings:,} settings"
     sampled = np.bincount(result.lines).max() > SAMPLE_SIZE

@@ -14,7 +14,7 @@ from jaxnet.analysis.pictures.drawing import CRIMSON, legend_below, literal, new
 from jaxnet.analysis.pictures.rulers import Ruler, is_scattered
 from jaxnet.analysis.pictures.scores import Scores, scores_of
 from jaxnet.analysis.selection import Where, key_of, settings_table, varying_keys
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.stats.runs import Runs
 
 _MOST_ANNOTATED = (10, 15)
 _TRIMMED = 0.02
@@ -22,7 +22,7 @@ _NEVER = "0.8"
 
 
 def plot_heatmap(
-    result: SweepResult,
+    result: Runs,
     x: str,
     y: str,
     metric: str | None = None,

@@ -11,7 +11,7 @@ from jaxnet.analysis.pictures.rulers import Ruler, is_scattered
 from jaxnet.analysis.pictures.scores import scores_of
 from jaxnet.analysis.pictures.search import draw_dots
 from jaxnet.analysis.selection import Where, evenly, key_of, settings_table, varying_keys
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.stats.runs import Runs, check_runs
 
 _MOST_LINES = 10
 _TELLING_LINES = 4
@@ -19,7 +19,7 @@ _MOST_BARS = 25
 
 
 def plot_solved(
-    result: SweepResult,
+    result: Runs,
     field: str | None = None,
     *,
     where: Where = None,
@@ -30,6 +30,7 @@ def plot_solved(
     Each combination of the other fields gets a line; of more than 10, a few from the best to the
     worst. The settings of a random search lie on no lines, and are drawn as dots.
     """
+    check_runs(result)
     if not result.keys:
         raise ValueError("this sweep has no grid to draw the solved rate against")
     key, table = key_of(result, field or result.keys[0]), settings_table(result, where)

@@ -63,7 +63,7 @@ class Ruler:
         tilt: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
         axis.set_ticks(ticks, labels, **tilt if crowded else {})
         axis.set_minor_locator(NullLocator())
-        axis.set_label_text(self.name)
+        axis.set_label_text(literal(self.name))
 
     def _ticks(self, room: int) -> tuple[Float[np.ndarray, " ticks"], list[str]]:
         if not self.is_scale:

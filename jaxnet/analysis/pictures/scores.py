@@ -10,7 +10,7 @@ from matplotlib.ticker import Formatter, PercentFormatter
 
 from jaxnet.analysis.pictures.endings import error_ceiling
 from jaxnet.stats.metrics import Metric
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.stats.runs import Runs
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Scores:
         return Normalize(*np.clip([low - room, high + room], *possible))
 
 
-def scores_of(result: SweepResult, table: pd.DataFrame, name: str | None) -> Scores:
+def scores_of(result: Runs, table: pd.DataFrame, name: str | None) -> Scores:
     """`table` is from `settings_table`."""
     rows = np.flatnonzero(np.isin(result.lines, table.index))
     # Some settings may lack the metric, and are then left blank.
@@ -75,10 +75,10 @@ def scores_of(result: SweepResult, table: pd.DataFrame, name: str | None) -> Sco
     )
     metric = result.metric(name, known if len(known) else rows)
     diverged = (
-        pd.Series(result.diverged).groupby(result.lines).mean().loc[table.index].to_numpy(float)
+        pd.Series(result.failed).groupby(result.lines).mean().loc[table.index].to_numpy(float)
     )
     column = f"{metric.name}_{'rate' if metric.is_rate else 'median'}"
-    values = diverged if metric.name == "diverged" else table[column].to_numpy(float)
+    values = diverged if metric.name == result.failure else table[column].to_numpy(float)
     sound = finite = np.isfinite(values)
     if (ceiling := error_ceiling(result, rows)) < np.inf:
         sound = finite & (table[f"{result.main_curve}_median"].to_numpy() <= ceiling)

@@ -20,7 +20,7 @@ from jaxnet.analysis.pictures.drawing import (
 from jaxnet.analysis.pictures.rulers import Ruler
 from jaxnet.analysis.pictures.scores import Scores, scores_of
 from jaxnet.analysis.selection import Where, settings_table, standings, varying_keys
-from jaxnet.sweeps.result import SweepResult
+from jaxnet.stats.runs import Runs
 
 _MOST_BINS = 16
 _LEAST_IN_A_BIN = 12
@@ -28,7 +28,7 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def plot_search(
-    result: SweepResult,
+    result: Runs,
     metric: str | None = None,
     *,
     where: Where = None,

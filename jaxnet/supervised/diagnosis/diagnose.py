@@ -37,6 +37,10 @@ def diagnose(
     the sweep had no tolerance, a run that levels off at a loss better than guessing has no cause.
     """
     check_is_of_recipe(result, "a diagnosis needs")
+    return diagnose_with(result, rows, Trials(result) if trials else None)
+
+
+def diagnose_with(result: RecipeResult, rows: Any, trials: Trials | None) -> pd.DataFrame:
     picked = np.arange(len(result))
     picked = picked if rows is None else picked[np.atleast_1d(rows) if np.size(rows) else []]
     runs = result.runs.iloc[picked]
@@ -52,7 +56,7 @@ def diagnose(
         numbers[diverged, NUMBERS.index("bad_gradient")] = bad
     facts = runs.assign(**dict(zip(NUMBERS, numbers.T, strict=True)))
 
-    advice = _advise_all(result, picked, facts, Trials(result) if trials else None)
+    advice = _advise_all(result, picked, facts, trials)
     causes = advice.pop("cause")
     words = {"cause": list(causes), "evidence": evidence_of(facts, causes), **advice}
     found = {**words, **facts[["loss", *NUMBERS]]}

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxnet.compiler.fuse import fuse
 from jaxnet.experiment.tracing import traces_of
 from jaxnet.network.examples import Batch
 from jaxnet.network.forward import propagate
@@ -24,7 +26,7 @@ from jaxnet.training.objective import Objective
 
 # A slope below this passes back too little gradient to learn from.
 _FLAT = 1e-4
-_NUMBERS_AT_ONCE = 2**23
+_NUMBERS_AT_ONCE, _RUNS_AT_ONCE = 2**23, 256
 
 
 class Inspection(NamedTuple):
@@ -69,13 +71,14 @@ def inspect(
     data = result.plan.datasets[result.datasets[rows[0]]]
     per_run = len(data) * (architecture.sizes[0] + architecture.units) + architecture.skeleton.size
     # One size of batch, padded, means one compilation.
-    size = int(np.clip(_NUMBERS_AT_ONCE // per_run, 1, 256))
+    size = int(np.clip(_NUMBERS_AT_ONCE // per_run, 1, _RUNS_AT_ONCE))
     tolerance = (
         tolerance_for(result.plan.tolerance, result.runs["solved"].notna().iloc[rows[0]]) or 0
     )
     version = check_learning(result.plan, result.settings[rows[0]], result.datasets[rows[0]])
     examples = (_as_batch(each, dtype) for each in examples_of_each(result, rows))
     parts, shared = [], None if isinstance(data, Task) else next(examples)
+    inspect_all = _inspector(architecture, version, None if shared else 0, size == _RUNS_AT_ONCE)
     for first in range(0, len(rows), size):
         some = rows[first : first + size]
         padded = np.arange(size) % len(some)
@@ -87,7 +90,7 @@ def inspect(
         )
         each = inputs.setting, inputs.given.mask, nets, rates[first + padded].astype(dtype)
         with jax.numpy_rank_promotion("allow"), traces_of(version):
-            found = _inspect_all(architecture, None if shared else 0, each, tables, tolerance)
+            found = inspect_all(each, tables, tolerance)
         parts.append(np.stack(found, axis=1)[: len(some)])
     return np.concatenate(parts)
 
@@ -98,17 +101,19 @@ def _as_batch(examples: Pool, dtype: str) -> Any:
     return tuple(np.asarray(table[weights > 0], dtype) for table in tables)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _inspect_all(
-    architecture: Architecture, axis: int | None, each: Any, tables: Any, tolerance: Any
-) -> Inspection:
-    def inspect_one(own: Any, tables: Any) -> Inspection:
+@functools.lru_cache(maxsize=8)
+def _inspector(
+    architecture: Architecture, version: str, axis: int | None, is_small: bool
+) -> Callable[..., Inspection]:
+    """The time of small networks goes to compiling, which a kernel does several times sooner."""
+
+    def inspect_one(own: Any, tables: Any, tolerance: Any) -> Inspection:
         recipe, mask, net, rate = own
         return _inspect(
             Objective.for_training(recipe, architecture, mask), net, rate, Batch(*tables), tolerance
         )
 
-    return jax.vmap(inspect_one, (0, axis))(each, tables)
+    return fuse(inspect_one, (0, axis, None), backend="auto" if is_small else "xla")
 
 
 def _inspect(

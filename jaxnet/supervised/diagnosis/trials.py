@@ -1,6 +1,7 @@
 """Trying remedies on a few of the failed runs, within a budget."""
 
 import dataclasses
+import math
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
@@ -40,11 +41,21 @@ class Trial(NamedTuple):
 class Trials:
     """One diagnosis's trials, which share a budget."""
 
-    def __init__(self, result: RecipeResult) -> None:
-        self._result = result
+    def __init__(self, result: RecipeResult, as_the_sweep: bool = False) -> None:
+        """With `as_the_sweep`, they cost no more than the sweep did."""
+        self._result, plan = result, result.plan
         self._compiled: set[Hashable] = set()
         # A sweep on several hosts waits for all of them, and the others may not be diagnosing.
         self._left = _BUDGET if jax.process_count() == 1 else 0
+        if as_the_sweep:
+            spent = _SWEEP
+            for kind, runs in zip(
+                *np.unique(plan.kinds[result.settings], return_counts=True), strict=True
+            ):
+                program, work = _work(plan, kind, 0)
+                spent += work * math.ceil(runs / _RUNS) + self._compiling(plan, program)
+                self._compiled.add(program)
+            self._left = min(self._left, spent)
 
     def best(
         self, remedies: Iterable[Remedy], rows: RunRows, scales: Scales, held_out: bool
@@ -75,7 +86,7 @@ class Trials:
             return None
         try:
             plan = _plan_again(result, rows, recipe, scales)
-            if not self._afford(plan, scales.rows):
+            if not self._afford(plan):
                 return None
             after = run_plan(plan, "auto", None, None, progress=False).runs
         except MissingFunctionError:
@@ -106,21 +117,29 @@ class Trials:
         works = helped.mean() >= 0.5 and helped.mean() > by_luck
         return Trial(remedy, len(rows), int(solved.sum()), int(helped.sum()), bool(works))
 
-    def _afford(self, plan: RecipePlan, rows: int) -> bool:
+    def _afford(self, plan: RecipePlan) -> bool:
         """Take a trial's cost from the budget, if that much is left."""
-        (recipe,), architecture = plan.settings, plan.architecture(0, 0)
-        program = jax.tree.structure(recipe.replace(epochs=0)), rows, architecture.sizes
         # Asking costs too, or a huge grid would ask about every setting.
         self._left -= _SWEEP
-        cost = (architecture.skeleton.size + _LEAST_PER_ROW) * rows * recipe.epochs
-        # Users' functions are traced in every sweep, and their programs are longer.
-        is_own = recipe.model or tasks_among(plan.datasets)
-        cost += _COMPILATION * ((program not in self._compiled) + bool(is_own))
-        if cost > self._left:
+        program, work = _work(plan, 0, 0)
+        if (cost := work + self._compiling(plan, program)) > self._left:
             return False
         self._left -= cost
         self._compiled.add(program)
         return True
+
+    def _compiling(self, plan: RecipePlan, program: Hashable) -> int:
+        # Users' functions are traced in every sweep, and their programs are longer.
+        is_own = plan.settings[0].model or tasks_among(plan.datasets)
+        return _COMPILATION * ((program not in self._compiled) + bool(is_own))
+
+
+def _work(plan: RecipePlan, setting: int, dataset: int) -> tuple[Hashable, int]:
+    """What tells a setting's program from others, and the work of training a few of its runs."""
+    recipe, architecture = plan.settings[setting], plan.architecture(setting, dataset)
+    rows = len(plan.folds[dataset][0].train if plan.folds else plan.datasets[dataset])
+    program = jax.tree.structure(recipe.replace(epochs=0)), rows, architecture.sizes
+    return program, (architecture.skeleton.size + _LEAST_PER_ROW) * rows * recipe.epochs
 
 
 def _plan_again(result: RecipeResult, rows: RunRows, recipe: Recipe, scales: Scales) -> RecipePlan:

@@ -6,7 +6,8 @@ from jaxnet.analysis.selection import RunRows, fair_sample
 from jaxnet.experiment.knobs import MissingFunctionError
 from jaxnet.stats.labels import count_of, describe
 from jaxnet.stats.runs import Failures
-from jaxnet.supervised.diagnosis.diagnose import diagnose, typical_failure
+from jaxnet.supervised.diagnosis.diagnose import diagnose_with, typical_failure
+from jaxnet.supervised.diagnosis.trials import Trials
 from jaxnet.supervised.result import RecipeResult
 
 _MOST_DIAGNOSED, _MOST_LINES_DIAGNOSED = 200, 12
@@ -21,7 +22,9 @@ def usual_failure(result: RecipeResult, trials: bool) -> Failures:
             None, None, [*said, "To find why runs fail, sweep without keep_nets=False."]
         )
     try:
-        diagnosis = diagnose(result, _sample(result, failed).tolist(), trials=trials)
+        diagnosis = diagnose_with(
+            result, _sample(result, failed), Trials(result, as_the_sweep=True) if trials else None
+        )
     except MissingFunctionError as error:
         return Failures(None, None, [*said, f"The runs can't be diagnosed, as {error}."])
     if (example := typical_failure(diagnosis)) is None:

@@ -58,7 +58,7 @@ class ExperimentResult(SweepResult):
             places[layout.settings] = place
         return places
 
-    @property
+    @functools.cached_property
     def is_repeat(self) -> Bool[np.ndarray, " runs"]:
         is_random = np.array([layout.is_random for layout in self.plan.layouts])
         return np.asarray(~is_random[self._layout_of[self.settings]] & (len(self.plan.seeds) > 1))

@@ -67,6 +67,11 @@ def shuffled(
     return jax.lax.scan(swap_or_not, start, offsets)[0]
 
 
+def coin_of(numbers: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
+    """0 or 1 for each number, always the same but with no pattern."""
+    return (_hash(numbers.astype(jnp.uint32) + _GOLDEN_RATIO) >> 31).astype(jnp.int32)
+
+
 def _hash(bits: UInt32[Array, "..."]) -> UInt32[Array, "..."]:
     """Mix 32 bits, with the constants of MurmurHash3's finalizer."""
     bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)

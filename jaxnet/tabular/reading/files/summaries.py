@@ -133,7 +133,9 @@ def _stands_out(column: Column, line: int, nearby: Int[np.ndarray, " nearby"]) -
     if not re.search(r"\d", cell) and others.str.contains(r"\d|^$").all():
         return True
     forms = others.str.replace(r"[0-9]+", "0", regex=True)
-    return bool((forms != re.sub(r"[0-9]+", "0", cell)).all() and forms.nunique() <= len(forms) / 5)
+    is_new = (forms != re.sub(r"[0-9]+", "0", cell)).all() and forms.nunique() <= len(forms) / 5
+    # A label that several rows have is that of a small group.
+    return bool(is_new and (column.cells == cell).sum() <= 2)
 
 
 def _called_total(columns: Sequence[Column]) -> list[int]:

@@ -137,3 +137,12 @@ def test_running_sums_that_fit_by_chance_are_no_subtotals(read, seed):
     rng = np.random.default_rng(seed)
     for values in (rng.poisson(0.5, 150), np.sort(rng.uniform(0, 9, 90)).round(1)):
         assert len(read(pd.DataFrame({"x": values}).to_csv(index=False)).frame) == len(values)
+
+
+@pytest.mark.parametrize("size", [3, 5, 8])
+def test_a_small_group_at_either_end_is_no_block_of_summaries(read, size):
+    for seed in range(4):
+        values = np.random.default_rng(seed).normal(1000, 1, 2 * size).round(1)
+        frame = pd.DataFrame({"group": np.repeat(["old", "new"], size), "rate": 0.5, "y": values})
+        frame.insert(2, "seed", np.tile(range(size), 2))
+        assert len(read(frame.to_csv(index=bool(seed % 2))).frame) == len(frame)

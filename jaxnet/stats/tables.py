@@ -1,0 +1,184 @@
+"""Checking and arranging anyone's table of runs."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from jaxnet.stats.labels import as_written, listing
+
+_TRUTHS = {"true": True, "false": False, "yes": True, "no": False}
+# Logs whose runs have steps of their own are brought to this many shared ones.
+_MOST_SHARED_STEPS = 200
+
+
+class Roles(NamedTuple):
+    """The columns that tell runs, and their records, apart."""
+
+    settings: list[str]
+    seed: str | None
+    data: str | None
+    step: str | None
+
+    @property
+    def labels(self) -> list[str]:
+        return [*self.settings, *filter(None, (self.data, self.seed))]
+
+
+def from_mapping(scores: Mapping[Any, Any]) -> tuple[pd.DataFrame, Roles]:
+    """Each setting's scores are (runs,) or (runs, tasks). A DataFrame's columns name the tasks."""
+    parts = []
+    for name, given in scores.items():
+        if np.ndim(given) not in (1, 2) or not np.size(given):
+            raise ValueError(
+                f"the scores of {name!r} must be (runs,) or (runs, tasks), not {np.shape(given)}"
+            )
+        table = pd.DataFrame(given if isinstance(given, pd.DataFrame) else np.asarray(given))
+        part = table.melt(var_name="task", value_name="score")
+        part.insert(0, "setting", pd.Series([name] * len(part), dtype=object))
+        parts.append(part)
+    if not parts:
+        raise ValueError("the mapping has no settings")
+    unnamed = {
+        p["task"].nunique()
+        for p, s in zip(parts, scores.values(), strict=True)
+        if not isinstance(s, pd.DataFrame)
+    }
+    if len(unnamed) > 1:
+        raise ValueError(
+            f"the settings have {listing(map(str, sorted(unnamed)))} tasks, so nothing tells which "
+            "are the same: give DataFrames whose columns name them"
+        )
+    joined = pd.concat(parts, ignore_index=True).infer_objects()
+    return joined, Roles(["setting"], None, "task", None)
+
+
+def checked(table: pd.DataFrame, roles: Roles, metrics: Sequence[str]) -> pd.DataFrame:
+    """A copy in which each column that can be a metric holds numbers or bools."""
+    named = [*roles.labels, *filter(None, [roles.step]), *metrics]
+    for name in named:
+        if name not in table:
+            raise ValueError(
+                f"the table has no column {name!r}, only {listing(map(str, table), 20)}"
+            )
+        if named.count(name) > 1 or list(table).count(name) > 1:
+            raise ValueError(f"the column {name!r} is named twice")
+    if not len(table):
+        raise ValueError("the table has no rows")
+    table = table.loc[:, ~table.columns.duplicated()].reset_index(drop=True).copy()
+    for name in filter(None, (roles.seed, roles.step)):
+        if table[name].isna().any():
+            raise ValueError(
+                f"{name} is missing in row {table[name].isna().argmax()}, counting from 0"
+            )
+    for name in table.columns:
+        if name in roles.labels:
+            if table[name].dtype == object:
+                table[name] = table[name].map(lambda v: tuple(v) if isinstance(v, list) else v)
+        elif (numbers := as_numbers(table[name], strict=name in named)) is not None:
+            table[name] = numbers
+    return table
+
+
+def as_numbers(column: "pd.Series[Any]", strict: bool) -> "pd.Series[Any] | None":
+    """None for a column of anything else, unless it must be numbers."""
+    if is_numeric(column):
+        return column
+    if (row := first_text(column)) is None:
+        words = _words(column)
+        if len(words) and words.isin(_TRUTHS).all():
+            return words.map(_TRUTHS).reindex(column.index).astype("boolean")
+        return pd.to_numeric(column.astype(object), errors="coerce").astype(float)
+    if strict:
+        raise ValueError(
+            f"{column.name} must hold numbers, but has the text {str(column[row])!r} in row {row}, "
+            "counting from 0: mend it, or leave the cell empty if that run failed"
+        )
+    return None
+
+
+def first_text(column: "pd.Series[Any]") -> Any:
+    """The row of the first cell that is no number, where they aren't all truth values; or None."""
+    if is_numeric(column):
+        return None
+    # Most columns of text show it at once.
+    for part in (column.head(100), column):
+        words = _words(part)
+        is_text = pd.to_numeric(words, errors="coerce").isna() & ~words.isin(["", "nan"])
+        if is_text.any() and not words.isin(_TRUTHS).all():
+            return is_text.idxmax()
+    return None
+
+
+def _words(column: "pd.Series[Any]") -> "pd.Series[str]":
+    return column.dropna().astype(str).str.strip().str.lower()
+
+
+def is_numeric(column: "pd.Series[Any]") -> bool:
+    return bool(column.dtype.kind in "biuf")
+
+
+def numbered(table: pd.DataFrame, columns: Sequence[Hashable]) -> Int[np.ndarray, " rows"]:
+    """A number for each distinct row of these columns, in the order of first appearance."""
+    if not columns:
+        return np.zeros(len(table), int)
+    return table.groupby(list(columns), sort=False, dropna=False, observed=True).ngroup().to_numpy()
+
+
+def check_distinct(table: pd.DataFrame, roles: Roles) -> None:
+    """Without a seed or a step, each row is a run of its own."""
+    keys = [*roles.labels, *filter(None, [roles.step])]
+    if not (roles.seed or roles.step) or not (repeated := table.duplicated(keys)).any():
+        return
+    first = table[keys].iloc[repeated.argmax()]
+    run = ", ".join(f"{name}={as_written(value)}" for name, value in first.items())
+    # A score tells any rows apart, but has more values than a setting or a step would.
+    sizes = {name: table[name].astype(str).nunique() for name in table if name not in keys}
+    telling = [
+        name
+        for name in sorted(sizes, key=sizes.__getitem__)
+        if sizes[name] <= len(table) // 2
+        and not table[[*keys, name]].astype(str).duplicated().any()
+    ]
+    remedy = "Drop the repeats, or name every column that tells runs apart"
+    if telling:
+        roles_left = "settings" + ", data" * (not roles.data) + ", seed" * (not roles.seed)
+        roles_left += " or step" * (not roles.step)
+        remedy = f"The column {telling[0]!r} tells them apart: name it in {roles_left}"
+    raise ValueError(f"two rows are for one run ({run}). {remedy}")
+
+
+class Log:
+    """A table with a row for each record of each run."""
+
+    def __init__(self, table: pd.DataFrame, roles: Roles) -> None:
+        assert roles.step is not None
+        self.table = table.sort_values(roles.step, kind="stable")
+        self.owners = numbered(table, roles.labels)[self.table.index]
+        self.steps = self.table[roles.step].to_numpy()
+        others = (name for name in table.columns if name not in (*roles.labels, roles.step))
+        self.metrics = [name for name in others if is_numeric(table[name])]
+
+    def last_records(self) -> pd.DataFrame:
+        """A row for each run. A step at which no run has a metric is no record of that metric."""
+        runs = self._last(np.ones(len(self.table), bool))
+        for name in self.metrics:
+            if (known := self.table[name].notna().to_numpy()).any() and not known.all():
+                runs[name] = self._last(np.isin(self.steps, self.steps[known]))[name]
+        return runs.reset_index(drop=True)
+
+    def curves(self) -> tuple[np.ndarray, dict[str, Float[np.ndarray, "runs steps"]]]:
+        """The steps, and each metric at those. Records between two of them are averaged."""
+        shared, runs = np.unique(self.steps), self.owners.max() + 1
+        if runs * len(shared) > 4 * len(self.steps) and len(shared) > _MOST_SHARED_STEPS:
+            shared = shared[np.linspace(0, len(shared) - 1, _MOST_SHARED_STEPS).round().astype(int)]
+        cells = self.owners * len(shared) + shared.searchsorted(self.steps)
+        means = self.table[self.metrics].astype(float).groupby(cells).mean()
+        means = means.reindex(range(runs * len(shared)))
+        return shared, {name: means[name].to_numpy().reshape(runs, -1) for name in self.metrics}
+
+    def _last(self, among: np.ndarray) -> pd.DataFrame:
+        rows = self.table[among].set_axis(self.owners[among])
+        return rows[~rows.index.duplicated(keep="last")].sort_index()
