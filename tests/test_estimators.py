@@ -103,9 +103,8 @@ def test_labels_come_back_as_they_went_in_also_after_loading(labels, tmp_path):
 def test_nullable_labels_and_numbered_columns():
     x = pd.DataFrame({0: LINE, 1: 0.0})
     fitted = EnsembleClassifier(**QUICK).fit(x, pd.Series(LINE > 50, dtype="boolean"))
-    np.testing.assert_array_equal(
-        fitted.predict(x.loc[[5, 95], [1, 0]]), [False, True], strict=True
-    )
+    np.testing.assert_array_equal(fitted.predict(x.loc[[5, 95]]), [False, True], strict=True)
+    assert not hasattr(fitted, "feature_names_in_")
 
 
 def test_a_loaded_model_is_the_same(regressor, tmp_path):

@@ -7,17 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import jaxnet as jn
-from jaxnet.cli.table_flags import TableFlags, read_options
+from jaxnet.cli.table_flags import TableFlags
 
 if TYPE_CHECKING:
-    from jaxnet.tabular.features.problem import Problem
-    from jaxnet.tabular.features.sweep_inputs import SweepData
-    from jaxnet.tabular.reading import Table
+    from jaxnet.tabular import SweepData
 
 Time = Annotated[str | None, Option(help="Train only on the past, by this column.")]
 IndependentRows = Annotated[
     bool,
-    Option("--independent-rows", help="Split rows at random, despite near copies or time order."),
+    Option("--independent-rows", help="Split rows at random, whatever ties them together."),
 ]
 
 DATA_HELP = (
@@ -43,24 +41,6 @@ def built_in(data: str, has_table_flags: bool) -> tuple["jn.Dataset", str]:
     return known[name](*([int(size)] if size else [])), _LOSS_FOR.get(name, "bce")
 
 
-def read_problem(
-    path: str | Path, target: str, roles: dict[str, Any], flags: TableFlags
-) -> tuple["Table", "Problem"]:
-    """`roles` are the flags that say what to do with columns."""
-    options = read_options(flags)
-    from jaxnet.tabular.features.problem import pose
-    from jaxnet.tabular.reading import read_table
-
-    table = read_table(path, options, target=target)
-    try:
-        return table, pose(table.frame, target, **roles)
-    except ValueError as error:
-        if options.encoding or not (guess := table.conventions.encoding):
-            raise
-        hint = f"the file is not UTF-8, and was read as {guess}; --encoding names another"
-        raise ValueError(f"{error} ({hint})") from error
-
-
 def from_table(
     path: str, target: str, roles: dict[str, Any], folds: int | None, flags: TableFlags
 ) -> "SweepData":
@@ -68,14 +48,8 @@ def from_table(
     for role in _FOLD_ROLES:
         if role in roles and folds is None:
             raise ValueError(f"--{role.replace('_', '-')} decides the folds, so it needs --folds")
-    table, problem = read_problem(path, target, roles, flags)
-    from jaxnet.tabular.features.sweep_inputs import sweep_data
-    from jaxnet.tabular.reading.labels import quote
+    from jaxnet.tabular import read_for_sweep
 
-    data, about_folds = sweep_data(problem, folds)
-    notes = [f"Left out column {quote(name)}: {why}." for name, why in problem.left_out.items()]
-    notes += problem.notes + about_folds
-    if problem.task == "numbers":
-        notes.append("The target is standardized, so guessing its mean has a loss of 1.")
-    print(*table.notes, *notes, sep="\n", file=sys.stderr)
+    data, notes = read_for_sweep(path, target, roles, flags, folds)
+    print(*notes, sep="\n", file=sys.stderr)
     return data

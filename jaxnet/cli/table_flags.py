@@ -3,12 +3,9 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from typer import Option
-
-if TYPE_CHECKING:
-    from jaxnet.tabular.reading import ReadOptions
 
 TableFlags: TypeAlias = dict[str, Any]
 TaskFlag = Annotated[str | None, Option(help="Take the target as classes or numbers.")]
@@ -57,10 +54,3 @@ def with_table_flags(command: Callable[..., None]) -> Callable[..., None]:
     collect.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
     collect.__annotations__ = {parameter.name: parameter.annotation for parameter in own + flags}
     return collect
-
-
-def read_options(flags: TableFlags) -> "ReadOptions":
-    from jaxnet.tabular.reading import ReadOptions
-
-    given: TableFlags = {k: tuple(v) if isinstance(v, list) else v for k, v in flags.items()}
-    return ReadOptions(**given)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from jaxnet.storage.atomic import PathLike, replacing
 from jaxnet.storage.migrations import migrate
 
-FORMAT = 2
+FORMAT = 3
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 

@@ -1,5 +1,6 @@
 """Bringing what an older jaxnet saved to today's format, so that no other code need know of it."""
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -73,7 +74,41 @@ def _name_the_parts_of_a_table_model(
     return new | {name: old[name] for name in ("settings", "cv_score", "has_names")}, arrays
 
 
+def _list_the_ensembles_of_a_table_model(
+    old: dict[str, Any], arrays: dict[str, NDArray[Any]]
+) -> Contents:
+    """Format 2 had one ensemble at the top, and a `hindcast` for times before the last."""
+    past, ensembles = old.get("hindcast"), []
+    renames = {
+        "^(members|calibration)/": r"ensembles/0/\1/",
+        "^hindcast/": "ensembles/1/",
+        "^experience/": "training_range/",
+        "/network/": "/net/",
+        "/bins/": "/embedding/bins/",
+        "/embedding$": "/embedding/weights",
+    }
+    for pattern, new in renames.items():
+        arrays = {re.sub(pattern, new, name): array for name, array in arrays.items()}
+    for index, saved in enumerate(filter(None, (old, past))):
+        members, calibration = saved["members"], saved["calibration"]
+        for member in filter(None, [*members, calibration and calibration["noise"]]):
+            for predictor in member["predictors"]:
+                predictor["net"], bins = predictor.pop("network"), predictor.pop("bins")
+                predictor["embedding"] = None if bins is None else {"bins": bins}
+        if calibration:
+            unbounded = np.array([-np.inf, np.inf])
+            arrays.setdefault(f"ensembles/{index}/calibration/tolerated", unbounded)
+        parts = {"members": members, "calibration": calibration, "cv_score": saved.get("cv_score")}
+        ensembles.append(parts | {"scope": None, "title": ""})
+    if past:
+        ensembles[0]["scope"] = {"number": past["number"], "end": past["end"]}
+    kept = ("schema", "settings", "classes", "imputer", "cv_score", "has_names")
+    new_parts = {"ensembles": ensembles, "training_range": old["experience"]}
+    return {name: old[name] for name in kept} | new_parts, arrays
+
+
 # By the kind of file and the format that changed it, oldest first.
 _MIGRATIONS: dict[tuple[str, int], Callable[..., Contents]] = {
     ("table model", 2): _name_the_parts_of_a_table_model,
+    ("table model", 3): _list_the_ensembles_of_a_table_model,
 }

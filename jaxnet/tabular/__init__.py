@@ -1,7 +1,8 @@
-"""People's tables: reading, encoding, ensembles and intervals."""
+"""People's tables. The rest of jaxnet uses only `reading`, and the names in `__init__.pyi`."""
 
 from importlib.util import find_spec
 
+import lazy_loader
 import pandas as pd
 
 _PACKAGES = ("sklearn", "pyarrow", "python_calamine", "charset_normalizer")
@@ -12,3 +13,5 @@ if not all(map(find_spec, _PACKAGES)) or pd.__version__.startswith("2."):
         "tables need the tabular extra: run pip install '.[tabular]' in jaxnet's folder, "
         "or pip install 'jaxnet[tabular] @ SOURCE' with the git URL or wheel that it came from"
     )
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -84,7 +84,7 @@ def test_a_random_walk_is_judged_as_a_forecast(capsys):
     walk = np.random.default_rng(0).normal(size=300).cumsum()
     frame = {"date": pd.date_range("2022", periods=300), "level": walk}
     said = fit(frame, "level", capsys)
-    for part in ("2022-01-01 to 2022-10-27", "in time order", "\n  last known value", "Don't rely"):
+    for part in ("2022-01-01 to 2022-10-27", "in time order", "  last known value", "Don't rely"):
         assert part in said
     assert "4 folds, shuffled" in fit(frame, "level", capsys, "--independent-rows")
 
@@ -92,6 +92,28 @@ def test_a_random_walk_is_judged_as_a_forecast(capsys):
 def test_a_leak_is_named_with_the_way_out(plants, capsys):
     frame = plants[["width", "noise"]].assign(cents=100 * plants["noise"])
     assert re.search("Warning: .*'cents'.*--ignore cents", fit(frame, "noise", capsys))
+
+
+def test_the_scores_for_new_and_for_known_subjects_come_first(capsys):
+    rng, (pig, age) = np.random.default_rng(0), np.indices((20, 8)).reshape(2, -1)
+    weight = rng.normal(size=20)[pig] + rng.normal(age / 20, 0.1)
+    said = fit({"pig": pig.astype(str), "age": age, "weight": weight}, "weight", capsys)
+    new, known = re.match(
+        r"For a new 'pig', R2 is (\S+)\. .*\nFor a known 'pig', R2 is (\S+)\. ", said
+    ).groups()
+    assert float(new) < 0.1 < 0.8 < float(known)
+
+
+def test_a_wide_untidy_table_gets_a_short_account(capsys):
+    frame = pd.DataFrame(np.random.default_rng(0).uniform(1, 9, (100, 40)).round(2)).add_prefix("c")
+    frame.iloc[:3, 1:16] = -999
+    said = fit(frame.assign(site="a", lab="b"), "c0", capsys, "--report", "page.html")
+    assert said.startswith("For new rows, R2 is ")
+    assert len(said.splitlines()) < 40
+    assert said.count("-999") == 1
+    for part in ("Likewise for 'c2', 'c3'", "Left out columns 'site', 'lab': constant"):
+        assert part in said
+    assert Path("page.html").read_text().count("as missing, 3 in all") == 15
 
 
 def test_a_rare_class_that_is_never_found_gets_no_praise(capsys):
@@ -106,7 +128,7 @@ def test_few_useful_columns_among_many_are_no_win_over_a_line(capsys):
     x = np.random.default_rng(0).normal(size=(100, 501))
     frame = pd.DataFrame(x[:, 1:]).add_prefix("c").assign(y=x[:, :4] @ [1, 3, 2, 2])
     said = fit(frame, "y", capsys)
-    assert float(re.search(r"linear model +(\S+)", said)[1]) > 0.8
+    assert float(re.search(r"\n +linear model +(\S+)", said)[1]) > 0.8
     assert "network wins" not in said
 
 

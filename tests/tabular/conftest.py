@@ -22,4 +22,4 @@ def posed():
 
 @pytest.fixture
 def dependence(posed):
-    return lambda x, y: find_dependence(*posed(x, y), None, None, False)
+    return lambda x, y: find_dependence(*posed(x, y))

@@ -1,6 +1,5 @@
 """From rows to a model, with the held-out answers that say how good it is."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,25 +9,26 @@ from jaxtyping import Float, Int, Shaped
 from sklearn.metrics import accuracy_score, r2_score
 from tqdm import tqdm
 
-from jaxnet.tabular.ensemble.hindcast import Hindcast
 from jaxnet.tabular.ensemble.importance import shuffling_costs
 from jaxnet.tabular.ensemble.learning.members import STAGES, Trained, train_members
 from jaxnet.tabular.ensemble.settings import Settings
-from jaxnet.tabular.ensemble.table_model import TableModel
+from jaxnet.tabular.ensemble.table_model import Ensemble, TableModel
 from jaxnet.tabular.ensemble.uncertainty.calibration import calibrate
 from jaxnet.tabular.ensemble.uncertainty.conformal import Bounds
-from jaxnet.tabular.features.experience import Experience
 from jaxnet.tabular.features.imputer import Imputer
 from jaxnet.tabular.features.labelled import Examples
 from jaxnet.tabular.features.schema import Schema
-from jaxnet.tabular.features.splitting.splits import Split, Validation, split_rows
+from jaxnet.tabular.features.splitting.dependence import Dependence, find_dependence
+from jaxnet.tabular.features.splitting.scope import Unseen
+from jaxnet.tabular.features.splitting.splits import Validation, headline, split_rows
+from jaxnet.tabular.features.training_range import TrainingRange
 
 MOST_CLASSES = 500
 _BAR = "Fitting {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}]"
 
 
-class Fit(NamedTuple):
-    """What the members made of their scored rows, in the order of `scored`.
+class HeldOut(NamedTuple):
+    """What an ensemble's members made of their scored rows, in the order of `validation.scored`.
 
     Attributes:
         outputs: Their answers.
@@ -36,7 +36,6 @@ class Fit(NamedTuple):
         bounds: For numbers, 90% intervals from other folds' errors, if there are enough of those.
     """
 
-    model: TableModel
     examples: Examples
     validation: Validation
     outputs: Float[np.ndarray, "scored outputs"]
@@ -44,12 +43,25 @@ class Fit(NamedTuple):
     bounds: Bounds | None
 
     @property
-    def folds(self) -> list[Split]:
-        return self.validation.splits
+    def scored(self) -> Examples:
+        return self.examples.take(self.validation.scored)
 
     @property
-    def scored(self) -> Int[np.ndarray, " scored"]:
-        return np.concatenate([fold.score for fold in self.folds])
+    def score(self) -> float:
+        """Accuracy or R², as scikit-learn's `score` gives."""
+        _, y, weights, classes = self.scored
+        if classes:
+            return float(accuracy_score(y, self.outputs.argmax(1), sample_weight=weights))
+        return float(r2_score(y, self.outputs[:, 0], sample_weight=weights))
+
+
+class Fit(NamedTuple):
+    """`held_out` has an entry for each of the model's ensembles, that of its `cv_score` first."""
+
+    model: TableModel
+    examples: Examples
+    dependence: Dependence
+    held_out: list[HeldOut]
 
 
 def fit_table(
@@ -72,95 +84,71 @@ def fit_table(
     classes, y = _number_classes(target) if task == "classes" else (None, target.astype(float))
     weights = np.ones(len(y)) if weights is None else weights
     examples = Examples(schema.cells(frame), y, weights, None if classes is None else len(classes))
-    given = {"groups": groups, "times": times, "independent_rows": independent_rows}
-    validation = split_rows(examples, schema, settings.folds, settings.seed, **given)
-    hidden = None if progress else True
-    dated = validation.timeline is not None and validation.timeline.column is not None
-    total = STAGES * (1 + dated) + 1
+    dependence = find_dependence(examples, schema, groups, times, independent_rows)
+    validations = split_rows(examples, schema, dependence, settings.folds, settings.seed)
+    ensembles, held_out, importances = list[Ensemble](), [], None
+    total, hidden = STAGES * len(validations) + 1, None if progress else True
     with tqdm(total=total, disable=hidden, leave=False, delay=0.5, bar_format=_BAR) as bar:
-        trained = train_members(examples, validation, settings, bar.update)
-        fit = _judge(trained, examples, validation, schema, settings, classes)
-        if not dated:
-            return fit
-        return fit._replace(model=replace(fit.model, hindcast=_fit_hindcast(fit, bar.update)))
-
-
-def _fit_hindcast(fit: Fit, advance: Callable[[], Any]) -> Hindcast:
-    """Rows of one time share a fold, as a time that is asked about may have had no rows."""
-    model, examples, timeline = fit.model, fit.examples, fit.validation.timeline
-    assert timeline is not None
-    assert timeline.column is not None
-    settings, number = model.settings, _place(model.schema, timeline.column)
-    moments = pd.Series(timeline.moments).groupby(fit.validation.dependence.units).transform("min")
-    validation = split_rows(examples, model.schema, settings.folds, settings.seed, groups=moments)
-    members = [each.member for each in train_members(examples, validation, settings, advance)]
-    calibration, start, end = None, model.experience.low[number], model.experience.high[number]
-    if model.calibration is not None:
-        judged = list(zip(members, validation.splits, strict=True))
-        outputs = np.concatenate([m(examples.cells.take(split.score)) for m, split in judged])
-        calibration, _ = calibrate(
-            examples, judged, outputs[:, 0], last=None, time=None, seed=settings.seed
-        )
-        # Errors are taken to grow before the first row as they do after the last.
-        drift = model.calibration.drift
-        assert drift is not None
-        calibration = replace(calibration, drift=replace(drift, now=float(start), rate=-drift.rate))
-    return Hindcast(number, float(end), members, calibration)
-
-
-def _place(schema: Schema, name: str) -> int:
-    """Of a column's value in `Cells.numbers`."""
-    return [*schema.number_columns].index(schema.names.index(name))
-
-
-def _judge(
-    trained: list[Trained],
-    examples: Examples,
-    validation: Validation,
-    schema: Schema,
-    settings: Settings,
-    classes: Shaped[np.ndarray, " classes"] | None,
-) -> Fit:
-    """Only here are the scored rows used: for the score, the importances and the intervals."""
-    members, lines = map(list, zip(*trained, strict=True))
-    splits, forward = validation.judged, validation.timeline is not None
-    time = validation.timeline.column if validation.timeline else None
-    judged = list(zip(members, splits, strict=False))
-    parts = [examples.take(split.score) for split in splits]
-    outputs, linear = (
-        np.concatenate([member(part.cells) for member, part in zip(each, parts, strict=False)])
-        for each in (members, lines)
-    )
-    rng = np.random.default_rng(settings.seed)
-    costs = [shuffling_costs(member, examples, split, schema, rng) for member, split in judged]
-    calibration, bounds = None, None
-    if classes is None:
-        number = None if time is None else _place(schema, time)
-        last = validation.splits[-1] if forward else None
-        calibration, bounds = calibrate(
-            examples, judged, outputs[:, 0], last=last, time=number, seed=settings.seed
-        )
-        outputs, linear = outputs.clip(*calibration.support), linear.clip(*calibration.support)
-    scored = examples.take(np.concatenate([split.score for split in splits]))
+        for validation in validations:
+            seen = examples._replace(cells=schema.emptied(examples.cells, validation.unused))
+            trained = train_members(seen, validation, settings, bar.update)
+            ensemble, answers = _judge(trained, seen, validation, settings.seed)
+            ensembles.append(ensemble)
+            held_out.append(answers)
+            if importances is None and not isinstance(validation.scope, Unseen):
+                importances = _importances(trained, examples, validation, schema, settings.seed)
+    assert importances is not None
+    held_out.sort(key=lambda each: each.validation is not headline(validations))
+    time = dependence.timeline.column if dependence.timeline else None
     model = TableModel(
         schema=schema,
         settings=settings,
-        members=members[len(splits) :] if forward else members,
+        ensembles=_with_drift_backwards(ensembles, examples),
         classes=classes,
-        calibration=calibration,
-        experience=Experience.of(examples.cells, time),
+        training_range=TrainingRange.of(examples.cells, time),
         imputer=Imputer.fit(examples.cells),
-        cv_score=headline_score(scored, outputs),
-        importances=np.average(costs, axis=0, weights=[len(part.y) for part in parts]),
+        cv_score=held_out[0].score,
+        importances=importances,
     )
-    return Fit(model, examples, validation, outputs, linear, bounds)
+    return Fit(model, examples, dependence, held_out)
 
 
-def headline_score(scored: Examples, outputs: Float[np.ndarray, "rows outputs"]) -> float:
-    """Accuracy or R², as scikit-learn's `score` gives."""
-    if scored.classes:
-        return float(accuracy_score(scored.y, outputs.argmax(1), sample_weight=scored.weights))
-    return float(r2_score(scored.y, outputs[:, 0], sample_weight=scored.weights))
+def _judge(
+    trained: list[Trained], examples: Examples, validation: Validation, seed: int
+) -> tuple[Ensemble, HeldOut]:
+    members, lines = map(list, zip(*trained, strict=True))
+    parts = [examples.cells.take(split.score) for split in validation.judged]
+    outputs, linear = (
+        np.concatenate([member(part) for member, part in zip(each, parts, strict=False)])
+        for each in (members, lines)
+    )
+    calibration, bounds = None, None
+    if not examples.classes:
+        calibration, bounds = calibrate(examples, members, validation, outputs[:, 0], seed)
+        outputs, linear = outputs.clip(*calibration.support), linear.clip(*calibration.support)
+    held_out = HeldOut(examples, validation, outputs, linear, bounds)
+    members = members[len(parts) :] if validation.timeline else members
+    ensemble = Ensemble(members, calibration, validation.scope, validation.title, held_out.score)
+    return ensemble, held_out
+
+
+def _importances(
+    trained: list[Trained], examples: Examples, validation: Validation, schema: Schema, seed: int
+) -> Float[np.ndarray, " columns"]:
+    rng, judged = np.random.default_rng(seed), zip(trained, validation.judged, strict=False)
+    costs = [shuffling_costs(each.member, examples, split, schema, rng) for each, split in judged]
+    return np.asarray(np.average(costs, 0, [len(split.score) for split in validation.judged]))
+
+
+def _with_drift_backwards(ensembles: list[Ensemble], examples: Examples) -> list[Ensemble]:
+    """Errors are taken to grow before the first training row as they do after the last."""
+    *others, last = ensembles
+    drift = others and others[-1].calibration and others[-1].calibration.drift
+    if not (drift and last.calibration):
+        return ensembles
+    start = float(np.nanmin(examples.cells.numbers[:, drift.number]))
+    calibration = replace(last.calibration, drift=replace(drift, now=start, rate=-drift.rate))
+    return [*others, replace(last, calibration=calibration)]
 
 
 def _number_classes(

@@ -1,47 +1,89 @@
 """Columns that predict the target too well to have been known before it."""
 
+import warnings
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
+from sklearn.linear_model import orthogonal_mp
 
 from jaxnet.tabular.features.labelled import Examples
 from jaxnet.tabular.features.schema import Schema
-from jaxnet.tabular.features.splitting.dependence import Dependence, as_columns
+from jaxnet.tabular.features.splitting.dependence import Dependence
 from jaxnet.tabular.reading.labels import quote
 
 # The share of the target's variation that a column may leave unexplained and still give it away.
 _LEFT_OF_NUMBERS, _LEFT_OF_CLASSES = 0.005, 0.04
-_FEWEST_ROWS = 30
+# Several columns that leave more than this may just be a good model of it.
+_LEFT_BY_A_FORMULA = 1e-4
+_FEWEST_ROWS, _MOST_ROWS, _MOST_TERMS = 30, 2000, 20
 
 
-def find_leaks(examples: Examples, schema: Schema, dependence: Dependence) -> list[str]:
-    """The columns that each tell the target alone. A table's only input is just its subject."""
+class Leaks(NamedTuple):
+    """Columns that tell the target: each alone, or else `together`."""
+
+    columns: list[str]
+    together: bool = False
+
+    def __str__(self) -> str:
+        one = "Column {} gives" if len(self.columns) == 1 else "Each of the columns {} gives"
+        subject = "Together, the columns {} give" if self.together else one
+        return (
+            f"{subject.format(quote(self.columns))} the target away almost exactly. If a column is "
+            "made from the target, or won't be known when you predict, the score means nothing "
+            "until it is left out."
+        )
+
+
+def find_leaks(examples: Examples, schema: Schema, dependence: Dependence) -> Leaks:
+    """A table's only input is no leak, but just its subject."""
     # One row of each unit, as any column that tells replicates apart also tells their target.
     rows = np.random.default_rng(0).permutation(np.unique(dependence.units, return_index=True)[1])
-    columns, y = as_columns(examples.cells.take(rows), schema), examples.y[rows]
+    for subjects in dependence.subjects:
+        rows = rows[
+            ~pd.MultiIndex.from_arrays([subjects.units[rows], examples.y[rows]]).duplicated()
+        ]
+    columns, y = schema.columns(examples.cells.take(rows)), examples.y[rows]
     if (columns.nunique(dropna=False) > 1).sum() == 1:
-        return []
+        return Leaks([])
     if dependence.timeline and dependence.timeline.column:
         columns = columns.drop(columns=dependence.timeline.column)
-    values = y.astype(float) if examples.classes else pd.Series(y).rank().to_numpy()
-    most = _LEFT_OF_CLASSES if examples.classes else _LEFT_OF_NUMBERS
-    return [
+    columns = columns.drop(columns=[each.key[0] for each in dependence.subjects if each.is_name])
+    are_classes = bool(examples.classes)
+    values = y.astype(float) if are_classes else pd.Series(y).rank().to_numpy()
+    most = _LEFT_OF_CLASSES if are_classes else _LEFT_OF_NUMBERS
+    alone = [
         name
         for name in columns.columns
-        if any(
-            _unexplained(v, bool(examples.classes)) < most for v in _in_order(values, columns[name])
-        )
+        if any(_unexplained(v, are_classes) < most for v in _in_order(values, columns[name]))
     ]
+    if alone:
+        return Leaks(alone)
+    # A sum or a difference is a line in the numbers, and a product or a ratio in their logarithms.
+    x, y = columns.select_dtypes(float)[:_MOST_ROWS], pd.Series(y[:_MOST_ROWS], dtype=float)
+    logs = np.log(x.where(x > 0)), np.log(y.where(y > 0))
+    terms = _terms(x, y) or _terms(pd.DataFrame(logs[0]), pd.Series(logs[1]))
+    return Leaks(terms, together=len(terms) > 1)
 
 
-def about_leaks(names: list[str]) -> str:
-    subject = "Column {} gives" if len(names) == 1 else "Each of the columns {} gives"
-    return (
-        f"{subject.format(quote(names))} the target away almost exactly. If it is made from the "
-        "target, or won't be known when you predict, the score means nothing until it is left out."
-    )
+def _terms(x: pd.DataFrame, y: pd.Series) -> list[str]:
+    """The few columns that the target is a weighted sum of, if there are such."""
+    x = x.loc[y.notna(), (x.notna().mean() > 0.9) & (x.nunique() > 1)]
+    # Rows with a gap can't be checked, and columns with gaps may not be the ones that matter.
+    for known in (x.dropna(axis=1), x.dropna()):
+        target = y[known.index].to_numpy()
+        known = known.loc[:, known.nunique() > 1]
+        if len(known) < _FEWEST_ROWS or known.shape[1] < 2 or not np.ptp(target):
+            continue
+        z, target = (((v - v.mean(0)) / v.std(0)) for v in (known.to_numpy(), target))
+        with warnings.catch_warnings(action="ignore"):  # that it was exact before the last term
+            most = min(_MOST_TERMS, len(z) // 5, z.shape[1])
+            weights = orthogonal_mp(z, target, n_nonzero_coefs=most)
+        if np.mean((target - z @ weights) ** 2) < _LEFT_BY_A_FORMULA:
+            return list(known.columns[weights**2 > _LEFT_BY_A_FORMULA])
+    return []
 
 
 def _in_order(

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from jaxnet.checks import check_name
-from jaxnet.tabular.features.group_columns import find_set_names, may_name_groups
 from jaxnet.tabular.features.splitting.time_axes import names_a_period, names_a_time, words
 from jaxnet.tabular.features.splitting.time_order import FEWEST_IN_A_PANEL
 from jaxnet.tabular.reading import find_column
@@ -25,10 +24,7 @@ _NAMES_AN_AXIS = re.compile(r"^[txyz]\d?$|\b(seconds?|minutes?|hours?|steps?|age
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """The rows that have a target. `left_out` maps columns to why they aren't in `features`.
-
-    `findings` say why there are `groups`, where the user gave none.
-    """
+    """The rows that have a target. `left_out` maps columns to why they aren't in `features`."""
 
     features: pd.DataFrame
     target: pd.Series
@@ -38,36 +34,28 @@ class Problem:
     groups: pd.Series | None
     times: pd.Series | None
     independent_rows: bool
-    findings: list[str]
 
     @property
     def ties(self) -> dict[str, Any]:
-        """What the user said of how rows depend on each other, as `split_rows` takes it."""
+        """What the user said of how rows depend on each other, as `find_dependence` takes it."""
         return {
             "groups": self.groups,
             "times": self.times,
             "independent_rows": self.independent_rows,
         }
 
-    def advice_on_folds(self, findings: list[str]) -> list[str]:
+    def advice_on_folds(self, findings: Sequence[str]) -> list[str]:
         """What the data showed, or else what only the user can know."""
-        if findings := findings or self.findings:
+        if findings:
             return [*findings, "--independent-rows splits the rows at random instead."]
         if self.independent_rows or self.groups is not None or self.times is not None:
             return []
-        advice = []
-        for name, column in self.features.items():
-            if _is_repeated_identifier(column) or may_name_groups(self.features, str(name)):
-                advice.append(
-                    f"Rows share their {quote(str(name))}. If you will predict for new ones, the "
-                    f"score is honest only with {flag('group', name)}."
-                )
-            elif _is_sorted_by_time(column):
-                advice.append(
-                    f"Rows are in the order of {quote(str(name))}. If you will predict for later "
-                    f"ones, the score is honest only with {flag('time', name)}."
-                )
-        return advice
+        return [
+            f"Rows are in the order of {quote(str(name))}. If you will predict for later ones, "
+            f"the score is honest only with {flag('time', name)}."
+            for name, column in self.features.items()
+            if _is_sorted_by_time(column)
+        ]
 
 
 def pose(
@@ -118,14 +106,7 @@ def pose(
         reasons = "".join(f"; {quote(name)}: {reason}" for name, reason in left_out.items())
         raise ValueError(f"no column is left to predict {quote(target)} from{reasons}")
     groups, times = (frame[name] if name else None for name in (group, time))
-    findings: list[str] = []
-    if not (group or time or independent_rows):
-        set_names, groups, findings = find_set_names(features, frame[target], task, kept)
-        left_out |= dict.fromkeys(set_names, "it names sets of near copies")
-        features = features.drop(columns=set_names)
-    return Problem(
-        features, frame[target], task, left_out, notes, groups, times, independent_rows, findings
-    )
+    return Problem(features, frame[target], task, left_out, notes, groups, times, independent_rows)
 
 
 def _choose_task(target: pd.Series, asked: str | None) -> tuple[str, str]:
@@ -179,6 +160,8 @@ def _is_numeric_identifier(column: pd.Series) -> bool:
     if len(column) < 10 or not _is_whole(column):
         return False
     distinct, counts_up = column.nunique() / len(column), (np.diff(column * 1.0) == 1).mean()
+    if distinct <= 1 / 3:
+        return False  # it may number subjects
     if _NAMES_AN_ID.search(name):
         return distinct > 0.5 or counts_up > 0.8
     if names_a_time(name) or _NAMES_AN_AXIS.search(name):
@@ -186,10 +169,6 @@ def _is_numeric_identifier(column: pd.Series) -> bool:
     if _MAY_NAME_AN_ID.search(name):
         return counts_up > 0.8 or (distinct == 1 and " of " not in name)
     return bool(counts_up == 1 and column.iloc[0] in (0, 1))
-
-
-def _is_repeated_identifier(column: pd.Series) -> bool:
-    return bool(_NAMES_AN_ID.search(words(str(column.name)))) and column.nunique() < len(column)
 
 
 def _is_sorted_by_time(column: pd.Series) -> bool:

@@ -1,6 +1,7 @@
 """A model's columns and how they were written, and cells in the one form that the rest works on."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -86,6 +87,24 @@ class Schema:
     @property
     def label_columns(self) -> Int[np.ndarray, " labels"]:
         return np.flatnonzero([kind == "text" for kind in self.kinds.values()])
+
+    def place(self, name: str) -> int:
+        """Of a number's or a date's value in `Cells.numbers`."""
+        return [*self.number_columns].index(self.names.index(name))
+
+    def columns(self, cells: Cells) -> pd.DataFrame:
+        """Each input once: a number or a date as floats, and text as categories."""
+        places, firsts = np.unique(self.number_columns, return_index=True)
+        names = np.array(self.names, object)
+        numbers = pd.DataFrame(cells.numbers[:, firsts], columns=names[places])
+        labels = pd.DataFrame(cells.labels, columns=names[self.label_columns])
+        return pd.concat([numbers, labels.mask(labels == "").astype("category")], axis=1)
+
+    def emptied(self, cells: Cells, names: Collection[str]) -> Cells:
+        """A column that is empty in training gives no input, whatever it holds later."""
+        chosen = np.array([name in names for name in self.kinds])
+        numbers = np.where(chosen[self.number_columns], np.nan, cells.numbers)
+        return Cells(numbers, np.where(chosen[self.label_columns], "", cells.labels))
 
     def read(self, rows: str | Path | pd.DataFrame, options: ReadOptions | None = None) -> Table:
         """New rows, read as the training table was. The target is typed too, if it is there."""

@@ -10,10 +10,11 @@ from jaxnet.checks import whole_number
 from jaxnet.sweeps.folds import Fold
 from jaxnet.tabular.features.encoding import MOST_VALUES, Encoder, check_size
 from jaxnet.tabular.features.labelled import Examples
-from jaxnet.tabular.features.leaks import about_leaks, find_leaks
+from jaxnet.tabular.features.leaks import find_leaks
 from jaxnet.tabular.features.problem import Problem
 from jaxnet.tabular.features.schema import Cells, Schema
-from jaxnet.tabular.features.splitting.splits import split_rows
+from jaxnet.tabular.features.splitting.dependence import find_dependence
+from jaxnet.tabular.features.splitting.splits import Validation, headline, split_rows
 from jaxnet.tabular.reading.labels import quote
 from jaxnet.training.data.dataset import Dataset
 
@@ -33,7 +34,11 @@ def sweep_data(problem: Problem, folds: int | None = None) -> tuple[SweepData, l
     schema = Schema.of(problem.features)
     examples = _examples(problem, schema)
     count = examples.cells.rows
-    divisions, notes = (None, []) if folds is None else _divide(examples, schema, problem, folds)
+    divisions, notes = None, list[str]()
+    if folds is not None:
+        validation, notes = _validation(examples, schema, problem, folds)
+        divisions = [Fold(np.union1d(train, stop), test) for train, stop, test in validation.judged]
+        examples = examples._replace(cells=schema.emptied(examples.cells, validation.unused))
     training_rows = [fold.train for fold in divisions] if divisions else [np.arange(count)]
     width = Encoder.fit(examples.cells).width
     if not width:
@@ -63,15 +68,17 @@ def _examples(problem: Problem, schema: Schema) -> Examples:
     return Examples(cells, y, np.ones(cells.rows), len(labels))
 
 
-def _divide(
+def _validation(
     examples: Examples, schema: Schema, problem: Problem, count: int
-) -> tuple[list[Fold], list[str]]:
+) -> tuple[Validation, list[str]]:
+    """The one that a fit would lead with."""
     whole_number("folds", count, 2)
-    validation = split_rows(examples, schema, count, seed=0, fewest=count, **problem.ties)
-    folds = [Fold(np.union1d(train, stop), score) for train, stop, score in validation.judged]
-    notes = problem.advice_on_folds(validation.dependence.findings)
-    leaks = find_leaks(examples, schema, validation.dependence)
-    return folds, [*notes, about_leaks(leaks)] if leaks else notes
+    dependence = find_dependence(examples, schema, **problem.ties)
+    validation = headline(split_rows(examples, schema, dependence, count, seed=0, fewest=count))
+    notes = problem.advice_on_folds(dependence.findings)
+    notes += [f"These folds score {validation.title}."] * bool(dependence.subjects)
+    leaks = find_leaks(examples, schema, dependence)
+    return validation, [*notes, str(leaks)] if leaks.columns else notes
 
 
 def _inputs(cells: Cells, train: Int[np.ndarray, " train"]) -> Float[np.ndarray, "rows inputs"]:

@@ -1,10 +1,19 @@
 """Notes and errors, with advice that suits a file or a DataFrame."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import pandas as pd
 
 from jaxnet.tabular.reading.labels import quote
+
+_QUOTED = r"""(?<!\w)(?:'[^']*'|"[^"]*")"""
+# The names, cells and numbers in a note, which set it apart from others of its kind.
+_DETAILS = re.compile(
+    rf"(?:(?:{_QUOTED}|--[\w-]+ \S+|-?\d[\w.,:+-]*(?: rows?| more)?)(?:,| and)? ?)+"
+)
+_FEWEST_ALIKE = 3
 
 
 @dataclass(frozen=True)
@@ -29,3 +38,19 @@ class Remarks:
     def _advised(self, text: str, flags: str, python: str) -> str:
         advice = python if self.in_python else flags
         return f"{text}; {advice}" if advice else text
+
+
+def condensed(notes: Iterable[str]) -> list[str]:
+    """Notes that say the same of several columns become the first, with the others' names."""
+    alike: dict[str, list[tuple[str, str]]] = {}
+    for note in notes:
+        column = re.search(rf"[Cc]olumn ({_QUOTED})", note)
+        kind = _DETAILS.sub("#", note) if column else note
+        alike.setdefault(kind, []).append((note, column[1][1:-1] if column else ""))
+    lines = []
+    for (first, _), *others in alike.values():
+        if len(others) + 1 < _FEWEST_ALIKE:
+            lines += [first, *(note for note, _ in others)]
+        else:
+            lines.append(f"{first.rstrip('.')}. Likewise for {quote((n for _, n in others), 10)}.")
+    return lines

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from jaxnet.tabular.ensemble.fitting import Fit
+from jaxnet.tabular.ensemble.fitting import HeldOut
 from jaxnet.tabular.reading.labels import flag, quote
 from jaxnet.tabular.report import metrics
 from jaxnet.tabular.report.baselines import GUESSING, LAST, LINEAR, NETWORK, contenders
@@ -18,10 +18,10 @@ _MOST_RARE_CLASSES = 3
 class Assessment:
     """`labels` name the classes, if there are any."""
 
-    def __init__(self, fit: Fit, labels: list[str]) -> None:
-        self.labels, self.answers = labels, contenders(fit)
-        self.scored = fit.examples.take(fit.scored)
-        self._ends = np.cumsum([len(split.score) for split in fit.validation.judged])[:-1]
+    def __init__(self, held_out: HeldOut, labels: list[str]) -> None:
+        self.labels, self.answers = labels, contenders(held_out)
+        self.scored = held_out.scored
+        self._ends = np.cumsum([len(split.score) for split in held_out.validation.judged])[:-1]
 
     def scores(self) -> pd.DataFrame:
         """A row for each contender."""

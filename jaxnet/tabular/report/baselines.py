@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from jaxnet.tabular.ensemble.fitting import Fit
+from jaxnet.tabular.ensemble.fitting import HeldOut
 from jaxnet.tabular.features.labelled import Examples
 from jaxnet.tabular.features.splitting.time_order import Timeline, previous
 
@@ -13,23 +13,23 @@ Outputs = Float[np.ndarray, "rows outputs"]
 NETWORK, LINEAR, LAST, GUESSING = "network", "linear model", "last known value", "guessing"
 
 
-def contenders(fit: Fit) -> dict[str, Outputs]:
-    """Each one's answers, in the order of `fit.scored`."""
-    examples, timeline = fit.examples, fit.validation.timeline
+def contenders(held_out: HeldOut) -> dict[str, Outputs]:
+    """Each one's answers, in the order of `held_out.scored`."""
+    examples, timeline = held_out.examples, held_out.validation.timeline
     truth = np.eye(examples.classes)[examples.y] if examples.classes else examples.y[:, None]
     guesses, lasts = [], []
-    for train, stop, score in fit.validation.judged:
+    for train, stop, score in held_out.validation.judged:
         known = np.union1d(train, stop)
         guess = truth[known].mean(axis=0)
         guesses.append(np.tile(guess, (len(score), 1)))
         if timeline:
             latest = _latest(timeline.take(known), truth[known]).reindex(timeline.series[score])
             lasts.append(latest.fillna(pd.Series(guess)).to_numpy())
-    answers = {NETWORK: fit.outputs, LINEAR: fit.linear}
+    answers = {NETWORK: held_out.outputs, LINEAR: held_out.linear}
     if timeline:
         answers[LAST] = np.concatenate(lasts)
         if (lagged := _lagged_target(examples, timeline)) is not None:
-            newer = lagged[fit.scored, None]
+            newer = lagged[held_out.validation.scored, None]
             answers[LAST] = np.where(np.isnan(newer), answers[LAST], newer)
     return answers | {GUESSING: np.concatenate(guesses)}
 

@@ -9,39 +9,38 @@ from matplotlib.font_manager import findfont, get_font
 from sklearn.metrics import confusion_matrix
 
 from jaxnet.analysis.page import Picture
-from jaxnet.tabular.ensemble.fitting import Fit
-from jaxnet.tabular.report.answers import class_labels
+from jaxnet.tabular.ensemble.fitting import HeldOut
 
 _MOST_LABELLED = 20
 
 
-def answers_against_truth(fit: Fit) -> Picture:
+def answers_against_truth(held_out: HeldOut, labels: list[str]) -> Picture:
     figure = Figure(figsize=(6.4, 5.4), layout="constrained")
-    axes, held_out = figure.subplots(), "each row answered by a member that never saw it"
-    if fit.model.classes is None:
-        _scatter(axes, fit)
-        return Picture(figure, f"Predicted against true values, {held_out}.")
-    labels = class_labels(fit.model)
-    caption = f"Confusion matrix, {held_out}. Shades are shares of the true class."
+    axes, how = figure.subplots(), "each row answered by a member that never saw it"
+    how += f", as for {title}" if (title := held_out.validation.title) else ""
+    if not labels:
+        _scatter(axes, held_out)
+        return Picture(figure, f"Predicted against true values, {how}.")
+    caption = f"Confusion matrix, {how}. Shades are shares of the true class."
     font = get_font(findfont("DejaVu Sans"))
     if not all(font.get_char_index(ord(letter)) for letter in "".join(labels)):
         # The browser has fonts for scripts that matplotlib lacks.
         caption += "".join(f" {place} is {label}." for place, label in enumerate(labels, 1))
         labels = [str(place + 1) for place in range(len(labels))]
-    _confusion(axes, fit, labels)
+    _confusion(axes, held_out, labels)
     return Picture(figure, caption)
 
 
-def _scatter(axes: Axes, fit: Fit) -> None:
-    true = fit.examples.y[fit.scored]
-    axes.scatter(true, fit.outputs[:, 0], s=12, alpha=0.5, linewidths=0)
+def _scatter(axes: Axes, held_out: HeldOut) -> None:
+    true = held_out.scored.y
+    axes.scatter(true, held_out.outputs[:, 0], s=12, alpha=0.5, linewidths=0)
     axes.axline((true.mean(), true.mean()), slope=1, color="0.3", linewidth=1)
     axes.set(xlabel="true", ylabel="predicted")
 
 
-def _confusion(axes: Axes, fit: Fit, labels: list[str]) -> None:
-    true, places = fit.examples.y[fit.scored], np.arange(len(labels))
-    counts = confusion_matrix(true, fit.outputs.argmax(axis=1), labels=places)
+def _confusion(axes: Axes, held_out: HeldOut, labels: list[str]) -> None:
+    true, places = held_out.scored.y, np.arange(len(labels))
+    counts = confusion_matrix(true, held_out.outputs.argmax(axis=1), labels=places)
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     axes.set(xlabel="predicted", ylabel="true")

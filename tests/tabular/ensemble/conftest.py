@@ -6,8 +6,7 @@ from jaxnet.tabular.ensemble.fitting import fit_table
 from jaxnet.tabular.ensemble.learning.fold_data import FoldData
 from jaxnet.tabular.ensemble.settings import Settings
 from jaxnet.tabular.features.schema import Schema
-from jaxnet.tabular.features.splitting.dependence import find_dependence
-from jaxnet.tabular.features.splitting.splits import Split
+from jaxnet.tabular.features.splitting.splits import Split, Validation
 
 
 class Fitted:
@@ -16,10 +15,10 @@ class Fitted:
     def __init__(self, x, y, settings=None, **options):
         frame, task = self._frame(x), "numbers" if y.dtype.kind == "f" else "classes"
         self.fit = fit_table(frame, Schema.of(frame), y, task, settings or Settings(), **options)
-        self.model = self.fit.model
+        self.model, self.held_out = self.fit.model, self.fit.held_out[0]
 
     def cells(self, x):
-        return self.model.schema.cells(self._frame(x))
+        return self.model.cells(self._frame(x))
 
     def estimate(self, x):
         """Predictions, and their lower and upper 90% bounds."""
@@ -43,9 +42,9 @@ def fold_of(posed):
     """The first `count` rows are for training, and the rest for stopping."""
 
     def build(x, y, count):
-        (examples, schema), rows = posed(x, y), np.arange(len(y))
-        dependence = find_dependence(examples, schema, None, None, True)
-        return FoldData.of(examples, dependence, Split(rows[:count], rows[count:], rows[:0]), [0])
+        examples, rows = posed(x, y)[0], np.arange(len(y))
+        split = Split(rows[:count], rows[count:], rows[:0])
+        return FoldData.of(examples, Validation([split], rows), split, [0])
 
     return build
 

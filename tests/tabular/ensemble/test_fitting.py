@@ -3,7 +3,7 @@ import sys
 
 import numpy as np
 import pytest
-from sklearn.datasets import make_friedman1
+from sklearn.datasets import make_blobs, make_friedman1
 from sklearn.linear_model import LassoCV
 
 from jaxnet.storage import archive
@@ -21,12 +21,16 @@ Y = np.exp(X[:, 0] + RNG.normal(size=300) / 3)
 
 def test_changing_the_scored_rows_of_a_fold_leaves_its_member_as_it_was(fitted):
     before = fitted(X, Y, QUICK, independent_rows=True)
-    x, y, scored = X.copy(), Y.copy(), before.fit.folds[0].score
+    x, y, scored = X.copy(), Y.copy(), before.held_out.validation.splits[0].score
     x[scored, 0] += 50
     y[scored] *= -10
     after, cells = fitted(x, y, QUICK, independent_rows=True), before.cells(X)
-    np.testing.assert_array_equal(before.model.members[0](cells), after.model.members[0](cells))
-    assert not np.allclose(before.model.members[1](cells), after.model.members[1](cells))
+    np.testing.assert_array_equal(
+        before.model.ensembles[0].members[0](cells), after.model.ensembles[0].members[0](cells)
+    )
+    assert not np.allclose(
+        before.model.ensembles[0].members[1](cells), after.model.ensembles[0].members[1](cells)
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"times": X[:, 2]}], ids=["shuffled", "in time order"])
@@ -66,7 +70,7 @@ def test_an_exact_line_is_matched(fitted):
 @pytest.mark.parametrize("y", [Y, np.log(Y)], ids=["multiplicative", "additive"])
 def test_one_wild_cell_does_not_carry_an_answer_away(fitted, y):
     result = fitted(np.concatenate([[[1e9, 0, 0]], X[1:]]), y, QUICK)
-    for answers in (result.fit.outputs, result.fit.linear, result.estimate(1e6 * X)[0]):
+    for answers in (result.held_out.outputs, result.held_out.linear, result.estimate(1e6 * X)[0]):
         assert abs(answers).max() <= abs(y).max() + np.ptp(y) + 1e-9
 
 
@@ -89,6 +93,16 @@ def test_a_wide_table_is_fitted_about_as_well_as_by_the_lasso(fitted):
     lasso = LassoCV(alphas=20, eps=0.01).fit(x[:100], y[:100]).predict(x[100:])
     error = fitted(x[:100], y[:100], Settings(steps=256)).error(x[100:], y[100:])
     assert error < 1.1 * np.sqrt(np.mean((lasso - y[100:]) ** 2))
+
+
+def test_on_few_rows_of_classes_it_is_not_behind_its_own_linear_model(fitted):
+    losses = []
+    for seed in range(3):
+        x, y = make_blobs(120, 4, centers=3, cluster_std=2.5, random_state=seed)
+        held_out = fitted(x, y).held_out
+        losses.append([*map(held_out.scored.loss, (held_out.outputs, held_out.linear))])
+    network, linear = np.sum(losses, axis=0)
+    assert network < 1.1 * linear
 
 
 def test_parity_is_learnt(fitted):

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from jaxnet.tabular.features.encoding import Encoder, check_size
-from jaxnet.tabular.features.experience import Experience
 from jaxnet.tabular.features.schema import Schema
+from jaxnet.tabular.features.training_range import TrainingRange
 
 
 def cells_of(**columns):
@@ -63,7 +63,7 @@ def test_surprises_are_far_values_new_gaps_and_new_categories():
     known = pd.DataFrame({"x": [0.0, 10, 5], "c": ["a", "a", "b"], "id": ["p", "q", "r"]})
     new = pd.DataFrame({"x": [12, 16, np.nan, -6], "c": ["A ", "z", "b", None], "id": "s"})
     schema = Schema.of(known)
-    found = Experience.of(schema.cells(known)).surprises(schema.cells(new), schema)
+    found = TrainingRange.of(schema.cells(known)).surprises(schema.cells(new), schema)
     assert [(s.kind, s.column, list(s.rows)) for s in found] == [
         ("far", "x", [1, 3]),
         ("gap", "x", [2]),

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from jaxnet.tabular.features.leaks import find_leaks
+from jaxnet.tabular.features.splitting.dependence import find_dependence
 
 X, NOISE, OTHER = np.random.default_rng(0).normal(size=(3, 300))
 Y = X + NOISE
@@ -26,7 +27,7 @@ SICK = Y > 2
 )
 def test_a_column_that_gives_the_target_away(posed, dependence, column, y, is_leak):
     x = {"x": X, "suspect": column}
-    assert find_leaks(*posed(x, y), dependence(x, y)) == ["suspect"] * is_leak
+    assert find_leaks(*posed(x, y), dependence(x, y)).columns == ["suspect"] * is_leak
 
 
 def test_a_sorted_target_and_the_time_of_a_walk_are_no_leaks(posed, dependence):
@@ -35,4 +36,25 @@ def test_a_sorted_target_and_the_time_of_a_walk_are_no_leaks(posed, dependence):
         ({"day": pd.date_range("2024", periods=300), "x": X}, walk),
         ({"site": ["a"] * 300, "x": X}, np.sort(Y)),
     ):
-        assert not find_leaks(*posed(x, y), dependence(x, y))
+        assert not find_leaks(*posed(x, y), dependence(x, y)).columns
+
+
+A, B, C, *REST = np.random.default_rng(1).uniform(1, 100, (12, 300))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "y", "names"),
+    [
+        ({"a": A.round(), "b": B.round()}, A.round() + B.round(), "ab"),
+        ({"a": A, "b": np.where(X > 2, np.nan, B), "c": C}, (A + B + C).round(1), "abc"),
+        ({"a": 100 * A, "b": 100 * A + B}, B, "ab"),
+        ({"a": A, "b": B}, A / B**2, "ab"),
+        ({"a": A, "b": B}, A + B + NOISE, ""),
+    ],
+    ids=["a sum", "rounded, with gaps", "a small difference", "a ratio", "a good line"],
+)
+def test_columns_that_give_it_away_together(posed, inputs, y, names):
+    x = inputs | {f"other {index}": column for index, column in enumerate(REST)}
+    examples, schema = posed(x, y)
+    leaks = find_leaks(examples, schema, find_dependence(examples, schema, independent_rows=True))
+    assert leaks == (list(names), bool(names))

@@ -24,6 +24,7 @@ def table(**columns):
         ("remark", [f"seen near the nest {i}" for i in range(ROWS)], "free text"),
         ("site", "north", "constant"),
         ("spare", np.nan, "empty"),
+        ("patient id", COUNTER % 10, None),
         ("price", SCATTERED, None),
         ("acid", SCATTERED, None),
         ("number of visits", SCATTERED, None),
@@ -46,43 +47,10 @@ def test_keep_ignore_and_group_overrule_the_guesses():
     assert problem.groups.equals(frame["site"])
 
 
-@pytest.mark.parametrize(
-    ("name", "column", "suggested"),
-    [
-        ("patient_id", COUNTER // 4, True),
-        ("Tier", [f"T{i // 2}" for i in range(ROWS)], True),
-        ("colour", ["red", "blue"] * 20, False),
-        ("age", COUNTER // 2, False),
-    ],
-)
-def test_a_column_that_may_name_groups_is_pointed_out(name, column, suggested):
-    advice = pose(table(**{name: column}), "y").advice_on_folds([])
-    assert (f"--group {name}" in "".join(advice)) == suggested
-
-
-def test_a_column_that_fixes_the_numbers_is_pointed_out():
-    mouse = COUNTER % 5
-    frame = table(size=mouse, weight=mouse**2, mouse=[f"M{m}" for m in mouse])
-    assert "--group mouse" in pose(frame, "y").advice_on_folds([])[0]
-
-
 @pytest.mark.parametrize(("years", "suggested"), [(COUNTER // 4, True), (COUNTER % 9, False)])
 def test_a_time_that_the_rows_are_sorted_by_is_pointed_out(years, suggested):
     advice = pose(table(year=years), "y").advice_on_folds([])
     assert ("--time year" in "".join(advice)) == suggested
-
-
-def test_the_names_of_replicates_become_groups_unless_they_are_kept():
-    random, sample = np.random.default_rng(0), np.arange(240) // 4
-    frame = pd.DataFrame(random.normal(random.normal(size=(60, 5))[sample], 0.03), None, [*"abcdy"])
-    frame = frame.assign(tube=[f"T{s}" for s in sample], lot=[f"L{s // 2}" for s in sample])
-    problem = pose(frame, "y")
-    assert list(problem.left_out) == ["tube"]
-    assert list(problem.features) == [*"abcd", "lot"]
-    assert list(problem.groups) == list(sample)
-    assert "near copies" in problem.advice_on_folds([])[0]
-    assert not pose(frame, "y", keep=["tube"]).left_out
-    assert not pose(frame, "y", independent_rows=True).left_out
 
 
 @pytest.mark.parametrize(

@@ -69,19 +69,29 @@ def test_a_walk_is_held_out_forward_unless_its_rows_are_called_independent():
 def test_replicates_are_held_out_together_and_a_leak_is_named():
     random = np.random.default_rng(0)
     values = random.normal(size=(60, 5)).repeat(3, axis=0) + random.normal(0, 0.02, (180, 5))
-    frame = pd.DataFrame(values, columns=[*"abcdy"]).eval("cents = 100 * y")
+    frame = pd.DataFrame(values, columns=[*"abcdy"])
     data, notes = sweep_inputs.sweep_data(pose(frame, "y"), 2)
     for train, test in data.folds:
         assert not set(train % 180 // 3) & set(test % 180 // 3)
     assert "near copies" in notes[0]
+    _, notes = sweep_inputs.sweep_data(pose(frame.eval("cents = 100 * y"), "y"), 2)
     assert "'cents' gives the target away" in notes[-1]
+
+
+def test_subjects_are_held_out_whole_and_their_names_are_no_input():
+    random, pig = np.random.default_rng(0), np.arange(120) // 6
+    frame = pd.DataFrame({"pig": pig.astype(str), "feed": random.normal(size=120)})
+    frame["y"] = random.normal(size=20)[pig] + frame["feed"] / 3
+    data, notes = sweep_inputs.sweep_data(pose(frame, "y"), 2)
+    assert (data.dataset.x.shape[1], notes[-1]) == (1, "These folds score a new 'pig'.")
+    assert not any(set(pig[train % 120]) & set(pig[test % 120]) for train, test in data.folds)
 
 
 @pytest.mark.parametrize(
     ("group", "folds", "message"),
     [
         (None, 1, "at least 2"),
-        ("bed", 5, "at least 5 groups, and there are 4"),
+        ("bed", 5, "at least 5 groups.*, and there are 4"),
         (None, 9, "have 6"),
     ],
 )

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from jaxnet.tabular.ensemble.fitting import Fit
+from jaxnet.tabular.ensemble.fitting import HeldOut
+from jaxnet.tabular.features.splitting.dependence import find_dependence
 from jaxnet.tabular.features.splitting.splits import split_rows
 from jaxnet.tabular.report.assessment import Assessment
 from jaxnet.tabular.report.metrics import coverage_blocks, rare_class_blocks
@@ -20,11 +21,12 @@ def assess(posed):
     def assess(y, network, linear, x=X):
         """Each contender answers as it is told: a number, or its probabilities of the classes."""
         examples, schema = posed(x, y)
-        validation = split_rows(examples, schema, 10, 0)
-        scored = np.concatenate([split.score for split in validation.splits])
+        dependence = find_dependence(examples, schema)._replace(subjects=())
+        validation = split_rows(examples, schema, dependence, 10, 0)[0]
+        scored = validation.scored
         outputs, linear = (np.reshape(a, (ROWS, -1))[scored] for a in (network, linear))
-        fit = Fit(None, examples, validation, outputs, linear, None)
-        return Assessment(fit, ["ok", "sick", "dead"][: examples.classes or 0])
+        held_out = HeldOut(examples, validation, outputs, linear, None)
+        return Assessment(held_out, ["ok", "sick", "dead"][: examples.classes or 0])
 
     return assess
 

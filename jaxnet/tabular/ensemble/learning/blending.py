@@ -2,11 +2,13 @@
 
 import numpy as np
 from jaxtyping import Float
+from scipy.special import softmax
 
 from jaxnet.tabular.ensemble.learning.fold_data import FoldData
 
 _BAGS, _PICKS = 16, 8
 _LEAST_SHARE = 0.04
+_FEW_ROWS = 30
 _LEAST_PROBABILITY = _LEAST_RATIO = 1e-6
 
 
@@ -20,7 +22,7 @@ def choose_shares(
     """
     stop, mean = fold.stop, fold.examples.y[fold.training].mean()
     values = answers[:, np.arange(len(stop.y)), stop.y] if stop.classes else answers[..., 0]
-    units, unit_of = np.unique(fold.dependence.units[fold.stopping], return_inverse=True)
+    units, unit_of = np.unique(fold.validation.units[fold.stopping], return_inverse=True)
 
     def losses(blends: Float[np.ndarray, "*blends rows"]) -> Float[np.ndarray, "*blends rows"]:
         if stop.classes:
@@ -41,6 +43,14 @@ def choose_shares(
     picks[picks < _LEAST_SHARE * picks.sum()] = 0
     shares = picks / picks.sum()
 
+    if stop.classes and len(values) > 1:
+        # A few rows seldom hold a mistake, so the picks favour whoever is surest. Every predictor
+        # keeps a share, by the root of its likelihood, until there are enough rows to judge by.
+        plausible = softmax(-losses(values[1:]) @ (stop.weights / stop.weights.mean()) / 2)
+        doubt = _FEW_ROWS / (_FEW_ROWS + len(units))
+        shares = (1 - doubt) * shares + doubt * np.r_[0, plausible]
+        shares[shares < _LEAST_SHARE / 4] = 0
+        shares /= shares.sum()
     if stop.classes:
         # No class is ruled out more firmly than the training rows could.
         shrinkage = 1 / (len(fold.training) + 1)

@@ -8,15 +8,14 @@ from jaxtyping import Float
 from jaxnet.tabular.ensemble.target import is_multiplicative
 from jaxnet.tabular.features.encoding import Encoder, check_size
 from jaxnet.tabular.features.labelled import Examples, RowIndices
-from jaxnet.tabular.features.splitting.dependence import Dependence
-from jaxnet.tabular.features.splitting.splits import Split
+from jaxnet.tabular.features.splitting.splits import Split, Validation
 
 
 class FoldData(NamedTuple):
     """`training` and `stopping` index `examples`. Only the training rows decide the rest."""
 
     examples: Examples
-    dependence: Dependence
+    validation: Validation
     training: RowIndices
     stopping: RowIndices
     encoder: Encoder
@@ -25,7 +24,7 @@ class FoldData(NamedTuple):
 
     @classmethod
     def of(
-        cls, examples: Examples, dependence: Dependence, split: Split, seed: list[int]
+        cls, examples: Examples, validation: Validation, split: Split, seed: list[int]
     ) -> "FoldData":
         train, stopping = examples.take(split.train), split.stop
         encoder = Encoder.fit(train.cells)
@@ -35,7 +34,7 @@ class FoldData(NamedTuple):
             # On a class that it was never shown, a network only gets worse, and would stop at once.
             stopping = stopping[known]
         rng = np.random.default_rng(seed)
-        return cls(examples, dependence, split.train, stopping, encoder, logarithmic, rng)
+        return cls(examples, validation, split.train, stopping, encoder, logarithmic, rng)
 
     @property
     def train(self) -> Examples:

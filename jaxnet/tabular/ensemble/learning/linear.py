@@ -34,7 +34,7 @@ _NEVER = -20.0
 def fit_lines(fold: FoldData) -> dict[str, Predictor]:
     """By name, as which of them there are depends on the rows. The first is the constant."""
     # Copies of a row are kept together, so that the lasso's own folds seldom part them.
-    units = fold.dependence.units
+    units = fold.validation.units
     order = np.argsort(fold.rng.permutation(len(units))[units[fold.training]], kind="stable")
     train = fold.examples.take(fold.training[order[:_MOST_ROWS]])
     x = fold.encoder(train.cells, plain=True)
@@ -48,7 +48,7 @@ def fit_lines(fold: FoldData) -> dict[str, Predictor]:
         return Predictor(MLP([layer]), plain=True, logarithmic=logarithmic)
 
     lines = {"constant": predictor(_constant(x, fold.train), False)}
-    if (timeline := fold.dependence.timeline) and not train.classes:
+    if (timeline := fold.validation.timeline) and not train.classes:
         moments = timeline.moments[fold.training]
         latest = fold.train.take(moments >= np.quantile(moments, 1 - _LATEST, method="lower"))
         lines["latest"] = predictor(_constant(x, latest), False)

@@ -48,7 +48,7 @@ def train_members(
         splits += [Split(np.union1d(train, stop), stop, score)] * _FORECASTERS
         guides += guides[-1:] * _FORECASTERS
     folds = [
-        FoldData.of(examples, validation.dependence, split, [settings.seed, k])
+        FoldData.of(examples, validation, split, [settings.seed, k])
         for k, split in enumerate(splits)
     ]
     lines = [*map(fit_lines, folds)]

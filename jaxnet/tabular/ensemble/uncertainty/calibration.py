@@ -13,12 +13,15 @@ from jaxnet.tabular.ensemble.uncertainty.drift import Drift, fit_drift
 from jaxnet.tabular.ensemble.uncertainty.noise import NoiseFitter, with_prediction
 from jaxnet.tabular.features.labelled import Examples
 from jaxnet.tabular.features.schema import Cells
-from jaxnet.tabular.features.splitting.splits import Split
+from jaxnet.tabular.features.splitting.scope import Later, Unseen
+from jaxnet.tabular.features.splitting.splits import Split, Validation
 
 _REPORTED_COVERAGE = 0.9
 # Fewer errors than this support no interval of that coverage.
 _FEWEST_ERRORS = 9
 _LARGEST_LOG = 300.0
+# The share of the member that was stopped on a row. It is under half, as it has had a look.
+_PARTNER = 1 / 3
 # An answer is well beyond a bound when it is this many mean errors further out than the bound, and
 # than all but this share of the scored rows' answers.
 _TOLERATED_ERRORS, _ODD_SHARE = 3.0, 0.005
@@ -66,43 +69,49 @@ class Calibration:
 
 def calibrate(
     examples: Examples,
-    judged: list[tuple[Member, Split]],
+    members: list[Member],
+    validation: Validation,
     predictions: Reals,
-    *,
-    last: Split | None,
-    time: int | None,
     seed: int,
 ) -> tuple[Calibration, Bounds | None]:
-    """`predictions` are of the scored rows. Also gives their 90% bounds, each from other folds.
-
-    In time order, `last` is the split that predicts, and `time` the place of the time in
-    `Cells.numbers`, if it is an input.
-    """
-    forward = last is not None
-    scored = examples.take(np.concatenate([split.score for _, split in judged]))
+    """`predictions` are of the scored rows. Also gives their 90% bounds, each from other folds."""
+    forward, scored = validation.timeline is not None, examples.take(validation.scored)
+    judged = list(zip(members, validation.judged, strict=False))
     owners = np.repeat(np.arange(len(judged)), [len(split.score) for _, split in judged])
     votes = [any(each.logarithmic for each in member.predictors) for member, _ in judged]
     misses = abs(scored.y - predictions)
     support = Support.of_fit(
         examples.y, predictions, misses, multiplicative=any(votes), drifts=forward
     )
+    # The ensemble errs less than its members do. Where a fold is stopped on many independent rows,
+    # each of those is all but held out from it too, and two members' answers show by how much.
+    paired = not forward and validation.units.max() > len(examples.y) / 2
+    if paired:
+        stopping = np.empty(len(examples.y))
+        for member, split in judged:
+            stopping[split.stop] = member(examples.cells.take(split.stop))[:, 0]
+        predictions = predictions + _PARTNER * (stopping[validation.scored] - predictions)
     predictions = predictions.clip(*support)
     logarithmic = bool(support.low > 0 and np.mean(votes) > 0.5)
     centers, y = np.log([predictions, scored.y]) if logarithmic else (predictions, scored.y)
 
     drift, growth = None, np.ones(len(y))
-    if last is not None and time is not None:
+    if isinstance(validation.scope, Later):
+        time, last = validation.scope.number, validation.splits[-1]
         drift = fit_drift(examples, time, judged, last, logarithmic)
         nows = [np.fmax.reduce(examples.cells.numbers[split.train, time]) for _, split in judged]
         growth = drift.growth(scored.cells, np.take(nows, owners))
-    noise, scales = NoiseFitter(scored.cells, centers, abs(y - centers) / growth), growth.copy()
+    is_new = isinstance(validation.scope, Unseen)
+    units = validation.units[validation.scored] if is_new else validation.scored
+    noise = NoiseFitter(scored.cells, centers, abs(y - centers) / growth, units)
+    scales = growth.copy()
     # An error is measured against a model of the noise that has not seen it, as a new one will be.
     folds = [(np.flatnonzero(owners != k), np.flatnonzero(owners == k)) for k in range(len(judged))]
     for others, own in folds:
         scales[own] *= noise.scales(others, own)
     errors = abs(y - centers) / scales
-    # In time order, later members predict, and these errors stand in for those of their mean.
-    conformal = Conformal.of(errors, np.full_like(owners, -1) if forward else owners, seed)
+    # These errors stand in for the mean's, as do those of earlier members in time order.
+    conformal = Conformal.of(errors, np.where(forward or paired, -1, owners), seed)
     tolerated = _tolerated(examples, judged, support, float(misses.mean()))
     calibration = Calibration(conformal, noise.member(), drift, support, tolerated, logarithmic)
 

@@ -37,10 +37,13 @@ def with_prediction(cells: Cells, predictions: Reals) -> Cells:
 
 
 class NoiseFitter:
-    """Fits the model to one set of rows after another, with the rows encoded once."""
+    """Fits the model to one set of rows after another, with the rows encoded once.
 
-    def __init__(self, cells: Cells, predictions: Reals, errors: Reals) -> None:
-        cells = with_prediction(cells, predictions)
+    Rows that share a number in `units` count as one piece of evidence for a pattern.
+    """
+
+    def __init__(self, cells: Cells, predictions: Reals, errors: Reals, units: RowIndices) -> None:
+        cells, self.units = with_prediction(cells, predictions), units
         self.encoder, self.errors = Encoder.fit(cells), errors
         x = self.encoder(cells)
         # Where there are too many numbers to bin them all, the prediction and its like go first.
@@ -73,7 +76,7 @@ class NoiseFitter:
             return np.zeros(x.shape[1]), np.zeros(1), Support(1.0, 1.0)
         means, spreads = x.mean(axis=0), x.std(axis=0).clip(min=0.25)
         x, errors = np.asfortranarray((x - means) / spreads), (errors / typical) ** _POWER
-        penalty = _PENALTY * np.sqrt(np.log(2 * x.shape[1]) / len(x))
+        penalty = _PENALTY * np.sqrt(np.log(2 * x.shape[1]) / len(np.unique(self.units[rows])))
         lasso = Lasso(penalty, fit_intercept=False, tol=1e-3, max_iter=100, warm_start=True)
         # A fit to the logarithms starts a gamma regression, whose rounds are least squares too.
         working = np.log(errors + _LEAST_SCALE**_POWER)

@@ -1,4 +1,4 @@
-"""What ties a table's rows to each other: copies, replicates, groups or time."""
+"""What ties a table's rows to each other: copies, replicates, subjects or time."""
 
 from typing import Any, NamedTuple
 
@@ -8,75 +8,81 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from jaxnet.tabular.features.labelled import Examples, RowIndices
-from jaxnet.tabular.features.schema import Cells, Schema
+from jaxnet.tabular.features.schema import Schema
 from jaxnet.tabular.features.splitting.copies import find_copies
-from jaxnet.tabular.features.splitting.replicates import Replicates, find_replicates
+from jaxnet.tabular.features.splitting.replicates import find_replicates
+from jaxnet.tabular.features.splitting.shared_error import Probe
+from jaxnet.tabular.features.splitting.subjects import Subjects, find_subjects, shares_more
 from jaxnet.tabular.features.splitting.time_order import PerRow, Timeline, timeline_along
 from jaxnet.tabular.features.splitting.time_search import find_timeline
 from jaxnet.tabular.reading.labels import quote
 
-# A class needs this many units to be trained on, stopped on and scored.
-_FEWEST_UNITS = 3
-
 
 class Dependence(NamedTuple):
-    """Rows that share a number in `units` share a fold.
+    """Rows that share a number in `units` always share a fold.
 
     `findings` say what the data showed beyond what the user gave, and what follows from it.
     """
 
     units: RowIndices
-    timeline: Timeline | None
     copies: int
-    findings: list[str]
+    timeline: Timeline | None = None
+    subjects: tuple[Subjects, ...] = ()
+    findings: tuple[str, ...] = ()
 
 
 def find_dependence(
-    examples: Examples, schema: Schema, groups: Any, times: Any, independent_rows: bool
+    examples: Examples,
+    schema: Schema,
+    groups: Any = None,
+    times: Any = None,
+    independent_rows: bool = False,
 ) -> Dependence:
     """Groups or times that are given stand in for any that the data might show."""
     if sum([groups is not None, times is not None, independent_rows]) > 1:
         raise ValueError("folds follow groups or times, not both, or take rows as independent")
     units = find_copies(examples)
     copies = len(units) - int(units.max()) - 1
-    if groups is not None:
-        return Dependence(join(units, _codes("groups", groups)), None, copies, [])
-    if independent_rows:
-        return Dependence(units, None, copies, [])
-    columns, y = as_columns(examples.cells, schema), examples.y.astype(float)
-    if times is not None:
-        return Dependence(units, _given_timeline(times, columns, y), copies, [])
+    if groups is not None or independent_rows:
+        return Dependence(
+            units if groups is None else join(units, _codes("groups", groups)), copies
+        )
 
-    replicates = _replicates(examples, columns, units)
-    sets = units if replicates is None else replicates.sets
-    dates = [name for name, kind in schema.kinds.items() if kind == "date"]
-    timeline = find_timeline(columns, dates, y, sets)
-    findings = [] if timeline is None else [_about_time(timeline)]
-    if replicates is None or (timeline and timeline.keys):
-        return Dependence(units, timeline, copies, findings)
-    return Dependence(sets, timeline, copies, [_about_replicates(replicates), *findings])
+    columns, y = schema.columns(examples.cells), examples.y.astype(float)
+    probe, dates = (
+        Probe(columns, examples, units),
+        [n for n, k in schema.kinds.items() if k == "date"],
+    )
+    if times is None:
+        subjects, sets = find_subjects(probe, dates), find_replicates(probe)
+        names = [each.key[0] for each in subjects if each.is_name]
+        timeline = find_timeline(columns, dates, names, y, units if sets is None else sets)
+    else:
+        timeline, sets = _given_timeline(times, columns, y), None
+        subjects = find_subjects(probe, dates)
+    subjects = [each for each in subjects if not timeline or timeline.column not in each.key]
+    if timeline and timeline.keys:
+        sets = None  # the rows of a series may look like replicates
+    elif timeline:
+        subjects = [each for each in subjects if each.is_name]  # and a spell like a subject
+    if sets is not None and not subjects:
+        subjects = _described(sets, columns)
+        sets = None if subjects else sets
+    findings = [*map(_about_subjects, subjects)]
+    if sets is not None and (not subjects or shares_more(probe, sets, subjects)):
+        units, findings = sets, [*findings, _about_replicates(sets)]
+    if timeline and times is None:
+        findings.append(_about_time(timeline))
+    return Dependence(units, copies, timeline, tuple(subjects), tuple(findings))
 
 
-def as_columns(cells: Cells, schema: Schema) -> pd.DataFrame:
-    """Each input once: a number or a date as floats, and text as categories."""
-    places, firsts = np.unique(schema.number_columns, return_index=True)
-    names = np.array(schema.names, object)
-    numbers = pd.DataFrame(cells.numbers[:, firsts], columns=names[places])
-    labels = pd.DataFrame(cells.labels, columns=names[schema.label_columns]).astype("category")
-    return pd.concat([numbers, labels], axis=1)
-
-
-def _replicates(examples: Examples, columns: pd.DataFrame, copies: RowIndices) -> Replicates | None:
-    firsts = np.unique(copies, return_index=True)[1]
-    y = examples.y[firsts]
-    found = find_replicates(columns.iloc[firsts], y, bool(examples.classes))
-    if found is None:
-        return None
-    if examples.classes:
-        sets_in_class = pd.Series(found.sets).groupby(y).transform("nunique")
-        if sets_in_class.median() < _FEWEST_UNITS:
-            return None  # the sets are the classes themselves
-    return found._replace(sets=pd.factorize(found.sets[copies])[0])
+def _described(sets: RowIndices, columns: pd.DataFrame) -> list[Subjects]:
+    """Sets that some columns tell apart exactly can be known again, as subjects can."""
+    fixed = (columns.groupby(sets).nunique(dropna=False) == 1).all()
+    if not fixed.any():
+        return []
+    subjects = Subjects.by(columns, *columns.columns[fixed])
+    return [subjects] if subjects.lie_within(sets) else []
 
 
 def _given_timeline(times: Any, columns: pd.DataFrame, y: PerRow) -> Timeline:
@@ -91,14 +97,21 @@ def _is_in_step(column: pd.Series, codes: RowIndices) -> bool:
     return np.array_equal(pd.factorize(column, sort=True)[0], codes)
 
 
-def _about_replicates(replicates: Replicates) -> str:
-    sizes = np.bincount(replicates.sets)
+def _about_subjects(subjects: Subjects) -> str:
+    return (
+        f"Rows that share their {quote(subjects.key)} are alike in ways that the other columns "
+        f"don't explain ({subjects.size:,} sets). So a score for new ones must hold each set out "
+        "whole."
+    )
+
+
+def _about_replicates(sets: RowIndices) -> str:
+    sizes = np.bincount(sets)
     sizes = sizes[sizes > 1]
-    which = "" if replicates.column is None else f", each with its {quote(replicates.column)}"
     return (
         f"{sizes.sum():,} rows are near copies, like replicates of one sample: {len(sizes):,} sets "
-        f"of about {np.median(sizes):.0f}{which}. A model could recite one from the others, so "
-        "each set stays in one fold, and the score is for new samples."
+        f"of about {np.median(sizes):.0f}. A model could recite one from the others, so each set "
+        "stays in one fold, and the score is for new samples."
     )
 
 

@@ -1,7 +1,7 @@
 """Dividing rows so that none both shapes a model and judges it."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,14 @@ from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 
 from jaxnet.tabular.features.labelled import Examples, RowIndices
 from jaxnet.tabular.features.schema import Schema
-from jaxnet.tabular.features.splitting.dependence import Dependence, find_dependence
+from jaxnet.tabular.features.splitting.dependence import Dependence, join
+from jaxnet.tabular.features.splitting.scope import Later, Unseen
 from jaxnet.tabular.features.splitting.time_order import Timeline
+from jaxnet.tabular.reading.labels import quote
 
 FEWEST_FOLDS = 3
+# A score for new subjects that rests on fewer of them is too unsure to stand for a model.
+_FEWEST_SUBJECTS = 10
 
 
 class Split(NamedTuple):
@@ -25,42 +29,79 @@ class Split(NamedTuple):
 
 
 class Validation(NamedTuple):
-    """In time order, the last split has all the rows and none to score: it predicts."""
+    """Folds whose scored rows are as new to their members as one kind of row to predict will be.
+
+    Attributes:
+        splits: With a `timeline`, the last has all the rows and none to score: it predicts.
+        units: Rows that share a number here share a fold.
+        title: The kind of row, such as "a new 'Pig'". It is empty if there is only one kind.
+        scope: Tells rows of that kind. Without one, it is all that no earlier validation is for.
+        unused: Columns that say nothing about such a row.
+    """
 
     splits: list[Split]
-    dependence: Dependence
-
-    @property
-    def timeline(self) -> Timeline | None:
-        return self.dependence.timeline
+    units: RowIndices
+    timeline: Timeline | None = None
+    title: str = ""
+    scope: Later | Unseen | None = None
+    unused: tuple[str, ...] = ()
 
     @property
     def judged(self) -> list[Split]:
         return [split for split in self.splits if len(split.score)]
 
+    @property
+    def scored(self) -> RowIndices:
+        return np.concatenate([split.score for split in self.splits])
+
 
 def split_rows(
     examples: Examples,
     schema: Schema,
+    dependence: Dependence,
     count: int,
     seed: int,
-    *,
-    groups: Any = None,
-    times: Any = None,
-    independent_rows: bool = False,
     fewest: int = FEWEST_FOLDS,
-) -> Validation:
-    """As many as `count` folds, if there are enough rows, groups or times."""
-    dependence = find_dependence(examples, schema, groups, times, independent_rows)
-    units, timeline = dependence.units, dependence.timeline
+) -> list[Validation]:
+    """For each kind of row, the hardest first, `count` folds or as many as the table allows."""
+    units, timeline, validations, known = dependence.units, dependence.timeline, [], ""
+
+    def shuffled(units: RowIndices, title: str) -> Validation:
+        _check_enough(int(units.max()) + 1, "groups or distinct rows", fewest)
+        return Validation(_shuffled(examples, units, count, seed), units, title=title)
+
+    for subjects in dependence.subjects:
+        if (together := join(units, subjects.units)).max() + 1 >= fewest:
+            inner = [e for e in dependence.subjects if e.is_name and e.lie_within(subjects.units)]
+            scope = Unseen.among(examples.cells, schema, list(subjects.key))
+            new = shuffled(together, f"a new {quote(subjects.key)}")
+            validations.append(new._replace(scope=scope, unused=tuple(e.key[0] for e in inner)))
+            known = f"a known {quote(subjects.key)}"
     if timeline is None:
-        _check_enough(int(units.max()) + 1, "distinct rows" if groups is None else "groups", fewest)
-        return Validation(_shuffled(examples, units, count, seed), dependence)
+        return [*validations, shuffled(units, known)]
+
     # A later copy of a row is nothing new, so it counts from when it first appeared.
     moments = pd.Series(timeline.moments).groupby(units).transform("min")
     order = np.unique(moments, return_inverse=True)[1]
     _check_enough(int(order.max()) + 1, "distinct times", 4)
-    return Validation(_forward(order, count), dependence)
+    forward = Validation(_forward(order, count), units, timeline, known)
+    if timeline.column is None:
+        return [*validations, forward]
+    number, time = schema.place(timeline.column), quote(timeline.column)
+    later = Later(number, float(np.nanmax(examples.cells.numbers[:, number])))
+    known = known and f"{known} at "
+    forward = forward._replace(title=f"{known}a later {time}", scope=later)
+    # Rows of one time share a fold, as a time that is asked about may have had no rows.
+    past = shuffled(pd.factorize(order)[0], f"{known}a past {time}")
+    return [*validations, forward, past]
+
+
+def headline(validations: list[Validation]) -> Validation:
+    """The one whose score is given where there is room for only one."""
+    few = [
+        isinstance(v.scope, Unseen) and v.units.max() + 1 < _FEWEST_SUBJECTS for v in validations
+    ]
+    return validations[few.index(False)]
 
 
 def _shuffled(examples: Examples, units: RowIndices, count: int, seed: int) -> list[Split]:
@@ -77,7 +118,9 @@ def _shuffled(examples: Examples, units: RowIndices, count: int, seed: int) -> l
     splits = []
     for index in range(count):
         # A rare class lies in neighbouring parts, so a distant part leaves it some training rows.
-        score, stop = part[units] == index, part[units] == (index + count // 2) % count
+        # The very opposite part would give two folds the same ones.
+        distant = (index + min(count - 1, max(2, (count - 1) // 2))) % count
+        score, stop = part[units] == index, part[units] == distant
         splits.append(Split(*map(np.flatnonzero, (~score & ~stop, stop, score))))
     return splits
 

@@ -28,8 +28,10 @@ class TimeAxis(NamedTuple):
     kind: AxisKind
 
 
-def time_axes(numbers: pd.DataFrame, dates: Collection[str], target: PerRow) -> list[TimeAxis]:
-    """The likeliest first."""
+def time_axes(
+    numbers: pd.DataFrame, dates: Collection[str], subjects: Collection[str], target: PerRow
+) -> list[TimeAxis]:
+    """The likeliest first. The rows of one of the `subjects` don't run on into the next's."""
     # A row with no time can't be shown to be new, so it only ever trains.
     filled, parts = numbers.fillna(numbers.min()), _calendar_parts(numbers)
     axes = [
@@ -44,15 +46,16 @@ def time_axes(numbers: pd.DataFrame, dates: Collection[str], target: PerRow) -> 
     for names in ([n for n in rest if names_a_time(n)], [n for n in rest if not names_a_time(n)]):
         # The coarsest goes first, or the months of each year would pass for a series of their own.
         coarse = [name for name in names if _runs_on(filled[name].to_numpy(), target)]
+        coarse = [name for name in coarse if name not in subjects]
         for name in sorted(coarse, key=lambda name: filled[name].nunique())[:2]:
             values = filled[name].to_numpy()
-            is_calendar = _kind(filled[name]) != "numbers" and _is_balanced(values)
+            is_calendar = kind_of_axis(filled[name]) != "numbers" and _is_balanced(values)
             axes.append(
                 TimeAxis(_in_file_order(values), [name], "times" if is_calendar else "numbers")
             )
         for name in names:
             if is_schedule(numbers[name].dropna().to_numpy()):
-                axes.append(TimeAxis(filled[name].to_numpy(), [name], _kind(filled[name])))
+                axes.append(TimeAxis(filled[name].to_numpy(), [name], kind_of_axis(filled[name])))
     return axes[:_MOST_AXES]
 
 
@@ -87,7 +90,7 @@ def words(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[^\w#]|_", " ", name).lower().strip()
 
 
-def _kind(column: pd.Series) -> AxisKind:
+def kind_of_axis(column: pd.Series) -> AxisKind:
     if names_a_period(name := str(column.name)):
         return "periods"
     are_years = column.isin(_YEARS).all() and (np.diff(np.unique(column)) == 1).all()

@@ -13,12 +13,12 @@ from scipy.stats import trim_mean
 from sklearn.preprocessing import SplineTransformer
 
 from jaxnet.tabular.features.labelled import RowIndices
+from jaxnet.tabular.features.splitting.shared_error import shared_error
 from jaxnet.tabular.features.splitting.time_axes import is_even, is_schedule, is_sorted, time_axes
 from jaxnet.tabular.features.splitting.time_order import (
     FEWEST_IN_A_PANEL,
     PerRow,
     Timeline,
-    previous,
     timeline_along,
 )
 
@@ -28,12 +28,19 @@ _LAGS = (1, 2, 4, 8)
 
 
 def find_timeline(
-    columns: pd.DataFrame, dates: Collection[str], target: PerRow, units: RowIndices
+    columns: pd.DataFrame,
+    dates: Collection[str],
+    names: list[str],
+    target: PerRow,
+    units: RowIndices,
 ) -> Timeline | None:
-    """The order that the target depends on. Rows that share a number in `units` are replicates."""
+    """The order that the target depends on.
+
+    Rows that share a number in `units` are replicates, and `names` are columns that name subjects.
+    """
     numbers = columns.select_dtypes(float).dropna(axis=1, thresh=len(columns) // 2)
     firsts = np.unique(units, return_index=True)[1]
-    for moments, (name, *finer), kind in time_axes(numbers, dates, target):
+    for moments, (name, *finer), kind in time_axes(numbers, dates, names, target):
         timeline = timeline_along(moments, name, columns.drop(columns=finer), target)
         # Replicates follow each other closely too, and a panel's series may look like replicates.
         rows = np.arange(len(units)) if timeline.keys else firsts
@@ -48,14 +55,16 @@ def find_timeline(
             and is_even(moments)
             and (kind == "dates" or (kind == "periods" and _has_one_row_each(sample)))
         )
-        if is_log and (_persists(sample, target[rows]) or _persists(sample, rest)):
+        if is_log and any(_persists(sample, _ranks(sample, v)) for v in (target[rows], rest)):
             return timeline
         # A trend goes by the column itself, and not by the file's order among its ties.
         along = sample._replace(moments=numbers[name].fillna(numbers[name].min()).to_numpy()[rows])
         # The effect of a date of birth is gentle, while a reaction may rise and fall sharply.
         knots = _DATE_KNOTS if kind == "dates" else _MOST_KNOTS
         off = _off_trend(sample if finer else along, rest, knots)
-        if is_clock and _strays(sample, off, rest, others.shape[1]):
+        # A spline misses a sharp bend by a little, which is no dependence.
+        spread = pd.Series(rest).groupby(sample.series).var(ddof=0).mean()
+        if is_clock and _persists(sample, off) > 0.005 * spread:
             return timeline
         if not is_sorted(target) and _wanders(sample, rest) and _wanders(sample, off):
             return timeline
@@ -98,14 +107,16 @@ def _unexplained(timeline: Timeline, target: PerRow, columns: pd.DataFrame) -> P
     return np.asarray(target - x[:, likeliest] @ np.linalg.lstsq(dx[:, likeliest], dy)[0])
 
 
-def _persists(timeline: Timeline, values: PerRow) -> bool:
-    """Whether a value above its series' usual one is clearly followed by another."""
+def _ranks(timeline: Timeline, values: PerRow) -> PerRow:
+    """Less their series' mean."""
     ranks = pd.Series(values).rank()
-    ranks -= ranks.groupby(timeline.series).transform("mean")
-    pairs = pd.DataFrame({"now": ranks, "before": previous(timeline, ranks.to_numpy())})
-    moments = pairs.groupby([timeline.series, timeline.moments]).mean().dropna()
-    by_row, by_moment = (table.corr().to_numpy()[0, 1] for table in (pairs, moments))
-    return bool(by_row > 0.15 and by_moment > 3.5 / np.sqrt(len(moments)))
+    return (ranks - ranks.groupby(timeline.series).transform("mean")).to_numpy()
+
+
+def _persists(timeline: Timeline, errors: PerRow) -> float:
+    """The squared error that a moment shares with the one before it in its series."""
+    means = pd.Series(errors).groupby([timeline.series, timeline.moments]).mean().to_frame()
+    return shared_error(means.to_numpy(), means.groupby(level=0).shift().to_numpy())
 
 
 def _off_trend(timeline: Timeline, values: PerRow, most_knots: int) -> PerRow:
@@ -120,18 +131,6 @@ def _off_trend(timeline: Timeline, values: PerRow, most_knots: int) -> PerRow:
             basis = spline.fit_transform(moments[:, None])[places]
             off[rows] -= basis @ np.linalg.lstsq(basis, off[rows])[0]
     return np.asarray(off)
-
-
-def _strays(timeline: Timeline, off: PerRow, values: PerRow, inputs: int) -> bool:
-    """Whether a moment at which `values` are `off` their trend is clearly followed by another."""
-    means = pd.Series(off).groupby([timeline.series, timeline.moments]).mean()
-    products = (means * means.groupby(level=0).shift()).dropna()
-    # Each input that was fitted to the steps made them a little smaller.
-    chance = 2.3 + 1.5 * min(inputs, _MOST_REGRESSORS, len(off) // 10) / np.sqrt(len(off))
-    is_clear = products.sum() > chance * np.linalg.norm(products)
-    # A spline misses a sharp bend by a little, which is no dependence.
-    spread = pd.Series(values).groupby(timeline.series).var(ddof=0).mean()
-    return bool(is_clear and products.mean() > 0.005 * spread)
 
 
 def _wanders(timeline: Timeline, values: PerRow) -> bool:

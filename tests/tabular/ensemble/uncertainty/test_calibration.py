@@ -18,7 +18,7 @@ def test_intervals_follow_the_noise(fitted, noisy):
     y = x[:, 0] + 0.2 * x[:, noisy] * rng.normal(size=6000)
     result = fitted(x[:1000], y[:1000])
     fresh = by_fifths(result.covers(x[1000:], y[1000:]), x[1000:, noisy])
-    (lower, upper), scored = result.fit.bounds, result.fit.scored
+    (lower, upper), scored = result.held_out.bounds, result.held_out.validation.scored
     held_out = by_fifths((lower <= y[scored]) & (y[scored] <= upper), x[scored, noisy])
     np.testing.assert_allclose([fresh, held_out], 0.9, atol=0.06)
 
@@ -36,6 +36,15 @@ def test_intervals_cover_fresh_rows_over_many_tables(fitted):
         x, y = make_friedman1(1200, noise=2, random_state=seed)
         covered.append(fitted(x[:200], y[:200], Settings(steps=512)).covers(x[200:], y[200:]))
     assert 0.87 < np.mean(covered) < 0.96
+
+
+def test_those_of_small_tables_with_little_noise_cover_no_more_than_was_asked(fitted):
+    covered = []
+    for seed in range(4):
+        x, noise = np.split(np.random.default_rng(seed).uniform(size=(1150, 3)), [2], axis=1)
+        y = np.sin(6 * x[:, 0]) + x[:, 1] + noise[:, 0] / 15
+        covered.append(fitted(x[:150], y[:150]).covers(x[150:], y[150:]))
+    assert 0.87 < np.mean(covered) < 0.93
 
 
 def test_a_skewed_price_gets_positive_answers_that_suit_its_size(fitted):

@@ -5,6 +5,7 @@ import pytest
 from jaxnet.tabular.features.labelled import Examples
 from jaxnet.tabular.features.schema import Schema
 from jaxnet.tabular.features.splitting.copies import find_copies
+from jaxnet.tabular.features.splitting.dependence import find_dependence
 from jaxnet.tabular.features.splitting.splits import split_rows
 
 
@@ -14,11 +15,13 @@ def examples(x, y, classes=None):
 
 
 def shuffled_folds(rows, groups, count, seed):
-    return split_rows(rows, schema_of(rows), count, seed, groups=groups).splits
+    dependence = find_dependence(rows, schema_of(rows), groups=groups)
+    return split_rows(rows, schema_of(rows), dependence, count, seed)[0].splits
 
 
 def forward_folds(rows, times, count):
-    return split_rows(rows, schema_of(rows), count, 0, times=times).splits
+    dependence = find_dependence(rows, schema_of(rows), times=times)
+    return split_rows(rows, schema_of(rows), dependence, count, 0)[0].splits
 
 
 def schema_of(rows):
@@ -113,7 +116,7 @@ def test_a_later_copy_of_a_training_row_is_not_scored():
 
 @pytest.mark.parametrize(
     ("groups", "message"),
-    [(["a", "b"] * 10, "at least 3 groups, and there are 2"), ([*range(19), None], "row 19")],
+    [(["a", "b"] * 10, "at least 3 groups.*, and there are 2"), ([*range(19), None], "row 19")],
 )
 def test_unusable_groups(groups, message):
     with pytest.raises(ValueError, match=message):

@@ -34,7 +34,7 @@ class Surprise(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Experience:
+class TrainingRange:
     """A label column in which nothing repeats is never used, and has no `labels` here.
 
     Only gaps that were common enough to learn from count: in `gappy`, or as the label "".
@@ -48,7 +48,7 @@ class Experience:
     time: str | None = None
 
     @classmethod
-    def of(cls, cells: Cells, time: str | None = None) -> "Experience":
+    def of(cls, cells: Cells, time: str | None = None) -> "TrainingRange":
         enough = min(_ENOUGH_GAPS, _ENOUGH_SHARE * cells.rows)
 
         def known(labels: Shaped[np.ndarray, " rows"]) -> list[str]:
