@@ -71,14 +71,15 @@ class Context:
         """Stop if there are any of these cells, which don't fit their column."""
         if cells.empty:
             return
+        # The ways out go from the one that loses least to the one that loses most.
         flags = (
-            f"correct or empty the cell, or pass --skip-lines {cells.index[0]}, "
-            f"or {flag('missing', cells.iloc[0][:60])}"
+            f"correct the cell, or pass {flag('missing', cells.iloc[0][:60])} to empty it, "
+            f"or --skip-lines {cells.index[0]} to drop its row"
         )
         python = "correct it, or replace it with NaN"
         if may_be_text:
-            flags += f", or {flag('text-columns', cells.name)} for labels"
-            python += ", or give the column the dtype 'category' for labels"
+            flags = f"pass {flag('text-columns', cells.name)} if it holds labels, or else {flags}"
+            python = f"give the column the dtype 'category' if it holds labels, or else {python}"
         others = f" ({len(cells)} such cells)" if len(cells) > 1 else ""
         raise self.remarks.error(cells, complaint + others, flags, python)
 

@@ -12,6 +12,7 @@ _SIGNS = str.maketrans(
     {"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u066b": ".", "℃": "°C", "℉": "°F"}
     | {chr(ord(narrow) + 0xFEE0): narrow for narrow in "+-.,%<>"}
 )
+_FAR_BEYOND = 10
 _BOUND = r"^[<>≤≥]=? ?"
 
 
@@ -46,9 +47,28 @@ class Numerals:
 
     @property
     def are_codes(self) -> bool:
-        """Whether these are whole numbers that would lose leading zeros or their last digits."""
+        """Whether reading them as numbers would lose zeros or digits, or merge 1E2 with 10E1."""
         digits = self.digits.str
+        powers = self.digits[digits.fullmatch(r"[0-9]+[eE][0-9]+")].str.upper().drop_duplicates()
+        if powers.map(float).duplicated().any():
+            return True
         return bool(digits.isdigit().all() and digits.fullmatch(r"0\d+|9\d{15}|\d{17,}").any())
+
+    def strays(self, decimal: str, usual: list[float]) -> pd.Series:
+        """True for a cell like 1,915 among decimals like 1.234, whose mark may be a slip.
+
+        `usual` are values that the column is known to have had.
+        """
+        values, digits = self.values(decimal).abs(), self.digits.str
+        grouped = digits.contains("," if decimal == "." else ".", regex=False)
+        either = self.fits["."] & self.fits[","]
+        has_decimals = digits.contains(decimal, regex=False)
+        # A cell like 1,234.5 shows that the column does group its thousands.
+        if (grouped & ~either).any() or not (has_decimals.any() or usual):
+            return grouped & False
+        largest = max([*values[~grouped], *map(abs, usual)])
+        all_alike = has_decimals.any() and either[has_decimals].all()
+        return grouped & bool(all_alike or values[grouped].min() > _FAR_BEYOND * largest)
 
     def values(self, decimal: str) -> pd.Series:
         """Floats, with NaN for what isn't a finite number under this decimal mark."""

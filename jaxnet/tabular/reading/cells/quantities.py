@@ -11,6 +11,7 @@ from jaxnet.tabular.reading.labels import flag, quote
 
 # The unit of a column of timedeltas.
 SECONDS = "seconds"
+_MOST_CODES, _COMMON = 100, 3
 
 
 def to_numbers(column: Column, context: Context, may_be_text: bool) -> pd.Series:
@@ -25,7 +26,28 @@ def to_numbers(column: Column, context: Context, may_be_text: bool) -> pd.Series
     mark = f"the decimal mark {decimal!r}" if context.in_python else flag("decimal", decimal)
     context.refuse_odd(column.entries[misfits], f"doesn't go with {mark}", may_be_text)
     context.refuse_odd(column.entries[values.isna()], "is not a number", may_be_text)
+    strays = numerals.strays(decimal, context.learnt.ranges.get(column.name, []))
+    if strays.any() and not context.options.decimal:
+        raise context.remarks.error(
+            column.entries[strays],
+            f"may have thousands, or decimals like the others, which use {decimal!r}",
+            flags=f"correct the cell, or pass --decimal {decimal} if it has thousands",
+            python="correct it, or convert the column to numbers",
+        )
+    if may_be_text and column.has_levels(_MOST_CODES):
+        _note_spellings(column.entries, values, context)
     return _in_learnt_unit(_uncensored(values, column, context), column, context)
+
+
+def _note_spellings(cells: pd.Series, values: pd.Series, context: Context) -> None:
+    """Codes such as 1.1 and 1.10 show themselves by being one number."""
+    common = values.groupby(cells).first()[cells.value_counts() >= _COMMON]
+    if len(twins := common[common.duplicated(keep=False)].sort_values(kind="stable")):
+        context.remarks.note(
+            f"In column {quote(str(cells.name))}, {quote(twins.index[:2])} are read as one number",
+            flags=f"{flag('text-columns', cells.name)} keeps them apart, as labels",
+            python="the dtype 'category' keeps them apart, as labels",
+        )
 
 
 def _decimal(numerals: Numerals, context: Context) -> str:

@@ -20,7 +20,8 @@ def read_parquet(data: bytes, options: ReadOptions, notes: list[str]) -> pd.Data
     """Named columns, indexed by row number from 1."""
     try:
         _check_unpacked(data)
-        table = pq.ParquetFile(io.BytesIO(data)).read()
+        # In nanoseconds, the old timestamps of Spark and Impala would overflow after 2262.
+        table = pq.ParquetFile(io.BytesIO(data), coerce_int96_timestamp_unit="us").read()
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"not readable Parquet ({quote(str(error))}); save it again") from error
     # Parquet itself forgets that numbers were categories.
@@ -75,7 +76,8 @@ def _size(array: pa.Array) -> int:
 
 def _as_series(column: pa.ChunkedArray, is_category: bool) -> pd.Series:
     kind = column.type
-    is_long = pa.types.is_integer(kind) and (pc.max(column).as_py() or 0) > 2**53
+    ends = pc.min_max(column).as_py().values() if pa.types.is_integer(kind) else ()
+    is_long = any(abs(end or 0) > 2**53 for end in ends)
     cells: pd.Series
     if pa.types.is_integer(kind) and (is_category or is_long):
         cells = column.cast(pa.string()).to_pandas()

@@ -93,3 +93,34 @@ def test_new_times_are_on_the_scale_of_training(read_cells, read_column):
     assert read_column(["1:02:30"], after=read_cells(["35:30", "58:00"])) == pytest.approx([62.5])
     assert read_column(["9:30:00"], after=read_cells(["0:30", "23:00"])) == pytest.approx([9.5])
     assert read_column(["45:00"], after=read_cells(["0:50:00", "2:00:00"])) == [0.75]
+
+
+@pytest.mark.parametrize(
+    "cells", [["2.068", "1,915", "950.125"], ["2.5", "1,915", "3"], ["2,5", "1.915", "3"]], ids=str
+)
+def test_a_stray_mark_among_decimals_is_asked_about(read, cells):
+    decimal = cells[0][1]
+    text = "x\ty\n" + "".join(f"{cell}\t1{decimal}5\n" for cell in cells)
+    with pytest.raises(ValueError, match=f"line 3: '{cells[1]}' in column 'x' may have thousands"):
+        read(text)
+    assert read(text, decimal=decimal).frame["x"][1] == 1915
+
+
+def test_so_is_one_in_new_rows_but_not_thousands_that_fit_in(read, read_column):
+    with pytest.raises(ValueError, match="may have thousands"):
+        read("x\ty\n1,915\t1.5\n", after=read("x\ty\n2.5\t1\n1.5\t2\n"))
+    assert read_column(["870.5", "1,915", "3"]) == [870.5, 1915, 3]
+
+
+def test_one_number_that_is_spelt_two_ways_is_a_sign_of_codes(read_cells, read_column):
+    assert read_column(["1E2", "10E1", "2E3"]) == ["1E2", "10E1", "2E3"]
+    assert read_column(["1E2", "1e2", "2E3"]) == [100, 100, 2000]
+    (note,) = read_cells(["1.1", "1.2", "1.10"] * 3).notes
+    assert "'1.1', '1.10' are read as one number; --text-columns x" in note
+
+
+def test_the_way_out_that_loses_nothing_comes_first(read_cells):
+    with pytest.raises(
+        ValueError, match=r"number; pass --text-columns x .*--missing.*--skip-lines"
+    ):
+        read_cells([*"1234" * 5, "1OT"])

@@ -200,3 +200,12 @@ def test_parquet_that_unpacks_beyond_the_limit_is_refused(read, monkeypatch, col
     monkeypatch.setitem(LIMITS, "bytes unpacked", 1_000_000)
     with pytest.raises(ValueError, match="bytes unpacked"):
         read(file.getvalue())
+
+
+def test_parquet_keeps_far_int96_dates_and_long_negative_integers(read):
+    dates = [datetime(1500, 1, 1), datetime(4000, 6, 1), datetime(9000, 12, 30)]
+    table, file = pa.table({"when": dates, "key": [-(2**53) - 1, -(2**53), 5]}), io.BytesIO()
+    pq.write_table(table, file, use_deprecated_int96_timestamps=True, store_schema=False)
+    frame = read(file.getvalue()).frame
+    assert list(frame["when"]) == dates
+    assert list(frame["key"]) == ["-9007199254740993", "-9007199254740992", "5"]
