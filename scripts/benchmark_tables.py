@@ -2,9 +2,11 @@
 
     python scripts/benchmark_tables.py [FOLDER] [--splits 3] [--only NAME ...]
     python scripts/benchmark_tables.py --rows 10000 --only friedman --splits 1
+    python scripts/benchmark_tables.py FOLDER --subjects
 
 scikit-learn's own tables and the generated ones are always there. FOLDER adds those of `FILES`
-that it holds. CatBoost takes part if it is installed.
+that it holds. CatBoost takes part if it is installed. With --subjects, it measures the intervals
+for new and for known subjects in those tables of `REPEATED` that FOLDER holds.
 """
 
 import argparse
@@ -44,6 +46,25 @@ FILES = {
     "abalone.csv": ("rings", "numbers", ()),
     "california_housing.csv": ("MedHouseVal", "numbers", ()),
     "diamonds.csv": ("price", "numbers", ()),
+}
+# Tables of repeated measures, as NAME.csv from Rdatasets, each with its target and its subjects.
+REPEATED = {
+    "Oxboys": ("height", "Subject"),
+    "dietox": ("Weight", "Pig"),
+    "ChickWeight": ("weight", "Chick"),
+    "Orthodont": ("distance", "Subject"),
+    "sleepstudy": ("Reaction", "Subject"),
+    "Sitka": ("size", "tree"),
+    "Milk": ("protein", "Cow"),
+    "BodyWeight": ("weight", "Rat"),
+    "Blackmore": ("exercise", "subject"),
+    "Cefamandole": ("conc", "Subject"),
+    "Earthquake": ("accel", "Quake"),
+    "Glucose2": ("glucose", "Subject"),
+    "EmplUK": ("emp", "firm"),
+    "Produc": ("unemp", "state"),
+    "Sitka89": ("size", "tree"),
+    "Penicillin": ("diameter", "plate"),
 }
 BUNDLED = {"iris": True, "wine": True, "breast_cancer": True, "digits": True, "diabetes": False}
 
@@ -147,6 +168,38 @@ def measure(case: Case, splits: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     return pd.DataFrame(records), pd.concat(intervals) if intervals else pd.DataFrame()
 
 
+def measure_subjects(frame: pd.DataFrame, target: str, subject: str) -> list[float]:
+    """The coverage and the median width, in standard deviations, for new subjects and for known.
+
+    Each quarter of the subjects is held out in turn, with a tenth of the other subjects' rows.
+    """
+    x, y = frame.drop(columns=target), frame[target].to_numpy()
+    if x[subject].dtype.kind == "O":
+        x = x.astype({subject: "category"})
+    rng, records = np.random.default_rng(0), []
+    quarters = rng.permutation(len(x))[pd.factorize(x[subject])[0]]
+    quarters = np.unique_inverse(quarters).inverse_indices % 4
+    for quarter in range(4):
+        is_new = quarters == quarter
+        test = is_new | (rng.random(len(x)) < 0.1)
+        lower, upper = EnsembleRegressor().fit(x[~test], y[~test]).predict_interval(x[test])
+        held, widths = (lower <= y[test]) & (y[test] <= upper), (upper - lower) / y.std()
+        records.append(pd.DataFrame({"known": ~is_new[test], "held": held, "width": widths}))
+    kinds = pd.concat(records).groupby("known").agg({"held": "mean", "width": "median"})
+    return list(kinds.to_numpy().ravel())
+
+
+def show_subjects(folder: Path) -> None:
+    show(["Table", "Subjects", "New: cover", "Width", "Known: cover", "Width"], heading=True)
+    formats, figures = ["{:.0%}", "{:.2f}"] * 2, []
+    for name, (target, subject) in REPEATED.items():
+        if (path := folder / f"{name}.csv").exists():
+            frame = pd.read_csv(path).drop(columns="rownames", errors="ignore")
+            figures.append(measure_subjects(frame.dropna(subset=target), target, subject))
+            show([name, str(frame[subject].nunique()), *map(str.format, formats, figures[-1])])
+    show(["mean", "", *map(str.format, formats, np.mean(figures, axis=0))])
+
+
 def coverage(name: str, intervals: pd.DataFrame) -> list[str]:
     by_fifths = (intervals.groupby(by)["held"].mean() for by in ("spread", "prediction"))
     fifths = (" ".join(f"{100 * share:.0f}" for share in shares) for shares in by_fifths)
@@ -165,11 +218,17 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=3, help="random splits of each table")
     parser.add_argument("--only", nargs="+", help="the names of the tables to run")
     parser.add_argument("--rows", type=int, default=1000, help="generated tables' training rows")
+    parser.add_argument("--subjects", action="store_true", help="run the repeated measures")
     arguments = parser.parse_args()
-    if arguments.folder and not any((arguments.folder / file).exists() for file in FILES):
-        parser.error(f"{arguments.folder} holds none of {', '.join(FILES)}")
+    files = [f"{name}.csv" for name in REPEATED] if arguments.subjects else list(FILES)
+    folder = arguments.folder or Path()
+    if (arguments.folder or arguments.subjects) and not any((folder / f).exists() for f in files):
+        parser.error(f"{folder} holds none of {', '.join(files)}")
     warnings.simplefilter("ignore", ConvergenceWarning)
     warnings.simplefilter("ignore", TableWarning)
+    if arguments.subjects:
+        show_subjects(folder)
+        return
     cases = [*real_tables(arguments.folder), *generated_tables(arguments.rows)]
     if unknown := {*(arguments.only or ())} - {case.name for case in cases}:
         parser.error(f"there is no table named {', '.join(sorted(unknown))}")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Float, Shaped
 from sklearn.metrics import accuracy_score, r2_score
 from tqdm import tqdm
 
@@ -81,9 +81,12 @@ def fit_table(
 
     With `progress`, a bar is shown if standard error is a terminal.
     """
-    classes, y = _number_classes(target) if task == "classes" else (None, target.astype(float))
-    weights = np.ones(len(y)) if weights is None else weights
-    examples = Examples(schema.cells(frame), y, weights, None if classes is None else len(classes))
+    examples, classes = Examples.of(schema.cells(frame), target, task)
+    examples = examples if weights is None else examples._replace(weights=weights)
+    if examples.classes == 1:
+        raise ValueError(f"the target has only one class, {target[0]}: there is nothing to learn")
+    if (count := examples.classes or 0) > MOST_CLASSES:
+        raise ValueError(f"the target has {count:,} classes; the limit is {MOST_CLASSES}")
     dependence = find_dependence(examples, schema, groups, times, independent_rows)
     validations = split_rows(examples, schema, dependence, settings.folds, settings.seed)
     ensembles, held_out, importances = list[Ensemble](), [], None
@@ -149,14 +152,3 @@ def _with_drift_backwards(ensembles: list[Ensemble], examples: Examples) -> list
     start = float(np.nanmin(examples.cells.numbers[:, drift.number]))
     calibration = replace(last.calibration, drift=replace(drift, now=start, rate=-drift.rate))
     return [*others, replace(last, calibration=calibration)]
-
-
-def _number_classes(
-    target: Shaped[np.ndarray, " rows"],
-) -> tuple[Shaped[np.ndarray, " classes"], Int[np.ndarray, " rows"]]:
-    classes, y = np.unique(target, return_inverse=True)
-    if len(classes) == 1:
-        raise ValueError(f"the target has only one class, {classes[0]}: there is nothing to learn")
-    if len(classes) > MOST_CLASSES:
-        raise ValueError(f"the target has {len(classes):,} classes; the limit is {MOST_CLASSES}")
-    return classes, y

@@ -18,6 +18,21 @@ class Examples(NamedTuple):
     weights: Float[np.ndarray, " rows"]
     classes: int | None
 
+    @classmethod
+    def of(
+        cls, cells: Cells, target: Shaped[np.ndarray, " rows"], task: str
+    ) -> tuple["Examples", Shaped[np.ndarray, " classes"] | None]:
+        """With the classes, if the `task` is "classes"."""
+        if task != "classes":
+            return cls(cells, target.astype(float), np.ones(cells.rows), None), None
+        classes, y = np.unique(target, return_inverse=True)
+        return cls(cells, y, np.ones(cells.rows), len(classes)), classes
+
+    @property
+    def targets(self) -> Float[np.ndarray, "rows outputs"]:
+        """One column of numbers, or one-hot classes."""
+        return np.eye(self.classes)[self.y] if self.classes else self.y[:, None]
+
     def take(self, rows: Any) -> "Examples":
         return Examples(self.cells.take(rows), self.y[rows], self.weights[rows], self.classes)
 

@@ -32,7 +32,9 @@ class SweepData(NamedTuple):
 def sweep_data(problem: Problem, folds: int | None = None) -> tuple[SweepData, list[str]]:
     """With notes on the folds. Inputs are standardized, as is a numeric target."""
     schema = Schema.of(problem.features)
-    examples = _examples(problem, schema)
+    examples, _ = Examples.of(
+        schema.cells(problem.features), problem.target.to_numpy(), problem.task
+    )
     count = examples.cells.rows
     divisions, notes = None, list[str]()
     if folds is not None:
@@ -58,14 +60,6 @@ def sweep_data(problem: Problem, folds: int | None = None) -> tuple[SweepData, l
         for copy, fold in enumerate(divisions)
     ]
     return SweepData(Dataset(x, y), loss, shifted), notes
-
-
-def _examples(problem: Problem, schema: Schema) -> Examples:
-    cells = schema.cells(problem.features)
-    if problem.task == "numbers":
-        return Examples(cells, problem.target.to_numpy(np.float64), np.ones(cells.rows), None)
-    labels, y = np.unique(problem.target, return_inverse=True)
-    return Examples(cells, y, np.ones(cells.rows), len(labels))
 
 
 def _validation(

@@ -16,8 +16,7 @@ NETWORK, LINEAR, LAST, GUESSING = "network", "linear model", "last known value",
 def contenders(held_out: HeldOut) -> dict[str, Outputs]:
     """Each one's answers, in the order of `held_out.scored`."""
     examples, timeline = held_out.examples, held_out.validation.timeline
-    truth = np.eye(examples.classes)[examples.y] if examples.classes else examples.y[:, None]
-    guesses, lasts = [], []
+    truth, guesses, lasts = examples.targets, [], []
     for train, stop, score in held_out.validation.judged:
         known = np.union1d(train, stop)
         guess = truth[known].mean(axis=0)

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
 from jaxnet.tabular.ensemble.target import is_multiplicative
 from jaxnet.tabular.features.encoding import Encoder, check_size
@@ -43,8 +42,3 @@ class FoldData(NamedTuple):
     @property
     def stop(self) -> Examples:
         return self.examples.take(self.stopping)
-
-
-def target_table(examples: Examples) -> Float[np.ndarray, "rows outputs"]:
-    """One column of numbers, or one-hot classes."""
-    return np.eye(examples.classes)[examples.y] if examples.classes else examples.y[:, None]

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LassoCV, LogisticRegression, RidgeCV
 
 from jaxnet.network.mlp import MLP, Layer
-from jaxnet.tabular.ensemble.learning.fold_data import FoldData, target_table
+from jaxnet.tabular.ensemble.learning.fold_data import FoldData
 from jaxnet.tabular.ensemble.member import Predictor
 from jaxnet.tabular.ensemble.target import logarithm
 from jaxnet.tabular.features.labelled import Examples
@@ -62,7 +62,7 @@ def fit_lines(fold: FoldData) -> dict[str, Predictor]:
 
 
 def _constant(x: Design, rows: Examples) -> Line:
-    mean = np.average(target_table(rows), axis=0, weights=rows.weights)
+    mean = np.average(rows.targets, axis=0, weights=rows.weights)
     return np.zeros((x.shape[1], len(mean))), np.log(
         mean + np.exp(_NEVER)
     ) if rows.classes else mean

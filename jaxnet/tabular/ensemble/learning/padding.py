@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from jaxnet.network.mlp import MLP, Layer
 from jaxnet.tabular.ensemble.embedding import Bins
 from jaxnet.tabular.ensemble.learning.descent import Hyperparameters, Parameters, Pooled
-from jaxnet.tabular.ensemble.learning.fold_data import FoldData, target_table
+from jaxnet.tabular.ensemble.learning.fold_data import FoldData
 from jaxnet.tabular.ensemble.member import Predictor
 from jaxnet.tabular.ensemble.settings import Population, Variant
 
@@ -41,7 +41,7 @@ class PaddedFolds:
             y[place + known] = (examples.y[known] - center) / spread
             weights[place + known] = examples.weights[known] / train.weights.mean()
             numbers = x[place + fold.training, : len(fold.encoder.varying)]
-            fitted.append(Bins.fit(numbers, target_table(train), population.bins))
+            fitted.append(Bins.fit(numbers, train.targets, population.bins))
         self.own_binned = [len(bins.inputs) for bins in fitted]
         self.binned = _rounded_up(max(self.own_binned))
         self.bins = [Bins(*(_padded(array, self.binned) for array in bins)) for bins in fitted]

@@ -115,12 +115,12 @@ def _shuffled(examples: Examples, units: RowIndices, count: int, seed: int) -> l
         warnings.filterwarnings("ignore", "The least populated class|The number of unique classes")
         for index, (_, held_out) in enumerate(splitter.split(firsts, strata)):
             part[held_out] = index
+    # A rare class lies in neighbouring parts, so the opposite part leaves it some training rows.
+    # Intervals need the two members that hold a row out to have learnt from different rows.
+    apart = count // 2 if examples.classes else min(count - 1, max(2, (count - 1) // 2))
     splits = []
     for index in range(count):
-        # A rare class lies in neighbouring parts, so a distant part leaves it some training rows.
-        # The very opposite part would give two folds the same ones.
-        distant = (index + min(count - 1, max(2, (count - 1) // 2))) % count
-        score, stop = part[units] == index, part[units] == distant
+        score, stop = part[units] == index, part[units] == (index + apart) % count
         splits.append(Split(*map(np.flatnonzero, (~score & ~stop, stop, score))))
     return splits
 

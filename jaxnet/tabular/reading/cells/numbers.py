@@ -54,20 +54,17 @@ class Numerals:
             return True
         return bool(digits.isdigit().all() and digits.fullmatch(r"0\d+|9\d{15}|\d{17,}").any())
 
-    def strays(self, decimal: str, usual: list[float]) -> pd.Series:
-        """True for a cell like 1,915 among decimals like 1.234, whose mark may be a slip.
-
-        `usual` are values that the column is known to have had.
-        """
+    def strays(self, decimal: str) -> pd.Series:
+        """True for a cell like 1,915 among decimals like 1.234, whose mark may be a slip."""
         values, digits = self.values(decimal).abs(), self.digits.str
         grouped = digits.contains("," if decimal == "." else ".", regex=False)
         either = self.fits["."] & self.fits[","]
         has_decimals = digits.contains(decimal, regex=False)
         # A cell like 1,234.5 shows that the column does group its thousands.
-        if (grouped & ~either).any() or not (has_decimals.any() or usual):
+        if (grouped & ~either).any() or not has_decimals.any():
             return grouped & False
-        largest = max([*values[~grouped], *map(abs, usual)])
-        all_alike = has_decimals.any() and either[has_decimals].all()
+        largest = values[~grouped].max()
+        all_alike = either[has_decimals].all()
         return grouped & bool(all_alike or values[grouped].min() > _FAR_BEYOND * largest)
 
     def values(self, decimal: str) -> pd.Series:

@@ -26,7 +26,7 @@ def to_numbers(column: Column, context: Context, may_be_text: bool) -> pd.Series
     mark = f"the decimal mark {decimal!r}" if context.in_python else flag("decimal", decimal)
     context.refuse_odd(column.entries[misfits], f"doesn't go with {mark}", may_be_text)
     context.refuse_odd(column.entries[values.isna()], "is not a number", may_be_text)
-    strays = numerals.strays(decimal, context.learnt.ranges.get(column.name, []))
+    strays = numerals.strays(decimal)
     if strays.any() and not context.options.decimal:
         raise context.remarks.error(
             column.entries[strays],

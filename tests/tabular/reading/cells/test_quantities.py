@@ -106,9 +106,7 @@ def test_a_stray_mark_among_decimals_is_asked_about(read, cells):
     assert read(text, decimal=decimal).frame["x"][1] == 1915
 
 
-def test_so_is_one_in_new_rows_but_not_thousands_that_fit_in(read, read_column):
-    with pytest.raises(ValueError, match="may have thousands"):
-        read("x\ty\n1,915\t1.5\n", after=read("x\ty\n2.5\t1\n1.5\t2\n"))
+def test_thousands_that_fit_in_are_not(read_column):
     assert read_column(["870.5", "1,915", "3"]) == [870.5, 1915, 3]
 
 
