@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jaxnet as jn
-from jaxnet.cli.table_flags import TableFlags, read_options
+from jaxnet.cli.table_flags import TableFlags
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,9 +21,9 @@ def read_runs(
     flags: TableFlags,
 ) -> "jn.Runs":
     """`roles` has the columns of the seed, the data and the step. Prints what was decided."""
-    options = read_options(flags)
-    from jaxnet.tabular.reading import find_column, read_table
+    from jaxnet.tabular.reading import ReadOptions, find_column, read_table
 
+    options = ReadOptions.from_flags(flags)
     metrics = [name for names in directions.values() for name in names]
     table = read_table(path, options, target=metrics[0] if metrics and settings else None)
     names, notes = list(table.frame.columns), list(table.notes)

@@ -1,7 +1,7 @@
 """What a user can say about a file that doesn't speak for itself."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 Kind = Literal["number", "date", "text"]
 DateOrder = Literal["dmy", "mdy"]
@@ -56,6 +56,11 @@ class ReadOptions:
             ) from None
         if self.header is False and self.header_line is not None:
             raise ValueError("--no-header and --header-line contradict each other")
+
+    @classmethod
+    def from_flags(cls, flags: dict[str, Any]) -> "ReadOptions":
+        given: Any = {name: tuple(v) if isinstance(v, list) else v for name, v in flags.items()}
+        return cls(**given)
 
     def leaves_out(self, line: int) -> bool:
         return line < (self.header_line or 1) or line in self.skip_lines

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LassoCV, LogisticRegression, RidgeCV
 
 from jaxnet.network.mlp import MLP, Layer
-from jaxnet.tabular.ensemble.learning.fold_data import FoldData, target_table
+from jaxnet.tabular.ensemble.learning.fold_data import FoldData
 from jaxnet.tabular.ensemble.member import Predictor
 from jaxnet.tabular.ensemble.target import logarithm
 from jaxnet.tabular.features.labelled import Examples
@@ -34,7 +34,7 @@ _NEVER = -20.0
 def fit_lines(fold: FoldData) -> dict[str, Predictor]:
     """By name, as which of them there are depends on the rows. The first is the constant."""
     # Copies of a row are kept together, so that the lasso's own folds seldom part them.
-    units = fold.dependence.units
+    units = fold.validation.units
     order = np.argsort(fold.rng.permutation(len(units))[units[fold.training]], kind="stable")
     train = fold.examples.take(fold.training[order[:_MOST_ROWS]])
     x = fold.encoder(train.cells, plain=True)
@@ -48,7 +48,7 @@ def fit_lines(fold: FoldData) -> dict[str, Predictor]:
         return Predictor(MLP([layer]), plain=True, logarithmic=logarithmic)
 
     lines = {"constant": predictor(_constant(x, fold.train), False)}
-    if (timeline := fold.dependence.timeline) and not train.classes:
+    if (timeline := fold.validation.timeline) and not train.classes:
         moments = timeline.moments[fold.training]
         latest = fold.train.take(moments >= np.quantile(moments, 1 - _LATEST, method="lower"))
         lines["latest"] = predictor(_constant(x, latest), False)
@@ -62,7 +62,7 @@ def fit_lines(fold: FoldData) -> dict[str, Predictor]:
 
 
 def _constant(x: Design, rows: Examples) -> Line:
-    mean = np.average(target_table(rows), axis=0, weights=rows.weights)
+    mean = np.average(rows.targets, axis=0, weights=rows.weights)
     return np.zeros((x.shape[1], len(mean))), np.log(
         mean + np.exp(_NEVER)
     ) if rows.classes else mean
