@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
     from jaxnet.tabular.reading import Table
 
+_INFINITIES = ("inf", "-inf", "Inf", "-Inf", "Infinity", "-Infinity")
+
 
 def read_runs(
     path: Path,
@@ -23,7 +25,8 @@ def read_runs(
     """`roles` has the columns of the seed, the data and the step. Prints what was decided."""
     from jaxnet.tabular.reading import ReadOptions, find_column, read_table
 
-    options = ReadOptions.from_flags(flags)
+    # A run that blew up is as failed as one with no score.
+    options = ReadOptions.from_flags(flags | {"missing": [*flags.get("missing", ()), *_INFINITIES]})
     metrics = [name for names in directions.values() for name in names]
     table = read_table(path, options, target=metrics[0] if metrics and settings else None)
     names, notes = list(table.frame.columns), list(table.notes)

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from jaxnet.stats.compare import doubts_of_mean
+from jaxnet.stats.failures import Failures
 from jaxnet.stats.intervals import Interval
 from jaxnet.stats.labels import count_of, describe
 from jaxnet.stats.metrics import Metric
 from jaxnet.stats.ranking import Ranking
-from jaxnet.stats.runs import Failures, Runs, check_runs
+from jaxnet.stats.runs import Runs, check_runs
 from jaxnet.stats.samples import FEWEST_SEEDS, seeds_in
 
 _MOST_NAMED = 4
@@ -74,7 +75,8 @@ class Findings:
             return ["The settings have no finished runs in common, so none can be ranked."]
         count, notes = len(ranking.order), result.caveats(metric, np.s_[:]) + ranking.notes
         if count < result.shape[0]:
-            notes.append(f"{result.shape[0] - count:,} unfinished settings are left out.")
+            left_out = count_of(result.shape[0] - count, "unfinished setting")
+            notes.append(f"That leaves out {left_out}, with too few runs.")
         ends = [result.name_of(setting) for setting in ranking.settings[[0, -1]]]
         self.highest, self.lowest = ends[:: metric.sign]
         ahead, loses = ranking.leads()

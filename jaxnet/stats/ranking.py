@@ -18,7 +18,7 @@ from jaxnet.stats.intervals import (
 )
 from jaxnet.stats.metrics import Metric
 from jaxnet.stats.runs import Runs
-from jaxnet.stats.samples import Side, are_paired, best_first, has_enough, sample
+from jaxnet.stats.samples import Side, are_paired, best_first, has_enough, sample, well_under_way
 
 _MOST_SEEDS, _MOST_SEEDS_TRIED = 1_000_000, 1000
 
@@ -32,12 +32,8 @@ class Ranking:
     """
 
     def __init__(self, result: Runs, metric: Metric) -> None:
-        self.result, self.metric, rows = result, metric, np.arange(len(result))
-        if result.is_crossed:
-            # A setting that had hardly begun would leave the others few seeds to share.
-            has_value = None if metric.direction else ~np.isnan(result.values(metric))
-            finished = np.bincount(result.settings, has_value)
-            rows = np.flatnonzero(2 * finished[result.settings] > finished.max())
+        self.result, self.metric = result, metric
+        rows = well_under_way(result, metric, np.arange(len(result)))
         (self.samples,), self.tasks, self.span, self.notes = sample(result, metric, [Side(rows)])
         self.design = Design(crossed=result.is_crossed)
         means, settings = self.samples.means(), self.samples.settings

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -11,27 +11,16 @@ from jaxtyping import Bool, Float, Int
 
 from jaxnet.checks import check_name, type_name
 from jaxnet.stats import tables
+from jaxnet.stats.failures import Failures, count_failures
 from jaxnet.stats.intervals import Interval
 from jaxnet.stats.labels import as_written, count_of, listing
 from jaxnet.stats.metrics import SOLVED, Directions, Metric, as_directions
-from jaxnet.stats.summary import summarize
+from jaxnet.stats.summary import as_text, summarize
 
 RunRows = Int[np.ndarray, " _"]
 
 # A run that ends before this share of the longest has ended early.
 _WHOLE_RUN = 0.9
-
-
-class Failures(NamedTuple):
-    """The usual cause of failure and its remedy, if they are known, and what to say of them."""
-
-    cause: str | None
-    remedy: str | None
-    sentences: list[str]
-
-    @property
-    def text(self) -> str:
-        return " ".join(self.sentences).replace(" \n", "\n")
 
 
 class Runs:
@@ -128,22 +117,9 @@ class Runs:
         self._labels = {*roles.labels, roles.step}
         if not (scores := list(self.directions) or list(self.metrics)):
             raise ValueError(f"the table has no column of numbers, only {listing(map(str, table))}")
-        # A table may say for itself which runs failed, as jaxnet's own do.
-        flags = [
-            name
-            for name in ("diverged", "failed")
-            if name in self.metrics and self.metrics[name].is_rate
-        ]
-        self.failure = next(iter(flags), "no_score" if "failed" in table else "failed")
-        flagged = table[self.failure].fillna(False).astype(bool) if flags else False
-        missing = (
-            table[scores[:1]] if self.directions else table[[n for n in scores if n not in flags]]
-        )
-        table[self.failure] = flagged | (missing.isna().all(axis=1) & (missing.shape[1] > 0))
-        own = [
-            Metric(self.failure, -1, "rate"),
-            *[SOLVED] * (self.metrics.get("solved", SOLVED).is_rate),
-        ]
+        self.failure = tables.mark_failures(table, scores[:1] if self.directions else scores)
+        own = [Metric(self.failure, -1, "rate")]
+        own += [SOLVED] * self.metrics.get("solved", SOLVED).is_rate
         self._own_metrics, self._metrics_of = {each.name: each for each in own}, None
 
     @property
@@ -159,18 +135,16 @@ class Runs:
                 name for name in runs if name not in self._labels and name not in self._own_metrics
             )
             found = self._own_metrics | {
-                name: Metric(name, kind="rate" if _is_binary(runs[name]) else "number")
+                name: Metric(name, kind="rate" if tables.is_binary(runs[name]) else "number")
                 for name in others
                 if tables.is_numeric(runs[name])
             }
-            self._metrics_of, self._metrics = (
-                runs.columns,
-                {
-                    name: each._replace(direction=self.directions.get(name, each.direction))
-                    for name, each in found.items()
-                    if name in runs
-                },
-            )
+            self._metrics_of = runs.columns
+            self._metrics = {
+                name: each._replace(direction=self.directions.get(name, each.direction))
+                for name, each in found.items()
+                if name in runs
+            }
         return self._metrics
 
     def where(self, **values: Any) -> RunRows:
@@ -245,24 +219,8 @@ class Runs:
 
     def overview(self) -> pd.DataFrame:
         """The heart of `summary()` as text, narrow enough for a terminal."""
-        summary = self.summary()
-        table = summary[self.keys].map(as_written)
-        if not self.is_crossed:
-            table["runs"] = summary["runs"].map(str)
-        if (summary["trials"] < summary["runs"] // self.shape[2]).any():
-            table["distinct trials"] = summary["trials"].map(str)
-        for name in self.leading_metrics:
-            if not self.metrics[name].is_rate:
-                table[f"median {name}"] = summary[f"{name}_median"].map("{:.3g}".format)
-            elif summary[f"{name}_rate"].notna().any():
-                rates = summary[[f"{name}_{part}" for part in ("rate", "low", "high")]].to_numpy()
-                table[f"{name} (95% interval)"] = [
-                    "" if np.isnan(rate) else f"{rate:.1%} ({low:.1%} to {high:.1%})"
-                    for rate, low, high in rates
-                ]
-        if summary[self.failure].any():
-            table[self.failure] = summary[self.failure].map(str)
-        return table
+        shown, folds = [self.metrics[name] for name in self.leading_metrics], self.shape[2]
+        return as_text(self.summary(), self.keys, shown, folds, self.failure, not self.is_crossed)
 
     @property
     def leading_metrics(self) -> list[str]:
@@ -316,11 +274,8 @@ class Runs:
             return values
         worst = float(metric.direction < 0) if metric.is_share else -metric.direction * np.inf
         # In a sweep, a run that didn't fail lacks a number only if its setting has no such thing.
-        lost = (
-            self.failed & ~(is_missing & metric.is_share)
-            if self.is_crossed
-            else self.failed | is_missing
-        )
+        lacks_it = is_missing & metric.is_share
+        lost = self.failed & ~lacks_it if self.is_crossed else self.failed | is_missing
         return np.where(lost, worst, values)
 
     @property
@@ -350,16 +305,8 @@ class Runs:
 
     def failures(self, trials: bool) -> Failures:
         """`trials` allows new runs, to try remedies."""
-        runs, said = count_of(len(self), "run"), []
-        if self.solved.all():
-            return Failures(None, None, ["Every run solved the task."])
-        if self.has_solved and self.runs["solved"].notna().all():
-            said.append(f"{np.sum(~self.solved):,} of {runs} didn't solve the task.")
-        if 0 < (failed := self.failed.sum()) < len(self):
-            said.append(
-                f"{failed:,} of {runs} {'diverged' if self.failure == 'diverged' else 'failed'}."
-            )
-        return Failures(None, None, said)
+        is_known = self.has_solved and bool(self.runs["solved"].notna().all())
+        return count_failures(self.solved, is_known, self.failed, self.failure)
 
     # What follows is known only of some kinds of run.
 
@@ -407,9 +354,3 @@ def check_runs(result: object) -> None:
             f"expected a sweep's result or a jaxnet.Runs, not a {type_name(result)}: wrap a table "
             "of runs as jaxnet.Runs(table, settings=[...], seed=..., maximize=...)"
         )
-
-
-def _is_binary(column: "pd.Series[Any]") -> bool:
-    return bool(
-        column.dtype.kind == "b" or (column.dropna().isin([0, 1]).all() and column.nunique() == 2)
-    )

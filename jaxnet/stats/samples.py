@@ -118,6 +118,19 @@ def sample(result: Runs, metric: Metric, sides: Sequence[Side]) -> Sampled:
     return Sampled(list(map(samples, settings, cubes)), tasks, span, notes)
 
 
+def well_under_way(result: Runs, metric: Metric, rows: RunRows) -> RunRows:
+    """Without settings that have hardly begun, which would leave the rest little to share."""
+    has_value = None if metric.direction else ~np.isnan(result.values(metric)[rows])
+    counts = np.bincount(result.settings[rows], has_value)
+    is_kept = 2 * counts > counts.max()
+    if not result.is_crossed:
+        # Here the sides may differ in number, so any that can be judged stays.
+        is_kept |= counts >= FEWEST_SEEDS
+        if is_kept.sum() < 2:
+            return rows
+    return rows[is_kept[result.settings[rows]]]
+
+
 def are_paired(result: Runs, first: Samples, place: int, others: Samples) -> Any:
     """For each of the `others`' settings, whether it has the seeds of one of the `first`'s."""
     if result.is_crossed or first.seeds is None or others.seeds is None:

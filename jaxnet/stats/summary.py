@@ -8,6 +8,8 @@ import pandas as pd
 from jaxtyping import Bool, Int
 
 from jaxnet.stats.intervals import wilson
+from jaxnet.stats.labels import as_written
+from jaxnet.stats.metrics import Metric
 
 _QUANTILES = {"median": 0.5, "q25": 0.25, "q75": 0.75}
 
@@ -55,3 +57,32 @@ def _quantile(groups: "pd.api.typing.DataFrameGroupBy[Any, Any]", share: float) 
         return between
     lower, higher = (groups.quantile(share, interpolation=side) for side in ("lower", "higher"))
     return between.fillna(higher.where(lower > -np.inf, lower))
+
+
+def as_text(
+    summary: pd.DataFrame,
+    keys: list[str],
+    metrics: Sequence[Metric],
+    folds: int,
+    failure: str,
+    shows_runs: bool,
+) -> pd.DataFrame:
+    """Each rate with its interval, and each other metric's median."""
+    table = summary[keys].map(as_written)
+    if shows_runs:
+        table["runs"] = summary["runs"].map(str)
+    if (summary["trials"] < summary["runs"] // folds).any():
+        table["distinct trials"] = summary["trials"].map(str)
+    for metric in metrics:
+        name = metric.name
+        if not metric.is_rate:
+            table[f"median {name}"] = summary[f"{name}_median"].map("{:.3g}".format)
+        elif summary[f"{name}_rate"].notna().any():
+            rates = summary[[f"{name}_{part}" for part in ("rate", "low", "high")]].to_numpy()
+            table[f"{name} (95% interval)"] = [
+                "" if np.isnan(rate) else f"{rate:.1%} ({low:.1%} to {high:.1%})"
+                for rate, low, high in rates
+            ]
+    if summary[failure].any():
+        table[failure] = summary[failure].map(str)
+    return table

@@ -182,3 +182,20 @@ class Log:
     def _last(self, among: np.ndarray) -> pd.DataFrame:
         rows = self.table[among].set_axis(self.owners[among])
         return rows[~rows.index.duplicated(keep="last")].sort_index()
+
+
+def is_binary(column: "pd.Series[Any]") -> bool:
+    return column.dtype.kind == "b" or set(column.dropna().unique()[:3]) == {0, 1}
+
+
+def mark_failures(table: pd.DataFrame, scores: list[str]) -> str:
+    """Sets a column of the runs that lack all `scores`, and gives its name.
+
+    A table may also say for itself which runs failed, as jaxnet's own do.
+    """
+    flags = [name for name in ("diverged", "failed") if name in table and is_binary(table[name])]
+    name = next(iter(flags), "no_score" if "failed" in table else "failed")
+    flagged = table[name].fillna(False).astype(bool) if flags else False
+    scores = [each for each in scores if each not in flags]
+    table[name] = flagged | (table[scores].isna().all(axis=1) & bool(scores))
+    return name

@@ -12,9 +12,10 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 from jaxnet.experiment.skeleton import on_device
 from jaxnet.experiment.tracing import traces_of
 from jaxnet.network.mlp import MLP
+from jaxnet.stats.failures import Failures
 from jaxnet.stats.intervals import Interval
 from jaxnet.stats.metrics import DIVERGED, SOLVED, SOLVED_AT, STOPPED_AT, Metric
-from jaxnet.stats.runs import Failures, RunRows
+from jaxnet.stats.runs import RunRows
 from jaxnet.storage.archive import Archive, Arrays
 from jaxnet.supervised import guessing, single_runs
 from jaxnet.supervised.codec import Decoder, encode_extras

@@ -52,6 +52,12 @@ def test_a_column_for_each_setting_may_be_shorter_than_another(run):
     assert "2 failed runs" in run("compare wide.csv --maximize reward")[1]
 
 
+@pytest.mark.parametrize("written", ["-inf", "inf", "-Infinity", "NaN"])
+def test_a_score_that_blew_up_is_a_failed_run(run, written):
+    LONG.astype(str).replace(str(SCORES[0, 1]), written).to_csv("runs.csv", index=False)
+    assert "1 of 16 runs failed" in run(f"compare runs.csv {FLAGS}")[1]
+
+
 @pytest.mark.slow
 def test_the_report(run):
     LONG.to_csv("runs.csv")

@@ -208,3 +208,13 @@ str(runs), str(jn.findings(runs)), jn.compare(runs, {"setting": "a"}, {"setting"
 print(jax._src.xla_bridge.backends_are_initialized())
 """
     assert run_python("-c", code) == "False\n"
+
+
+def test_a_setting_that_has_hardly_begun_takes_nothing_from_the_rest():
+    table = pd.MultiIndex.from_product([["a", "b"], ["x", "y"], range(8)]).to_frame(False)
+    table[3] = np.random.default_rng(0).normal(5 * (table[0] == "b"))
+    table.columns = ["setting", "task", "seed", "score"]
+    begun = pd.concat([table, table[:1].assign(setting="c")], ignore_index=True)
+    roles = {"settings": "setting", "data": "task", "seed": "seed", "maximize": "score"}
+    before, after = (jn.findings(jn.Runs(each, **roles)).verdict for each in (table, begun))
+    assert after == f"{before} That leaves out 1 unfinished setting, with too few runs."

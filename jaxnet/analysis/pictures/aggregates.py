@@ -21,7 +21,7 @@ from jaxnet.stats.intervals import STATISTIC_TAIL, Design, interval_of, score_in
 from jaxnet.stats.labels import describe
 from jaxnet.stats.metrics import Metric
 from jaxnet.stats.runs import Runs
-from jaxnet.stats.samples import Side, has_enough, sample, seeds_in
+from jaxnet.stats.samples import Side, has_enough, sample, seeds_in, well_under_way
 
 MOST_SETTINGS = 10
 _NAMES = {"median": "median", "iqm": "interquartile mean", "mean": "mean"}
@@ -89,7 +89,9 @@ def _scores(
     """By setting, from the best mean."""
     rows = matching_rows(result, where)
     metric = result.metric(name, rows)
-    (samples,), tasks, span, _ = sample(result, metric, [Side(rows)])
+    (samples,), tasks, span, _ = sample(
+        result, metric, [Side(well_under_way(result, metric, rows))]
+    )
     if not tasks:
         raise ValueError("these settings have no task in common: pick some with where")
     order = np.argsort(-metric.sign * samples.means(), kind="stable")[:MOST_SETTINGS]

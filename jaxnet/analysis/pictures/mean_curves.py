@@ -23,7 +23,8 @@ def draw_mean_curves(
     """A panel for each task among `rows`, from the first. `index` is a flat one, into an array."""
     metric = result.metrics.get(name)
     settings = np.unique(result.settings[rows])
-    if metric and len(settings) > _MOST_SETTINGS:
+    if metric:
+        # From the best, so that each has the colour that it has in the other pictures.
         means = pd.Series(metric.sign * result.values(metric)[rows]).groupby(result.settings[rows])
         settings = means.mean().sort_values(ascending=False).index.to_numpy()
     entries: dict[str, Any] = {}

@@ -4,8 +4,8 @@ import numpy as np
 
 from jaxnet.analysis.selection import RunRows, fair_sample
 from jaxnet.experiment.knobs import MissingFunctionError
+from jaxnet.stats.failures import Failures
 from jaxnet.stats.labels import count_of, describe
-from jaxnet.stats.runs import Failures
 from jaxnet.supervised.diagnosis.diagnose import diagnose_with, typical_failure
 from jaxnet.supervised.diagnosis.trials import Trials
 from jaxnet.supervised.result import RecipeResult
