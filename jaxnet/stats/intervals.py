@@ -77,6 +77,8 @@ def mean_interval(
         between = np.maximum(_least(sides[0]) - _most(sides[1]), _least(sides[1]) - _most(sides[0]))
         doubt = 2 - 2 * np.minimum(*map(_count, sides)) / _SEEDS_TO_TRUST_A_GAP
         slack = np.maximum(slack, np.maximum(_widest_gap(sides[1]), between * doubt.clip(0, 1)))
+    # Rates can't trail off, as they end at 0 and 1.
+    has_tails = span != 1 or max(np.nanmax(abs(side)) for side in sides) > 1
     parts = _parts(sides, design)
     counts, means, variances = _moments(parts)
     slack = np.concatenate([slack] * (parts.shape[-2] // slack.shape[-1]), -1)
@@ -86,7 +88,7 @@ def mean_interval(
     def reach(ahead: Values, behind: Values) -> Values:
         """Of the one part that is least sure, with the others as usual."""
         # Where the runs trail off on this side, the next may be further out still.
-        further = 6 * (ahead - 1.5 * behind).clip(0)
+        further = 6 * has_tails * (ahead - 1.5 * behind).clip(0)
         width = np.maximum(ahead + further, slack) + behind
         scale = np.where(width > 0, width, 1)
         prior = np.maximum((slack / scale) ** 2, 0.25)

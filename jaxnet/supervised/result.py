@@ -204,6 +204,8 @@ class RecipeResult(SweepResult):
         variances, sound = [], rows[~self.failed[rows]]
         for dataset in np.unique(self.datasets[sound]):
             own, count = sound[self.datasets[sound] == dataset], len(held_out[dataset])
+            if self.plan.folds:
+                count = len(np.unique(np.concatenate([f.test for f in self.plan.folds[dataset]])))
             mean = self.values(metric)[own].mean()
             # Two more rows of each outcome keep a perfect accuracy from looking certain.
             share = (mean * count + 2) / (count + 4)

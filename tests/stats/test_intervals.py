@@ -11,6 +11,7 @@ from jaxnet.stats.intervals import (
     interval_of,
     is_heavy_tailed,
     mean_interval,
+    wilson,
     wins_interval,
 )
 
@@ -83,3 +84,9 @@ def test_the_power_is_within_ten_points_of_the_t_tests(paired):
 def test_a_heavy_tail_is_told_from_a_normal_one():
     assert is_heavy_tailed(np.exp(2 * A))
     assert not is_heavy_tailed(A)
+
+
+@pytest.mark.parametrize(("heads", "trials"), [(13, 15), (74, 75), (2, 40)])
+def test_a_rates_interval_is_little_wider_than_wilsons(heads, trials):
+    _, low, high = mean_interval(1.0 * (np.arange(trials) < heads)[None], None, Design(), span=1)
+    assert min(high, 1) - max(low, 0) < 1.4 * np.ptp(wilson(heads / trials, trials))

@@ -43,8 +43,8 @@ def test_the_table_cannot_be_replaced_by_other_rows(result, change):
 )
 @pytest.mark.filterwarnings("ignore:The inplace keyword")
 def test_a_table_sorted_in_place_is_put_back(result, change):
-    before = answers(result)
     result.runs["mine"] = 1
+    before = answers(result)
     change(result.runs)
     with pytest.warns(UserWarning, match="put back"):
         assert answers(result) == before
