@@ -25,6 +25,7 @@ from .network.initializers import init as init
 from .network.losses import Loss as Loss
 from .network.mlp import MLP as MLP
 from .network.mlp import Layer as Layer
+from .searching import search as search
 from .stats.compare import Comparison as Comparison
 from .stats.compare import compare as compare
 from .stats.findings import Findings as Findings
@@ -38,6 +39,8 @@ from .supervised.result import RecipeResult as RecipeResult
 from .sweeping import sweep as sweep
 from .sweeps.result import SweepResult as SweepResult
 from .sweeps.running import SweepInterrupted as SweepInterrupted
+from .sweeps.search.result import SearchInterrupted as SearchInterrupted
+from .sweeps.search.result import SearchResult as SearchResult
 from .training.data.dataset import Dataset as Dataset
 from .training.data.task import Task as Task
 from .training.model import Model as Model

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from jaxtyping import PyTree
 
-from jaxnet.checks import check_name, type_name
-from jaxnet.compiler.fallback import BACKENDS
+from jaxnet.checks import type_name
 from jaxnet.engine.machine import Devices
 from jaxnet.experiment.experiment import BareFunction, Experiment
 from jaxnet.stats.metrics import Directions, as_directions
@@ -14,7 +13,7 @@ from jaxnet.storage.atomic import PathLike
 from jaxnet.supervised.call import NamedData, plan_recipe
 from jaxnet.supervised.scores import Record
 from jaxnet.sweeps.experiments.call import plan_experiment
-from jaxnet.sweeps.grid import Grid, expand
+from jaxnet.sweeps.grid import Expanded, Grid, expand
 from jaxnet.sweeps.options import as_record_at, as_seeds, as_until
 from jaxnet.sweeps.plan import Plan
 from jaxnet.sweeps.running import run_plan
@@ -101,37 +100,46 @@ def sweep(
     >>> sweep(toss, seeds=100, grid={"bias": [0.0, 1.0]}).summary()["heads_rate"].tolist()
     [0.0, 1.0]
     """
-    base: Any = recipe
-    if not isinstance(base, Recipe | Experiment):
-        if not callable(base):
-            raise TypeError(
-                "sweep takes a jaxnet.Recipe, an Experiment or a function of a key, not "
-                f"{type_name(base)}"
-            )
-        base = BareFunction.of(base)
-    check_name("backend", backend, BACKENDS)
-    fields, settings = expand(base, grid)
-    common = {
-        "fields": fields,
-        "settings": settings,
-        "seeds": as_seeds(seeds),
-        "until": as_until(until),
-        "keep_best": bool(keep_best),
-        "keep_nets": bool(keep_nets),
-        "record_at": as_record_at(record_at),
-        "directions": as_directions(directions),
-    }
-    own: dict[str, Any] = dict(zip(_INSTEAD, (test, folds, mask, record, tolerance), strict=True))
-    plan: Plan[Any]
-    if isinstance(base, Recipe):
-        plan = plan_recipe(common, data, start, **own)
-    else:
-        for name in (name for name, value in own.items() if value is not None):
-            instead = _INSTEAD[name]
-            if isinstance(base, BareFunction):
-                instead = instead.replace("measure", "your function").replace(
-                    "step", "your function"
-                )
-            raise ValueError(f"only a Recipe can use {name}. Instead, {instead}")
-        plan = plan_experiment(common, data, start)
+    base = as_setting(recipe)
+    own = {"test": test, "folds": folds, "mask": mask, "record": record, "tolerance": tolerance}
+    keeping = {"keep_best": keep_best, "keep_nets": keep_nets, "record_at": record_at}
+    options: dict[str, Any] = {"start": start, "until": until, **own, **keeping, **directions}
+    plan = plan_sweep(base, data, seeds, expand(base, grid), **options)
     return run_plan(plan, backend, devices, checkpoint, progress)
+
+
+def as_setting(recipe: object) -> Any:
+    """A recipe or an experiment."""
+    if isinstance(recipe, Recipe | Experiment):
+        return recipe
+    if not callable(recipe):
+        raise TypeError(
+            "sweep takes a jaxnet.Recipe, an Experiment or a function of a key, not "
+            f"{type_name(recipe)}"
+        )
+    return BareFunction.of(recipe)
+
+
+def plan_sweep(
+    base: Any, data: Any, seeds: int | Iterable[int], grid: Expanded[Any], **options: Any
+) -> Plan[Any]:
+    """`options` are those of `sweep` that say what to do, rather than where."""
+    own = {name: options.pop(name, None) for name in _INSTEAD}
+    start = options.pop("start", None)
+    common = {
+        **grid._asdict(),
+        "seeds": as_seeds(seeds),
+        "until": as_until(options.pop("until", None)),
+        "keep_best": bool(options.pop("keep_best", False)),
+        "keep_nets": bool(options.pop("keep_nets", True)),
+        "record_at": as_record_at(options.pop("record_at", None)),
+        "directions": as_directions(options),
+    }
+    if isinstance(base, Recipe):
+        return plan_recipe(common, data, start, **own)
+    for name in (name for name, value in own.items() if value is not None):
+        instead = _INSTEAD[name]
+        if isinstance(base, BareFunction):
+            instead = instead.replace("measure", "your function").replace("step", "your function")
+        raise ValueError(f"only a Recipe can use {name}. Instead, {instead}")
+    return plan_experiment(common, data, start)

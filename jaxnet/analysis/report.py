@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from jaxnet.analysis.page import Block, Listing, Section, write_page
-from jaxnet.analysis.pictures.figures import pictures
+from jaxnet.analysis.page import Block, Listing, Picture, Section, write_page
+from jaxnet.analysis.pictures.figures import pictures, report_panels
+from jaxnet.analysis.pictures.search import plot_search
+from jaxnet.analysis.selection import varying_keys
 from jaxnet.experiment.knobs import MissingFunctionError, is_code
 from jaxnet.experiment.numbers import solved
 from jaxnet.stats.findings import findings
@@ -19,6 +21,7 @@ from jaxnet.stats.samples import best_first
 from jaxnet.storage.atomic import PathLike, check_writable
 from jaxnet.sweeps.plan import Plan
 from jaxnet.sweeps.result import SweepResult
+from jaxnet.sweeps.search.result import SearchResult
 
 MOST_LINES, _LONGEST_CALL = 24, 4000
 
@@ -29,6 +32,9 @@ def report(result: Runs, path: PathLike, title: str | None = None) -> None:
     check_writable(path)
     if not len(result):
         raise ValueError("this result has no finished runs to report")
+    if isinstance(result, SearchResult):
+        write_page(path, title or "A search by jaxnet", _of_a_search(result))
+        return
     found, more = findings(result), result.more_for_report()
     sections = {
         "Findings": found.paragraphs,
@@ -40,6 +46,27 @@ def report(result: Runs, path: PathLike, title: str | None = None) -> None:
     made = [Section(heading, _unless_missing(blocks)) for heading, blocks in sections.items()]
     title = title or ("A sweep by jaxnet" if result.is_crossed else "Runs judged by jaxnet")
     write_page(path, title, [section for section in made if section.blocks])
+
+
+def _of_a_search(found: SearchResult) -> list[Section]:
+    figure, panels = report_panels(
+        len(varying_keys(found, found.runs) or found.keys), 2.6, sharey=True
+    )
+    plot_search(found, axes=panels)
+    shares = [(name, f"{share:.0%}") for name, share in found.importance.items()]
+    what_matters: list[Block] = [
+        "A setting's share is of the differences between random draws that it explains alone.",
+        pd.DataFrame(shares, columns=["setting", "share"]),
+        Picture(
+            figure, f"{found.metric_name} against each field. A dot is a setting that was tried."
+        ),
+    ]
+    sections = [Section("Findings", [*found.paragraphs]), Section("What matters", what_matters)]
+    if (result := found.result) is not None:
+        scored = [*_table(result), *pictures(result)]
+        sections.append(Section("The best settings, beside your own", scored))
+        sections.append(Section("To measure them again", [*_provenance(result)]))
+    return sections
 
 
 def _unless_missing(blocks: Iterable[Block]) -> list[Block]:

@@ -20,6 +20,7 @@ from jaxnet.cli.fit import fit
 from jaxnet.cli.outputs import try_each
 from jaxnet.cli.predict import predict
 from jaxnet.cli.replay import replay
+from jaxnet.cli.search import search
 from jaxnet.cli.sweep import sweep
 from jaxnet.system.interrupts import one_ctrl_c
 
@@ -47,7 +48,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (sweep, compare, replay, export, fit, predict):
+for command in (sweep, search, compare, replay, export, fit, predict):
     app.command(cls=_Command)(command)
 
 

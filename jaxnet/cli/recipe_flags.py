@@ -2,11 +2,27 @@
 
 import ast
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 # Those that need nothing but a learning rate.
 OPTAX_OPTIMIZERS = ("adabelief", "adagrad", "adamax", "lamb", "lion", "nadam", "radam", "rmsprop")
 _TRUTHS = {"yes": True, "true": True, "no": False, "false": False}
+
+
+class Range(NamedTuple):
+    """`LOW..HIGH`, which is of whole numbers if both ends are written so."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, text: str) -> "Range | None":
+        if ".." not in text:
+            return None
+        low, high = map(parse_knob, text.split("..", 1))
+        if not (type(low) in (int, float) and type(high) in (int, float) and low < high):
+            raise ValueError(f"a range is LOW..HIGH, such as 1e-4..1, and not {text!r}")
+        return cls(low, high)
 
 
 def optax_optimizers() -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from jaxnet.cli.recipe_flags import parse_knob
+from jaxnet.cli.recipe_flags import Range, parse_knob
 
 
 def file_of(argument: str) -> Path | None:
@@ -33,7 +33,7 @@ def open_study(argument: str, data: str | None) -> tuple[Any, Any]:
     return variable(argument.rpartition(":")[2]), None if data is None else variable(data)
 
 
-def grid_of(assignments: list[str]) -> dict[str, list[Any]]:
+def grid_of(assignments: list[str], ranges: bool = False) -> dict[str, list[Any]]:
     """From `--set KNOB=VALUE`. A knob that is set again gets another value."""
     grid = defaultdict(list)
     for assignment in assignments:
@@ -42,7 +42,7 @@ def grid_of(assignments: list[str]) -> dict[str, list[Any]]:
             raise ValueError(
                 f"--set takes KNOB=VALUE, such as learning_rate=0.01, not {assignment!r}"
             )
-        grid[name.replace("-", "_")].append(parse_knob(text))
+        grid[name.replace("-", "_")].append((ranges and Range.of(text)) or parse_knob(text))
     return dict(grid)
 
 

@@ -2,21 +2,19 @@
 
 import sys
 import tempfile
-from contextlib import nullcontext
 from functools import partial
-from os.path import realpath
 from pathlib import Path
 from time import monotonic
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Exit, Option
 
 import jaxnet as jn
-from jaxnet.cli.comparing import Maximize, Minimize, directions_of, print_findings
-from jaxnet.cli.outputs import claim_outputs, try_each
-from jaxnet.cli.recipe_flags import OPTAX_OPTIMIZERS, parse
-from jaxnet.cli.study import file_of, grid_of, open_study
-from jaxnet.cli.sweep_data import DATA_HELP, ROLES, IndependentRows, Time, built_in, from_table
+from jaxnet.cli.comparing import Maximize, Minimize, print_findings
+from jaxnet.cli.outputs import try_each
+from jaxnet.cli.recipe_flags import OPTAX_OPTIMIZERS
+from jaxnet.cli.subject import is_first_host, opened
+from jaxnet.cli.sweep_data import DATA_HELP, IndependentRows, Time
 from jaxnet.cli.table_flags import GroupFlag, Ignore, Keep, TableFlags, TaskFlag, with_table_flags
 from jaxnet.storage.atomic import is_stream
 from jaxnet.system.interrupts import ctrl_c_deferred
@@ -25,7 +23,6 @@ if TYPE_CHECKING:
     from jaxnet import SweepInterrupted, SweepResult
 
 Texts = list[str] | None
-Floats = list[float] | None
 
 # A sweep that is stopped sooner is quicker to repeat than to resume.
 _SECONDS_WORTH_SAVING = 10
@@ -46,18 +43,18 @@ def sweep(
         Texts, Option(help="bce, cross_entropy, mse, hinge or perceptron; by default the data's.")
     ] = None,
     initializer: Annotated[Texts, Option(help="glorot, he, lecun, uniform or zeros.")] = None,
-    init_scale: Annotated[Floats, Option(help="A factor on the starting weights.")] = None,
+    init_scale: Annotated[Texts, Option(help="A factor on the starting weights.")] = None,
     optimizer: Annotated[
         Texts, Option(help=f"adam (default), sgd, or optax's {', '.join(OPTAX_OPTIMIZERS)}.")
     ] = None,
-    learning_rate: Annotated[Floats, Option(help="Default 0.05.")] = None,
-    momentum: Annotated[Floats, Option(help="For sgd.")] = None,
-    weight_decay: Annotated[Floats, Option(help="For adam.")] = None,
+    learning_rate: Annotated[Texts, Option(help="Default 0.05.")] = None,
+    momentum: Annotated[Texts, Option(help="For sgd.")] = None,
+    weight_decay: Annotated[Texts, Option(help="For adam.")] = None,
     schedule: Annotated[
         Texts, Option(help="constant (default), linear, cosine or warmup_cosine.")
     ] = None,
     clip_norm: Annotated[Texts, Option(help="The gradient's largest norm, or none.")] = None,
-    epochs: Annotated[list[int] | None, Option(help="Default 2000.")] = None,
+    epochs: Annotated[Texts, Option(help="Default 2000.")] = None,
     batch_size: Annotated[Texts, Option(help="Rows for each update, or all (default).")] = None,
     shuffle: Annotated[Texts, Option(help="yes (default) or no.")] = None,
     dtype: Annotated[Texts, Option(help="float32 (default) or float64.")] = None,
@@ -99,38 +96,10 @@ def sweep(
       jaxnet sweep study.py:run --set rate=0.01 --set rate=0.1 --maximize reward
     """
     given = locals()
-    outputs, study = {"--csv": csv, "--report": report, "--out": out}, file_of(data)
-    claim_outputs(context, outputs, inputs=(study or Path(data),) if study or target else ())
-    if checkpoint and realpath(checkpoint) in [realpath(path) for path in outputs.values() if path]:
-        raise ValueError(f"--checkpoint {checkpoint} is a folder, and can't be an output file too")
-    import jax
-
-    fields = jn.Recipe().in_use
-    values = {name: [parse(name, v) for v in dict.fromkeys(given[name] or ())] for name in fields}
-    values = {name: listed for name, listed in values.items() if listed}
-    roles = {name: given[name] for name in ROLES if given[name]}
-    subject: Any
-    subject, dataset, its_folds = None, None, folds
-    if study:
-        if target or roles or table_flags:
-            raise ValueError(f"{study} is Python, so the flags for tables don't apply to it")
-        # First of all, as the file may set JAX's switches or join a cluster.
-        subject, dataset = open_study(data, data_name)
-    elif assignments or data_name:
-        raise ValueError("--set and --data are for a file of your own, as in study.py:experiment")
-    with jax.enable_x64(True) if "float64" in values.get("dtype", ()) else nullcontext():
-        grid = grid_of(assignments or []) | values
-        if not study:
-            subject, dataset, its_folds = _recipe_and_data(given, values, roles)
-            grid = {name: listed for name, listed in values.items() if len(listed) > 1}
-        passed_on = ("keep_best", "keep_nets", "tolerance", "backend", "checkpoint", "until")
-        options = {name: given[name] for name in passed_on}
-        options |= directions_of(context)
+    with opened(given) as (subject, dataset, grid, options):
         started = monotonic()
         try:
-            result = jn.sweep(
-                subject, dataset, seeds, grid, folds=its_folds, devices=device, **options
-            )
+            result = jn.sweep(subject, dataset, seeds, grid, **options)
         except jn.SweepInterrupted as stopped:
             stopped.result.environment["command"] = context.obj
             # A report takes seconds to draw, so the runs that it would show are saved instead.
@@ -144,7 +113,7 @@ def sweep(
             raise Exit(130) from None
         result.environment["command"] = context.obj
         # Every host of a cluster has the whole result, and one tells it.
-        if jax.process_index():
+        if not is_first_host():
             return
         try_each(
             lambda: _save(result, csv, out),
@@ -152,20 +121,6 @@ def sweep(
             lambda: print_findings(result),
             lambda: jn.report(result, report) if report else None,
         )
-
-
-def _recipe_and_data(
-    flags: dict[str, Any], values: dict[str, list[Any]], roles: dict[str, Any]
-) -> tuple["jn.Recipe", Any, Any]:
-    """The recipe of the first of each flag's `values`, its data, and its folds."""
-    name, folds, table_flags = flags["data"], flags["folds"], flags["table_flags"]
-    dataset: Any
-    if flags["target"] is None:
-        dataset, loss = built_in(name, bool(table_flags or roles))
-    else:
-        dataset, loss, folds = from_table(name, flags["target"], roles, folds, table_flags)
-    first = {field: listed[0] for field, listed in values.items()}
-    return jn.Recipe(**{"loss": loss, **first}), dataset, folds
 
 
 def _save(result: "SweepResult", csv: Path | None, out: Path | None) -> None:

@@ -3,6 +3,8 @@
 import collections
 import weakref
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -37,8 +39,19 @@ class Programs:
 # Programs live while a sweep needs them, and the latest few stay for the next sweep.
 _alive: "weakref.WeakValueDictionary[Any, Programs]" = weakref.WeakValueDictionary()
 _latest: collections.deque[Programs] = collections.deque(maxlen=16)
+_kept: ContextVar[set[Programs]] = ContextVar("kept")
 # Finding again that a kernel can't be had would cost a trace.
 _refusals: collections.deque[tuple[Any, type[UnsupportedError], str]] = collections.deque(maxlen=16)
+
+
+@contextmanager
+def keeping_programs() -> Iterator[None]:
+    """In this block no program is dropped, however many there are."""
+    token = _kept.set(set())
+    try:
+        yield
+    finally:
+        _kept.reset(token)
 
 
 def choose(
@@ -83,6 +96,7 @@ def _programs(group: Group, backend: Backend, announce: Announce) -> Programs:
             _refusals.append((key, type(error), error.what))
             raise
         _alive[key] = programs
+    _kept.get(set()).add(programs)
     if programs in _latest:
         _latest.remove(programs)
     _latest.append(programs)

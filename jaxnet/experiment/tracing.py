@@ -32,7 +32,7 @@ _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 @contextmanager
 def one_moment() -> Iterator[None]:
     """No variable changes during this block, so its `fresh_traces` may reuse each other's."""
-    token = _moment.set(next(_scopes))
+    token = _moment.set(_moment.get() or next(_scopes))
     try:
         yield
     finally:

@@ -76,6 +76,12 @@ class Comparison:
         return any(self._leads)
 
     @property
+    def lead(self) -> int:
+        """1 if the verdict is for a, -1 if it is for b, and 0 if the difference could be luck."""
+        by_statistic, by_wins = self._leads
+        return by_wins or by_statistic
+
+    @property
     def _leads(self) -> tuple[int, int]:
         """By the statistic and by wins: 1 if a is surely ahead, -1 if b is, and otherwise 0."""
         by_statistic = self._metric.sign * ((self.low > 0) - (self.high < 0))
@@ -87,7 +93,7 @@ class Comparison:
         words = dict(zip((1, -1), metric.words[1:], strict=True))
         verdict = f"The difference between {a} and {b} could be luck"
         if self.significant:
-            verdict = f"{a} is {words[by_wins or by_statistic]} than {b}"
+            verdict = f"{a} is {words[self.lead]} than {b}"
         if by_wins and by_wins != by_statistic:
             verdict += " in most runs"
             verdict += (

@@ -17,7 +17,7 @@ from jaxnet.stats.intervals import (
     wins_interval,
 )
 from jaxnet.stats.metrics import Metric
-from jaxnet.stats.runs import Runs
+from jaxnet.stats.runs import RunRows, Runs
 from jaxnet.stats.samples import Side, are_paired, best_first, has_enough, sample, well_under_way
 
 _MOST_SEEDS, _MOST_SEEDS_TRIED = 1_000_000, 1000
@@ -31,9 +31,9 @@ class Ranking:
         can_tell: Whether there are seeds enough to say anything of luck.
     """
 
-    def __init__(self, result: Runs, metric: Metric) -> None:
+    def __init__(self, result: Runs, metric: Metric, rows: RunRows | None = None) -> None:
         self.result, self.metric = result, metric
-        rows = well_under_way(result, metric, np.arange(len(result)))
+        rows = well_under_way(result, metric, np.arange(len(result)) if rows is None else rows)
         (self.samples,), self.tasks, self.span, self.notes = sample(result, metric, [Side(rows)])
         self.design = Design(crossed=result.is_crossed)
         means, settings = self.samples.means(), self.samples.settings

@@ -64,6 +64,8 @@ class Runs:
     unit, failure = "step", "diverged"
     data_column: str | None = "data"
     minor_curves: tuple[str, ...] = ()
+    # The line of the summary that a search settled on.
+    chosen: int | None = None
     _own_metrics: dict[str, Metric]
     _labels: set[Any]
     _metrics_of: Any = None

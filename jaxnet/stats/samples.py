@@ -72,7 +72,7 @@ class Sampled(NamedTuple):
 def sample(result: Runs, metric: Metric, sides: Sequence[Side]) -> Sampled:
     """Only what every setting has counts: its tasks, and in a sweep its seeds and folds too."""
     involved = np.concatenate([side.rows for side in sides])
-    values, notes = _finite_values(result, metric, involved)
+    values, notes = finite_values(result, metric, involved)
     layers = [values, *_halves(result, metric, values)]
     if result.seeds is not None and not result.is_crossed:
         layers.append(result.seeds + 0 * values)
@@ -128,7 +128,7 @@ def well_under_way(result: Runs, metric: Metric, rows: RunRows) -> RunRows:
         is_kept |= counts >= FEWEST_SEEDS
         if is_kept.sum() < 2:
             return rows
-    return rows[is_kept[result.settings[rows]]]
+    return np.asarray(rows[is_kept[result.settings[rows]]])
 
 
 def are_paired(result: Runs, first: Samples, place: int, others: Samples) -> Any:
@@ -184,7 +184,7 @@ def _halves(result: Runs, metric: Metric, values: Float[np.ndarray, " runs"]) ->
     return [np.where(is_whole, values, half) for half in halves.reshape(len(values), 4).T]
 
 
-def _finite_values(
+def finite_values(
     result: Runs, metric: Metric, rows: RunRows
 ) -> tuple[Float[np.ndarray, " runs"], list[str]]:
     """The metric, with a finite stand-in for the runs that have none, and a note on those."""

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from numbers import Real
-from typing import Any, Protocol, Self, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -35,8 +35,15 @@ class Setting(Hashable, Protocol):
 S = TypeVar("S", bound=Setting)
 
 
-def expand(base: S, grid: Grid | Sequence[Grid] | None) -> tuple[tuple[str, ...], tuple[S, ...]]:
-    """The fields that the grid names, and its distinct settings, the last field varying fastest."""
+class Expanded(NamedTuple, Generic[S]):
+    """The fields that a grid names, and its distinct settings."""
+
+    fields: tuple[str, ...]
+    settings: tuple[S, ...]
+
+
+def expand(base: S, grid: Grid | Sequence[Grid] | None) -> Expanded[S]:
+    """The last field varies fastest."""
     is_list = not (grid is None or isinstance(grid, Mapping))
     grids: list[Any] = [grid or {}]
     if is_list and isinstance(grid, Iterable):
@@ -56,7 +63,7 @@ def expand(base: S, grid: Grid | Sequence[Grid] | None) -> tuple[tuple[str, ...]
     if count > MOST_SETTINGS:
         raise ValueError(f"the grid has {count:,} settings, and the limit is {MOST_SETTINGS:,}")
     settings = (setting for each in listed for setting in _crossed(base, each, now))
-    return fields, tuple(dict.fromkeys(settings))
+    return Expanded(fields, tuple(dict.fromkeys(settings)))
 
 
 def _listed(grid: Grid, now: dict[str, Any], is_in_list: bool) -> dict[str, list[Any]]:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from jaxnet.compiler.fallback import on_backend
+from jaxnet.checks import check_name
+from jaxnet.compiler.fallback import BACKENDS, on_backend
 from jaxnet.engine import hosts
 from jaxnet.engine.checkpoint import Checkpoint
 from jaxnet.engine.machine import Devices, Machine, describe_environment, survey
@@ -47,10 +48,22 @@ class SweepInterrupted(KeyboardInterrupt):
 def run_plan(
     plan: Plan[Any], backend: str, devices: Devices, folder: PathLike | None, progress: bool
 ) -> "SweepResult":
+    check_name("backend", backend, BACKENDS)
     meetings = hosts.Meetings()
     with one_ctrl_c(), meetings.attending():
         check_room_to_start()
         return _Sweep(plan, survey(devices), folder, progress).run(backend, meetings)
+
+
+def without_runs(plan: Plan[Any], backend: str, devices: Devices) -> "SweepResult":
+    """The plan's result before any training, which already has its columns and metrics."""
+    check_name("backend", backend, BACKENDS)
+    sweep = _Sweep(plan, survey(devices), None, progress=False)
+    try:
+        sweep.queue.prepare(sweep.groups, backend, compile_now=False)
+        return plan.result(allocate(plan, sweep.groups, sweep.queue.no_outcomes), {})
+    finally:
+        sweep.queue.close()
 
 
 class _Sweep:

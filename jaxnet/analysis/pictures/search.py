@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
@@ -21,6 +22,7 @@ from jaxnet.analysis.pictures.rulers import Ruler
 from jaxnet.analysis.pictures.scores import Scores, scores_of
 from jaxnet.analysis.selection import Where, settings_table, standings, varying_keys
 from jaxnet.stats.runs import Runs
+from jaxnet.sweeps.search.result import SearchResult
 
 _MOST_BINS = 16
 _LEAST_IN_A_BIN = 12
@@ -36,7 +38,8 @@ def plot_search(
 ) -> list[Axes]:
     """A panel for each field that varies, with a dot for each setting's metric against it.
 
-    A star marks the best setting, a line the trend, and crosses the settings that diverged.
+    A star marks the best setting, a line the trend, and crosses the settings that diverged. Of a
+    search, each panel says how much its field matters.
     """
     table = settings_table(result, where)
     keys = varying_keys(result, table) or result.keys
@@ -48,10 +51,16 @@ def plot_search(
     ranked = table.index.get_indexer(standings(result, rows, scores.metric.name).index)
     merit = scores.values[ranked] * (1 if scores.more_is_better else -1)
     best = int(ranked[np.where(np.isnan(merit), -np.inf, merit).argmax()])
+    if result.chosen in table.index:
+        best = int(table.index.get_indexer(pd.Index([result.chosen]))[0])
     given = new_panels(len(keys), sharey=True) if axes is None else axes
     panels = take_axes(given, len(keys), "fields")
     for ax, key in zip(panels, keys, strict=True):
         draw_dots(ax, Ruler(table[key]), scores, best, room=60 if len(keys) == 1 else 28)
+    if isinstance(result, SearchResult):
+        for field, share in result.importance.items():
+            if (key := result.column_of(field)) in keys:
+                panels[keys.index(key)].set_xlabel(f"{literal(key)} (explains {share:.0%})")
     marks = {
         label: handle
         for ax in panels

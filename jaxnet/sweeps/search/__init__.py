@@ -1,0 +1,1 @@
+"""Searching for the best settings, by racing them on ever more seeds."""
