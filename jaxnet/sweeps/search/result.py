@@ -126,8 +126,8 @@ class SearchResult(Runs):
                 )
         name, share = next(iter(self.importance.items()))
         said += [f"What matters most is {name}."] * (len(self.best) > 1 and share > _MATTERS)
-        tried = f"The search tried {count_of(self.shape[0], 'setting')}, in {count_of(len(self), 'run')}."
-        return [" ".join([tried, *said, *space.notes])]
+        settings, runs = count_of(self.shape[0], "setting"), count_of(len(self), "run")
+        return [" ".join([f"The search tried {settings}, in {runs}.", *said, *space.notes])]
 
 
 class SearchInterrupted(KeyboardInterrupt):
