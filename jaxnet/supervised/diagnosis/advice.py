@@ -60,10 +60,11 @@ def advise(
         return Advice(cause, _NEW_INIT, {})
     if trials:
         held_out = cause == "overfitting"
-        trial, complete = trials.best(
+        trial, tried = trials.best(
             itertools.chain([first] if first else [], own), rows, scales, held_out
         )
-        if not trial and complete:
+        # A forecast that failed its trial is refuted, even if the budget allowed only that one.
+        if not trial and (all(tried) or (any(tried) and cause in FORECASTS)):
             trial, _ = trials.best(other_remedies(cause, patient), rows, scales, held_out)
             cause = "unknown" if cause in FORECASTS else cause
             if not trial:

@@ -59,25 +59,25 @@ class Trials:
 
     def best(
         self, remedies: Iterable[Remedy], rows: RunRows, scales: Scales, held_out: bool
-    ) -> tuple[Trial | None, bool]:
-        """The best of the remedies that work, if any does; and whether none was left untried.
+    ) -> tuple[Trial | None, list[bool]]:
+        """The best of the remedies that work, if any does; and whether each could be tried.
 
         The rows are of one setting and dataset. With `held_out`, that loss is the one to lower.
         """
         if self._left < _SWEEP:
-            return None, False
+            return None, [False]
         folds = self._result.folds[rows]
         rows = rows[folds == np.bincount(folds).argmax()][:_RUNS]
-        working, complete = [], True
+        working, tried = [], []
         for remedy in remedies:
             trial = self._try(remedy, rows, scales, held_out)
-            complete &= trial is not None
+            tried.append(trial is not None)
             if trial and trial.works:
                 working.append(trial)
                 judged = self._result.runs["solved"].notna().iloc[rows[0]] and not held_out
                 if (trial.solved if judged else trial.helped) >= 0.9 * trial.runs:
                     break
-        return max(working, key=lambda each: (each.solved, each.helped), default=None), complete
+        return max(working, key=lambda each: (each.solved, each.helped), default=None), tried
 
     def _try(self, remedy: Remedy, rows: RunRows, scales: Scales, held_out: bool) -> Trial | None:
         result = self._result
