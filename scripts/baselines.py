@@ -1,5 +1,6 @@
-"""What people write without jaxnet. Each gives a function that trains and returns final losses."""
+"""What people write without jaxnet: a run in plain JAX, ways to repeat it, and other libraries."""
 
+import functools
 import warnings
 from collections.abc import Callable
 from itertools import pairwise
@@ -9,10 +10,29 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.sharding import Mesh, PartitionSpec
 
 import jaxnet as jn
 
+Run = Callable[[jax.Array], Any]
+# It trains all the seeds, and gives their final losses.
 Trainer = Callable[[], Any]
+
+
+def ways_to_repeat(run: Run, runs: int) -> dict[str, Run]:
+    """Functions of all the keys: `jit(vmap)`, and each device's share of them in tiles."""
+    devices = jn.find_devices()
+    if runs % len(devices):
+        devices = devices[:1]
+    mesh, by_run = Mesh(np.array(devices), "runs"), PartitionSpec("runs")
+
+    def in_tiles(size: int) -> Run:
+        share = functools.partial(jax.lax.map, run, batch_size=None if size == 1 else size)
+        return jax.shard_map(share, mesh=mesh, in_specs=by_run, out_specs=by_run, check_vma=False)
+
+    sizes = [size for size in (1, 8, 64) if size * len(devices) <= runs]
+    ways = {"vmap": jax.vmap(run)} | {f"tiles of {size}": in_tiles(size) for size in sizes}
+    return {name: jax.jit(way) for name, way in ways.items()}
 
 
 def sizes_of(recipe: jn.Recipe, data: jn.Dataset) -> tuple[int, ...]:
@@ -20,8 +40,9 @@ def sizes_of(recipe: jn.Recipe, data: jn.Dataset) -> tuple[int, ...]:
     return (data.x.shape[1], *recipe.hidden, outputs)
 
 
-def plain_jax(recipe: jn.Recipe, data: jn.Dataset, seeds: int) -> Trainer:
-    """jit(vmap(...)) of jax.grad and optax.adam in a scan, keeping no history."""
+def plain_jax(recipe: jn.Recipe, data: jn.Dataset) -> Run:
+    """jax.grad and optax.adam in a scan, keeping no history. It gives the network and its loss."""
+    x, y = jnp.asarray(data.x), jnp.asarray(data.y)
     shapes = list(pairwise(sizes_of(recipe, data)))
     activation = getattr(jax.nn, str(recipe.activation))
     initializer = jax.nn.initializers.he_uniform if recipe.activation == "relu" else None
@@ -37,8 +58,8 @@ def plain_jax(recipe: jn.Recipe, data: jn.Dataset, seeds: int) -> Trainer:
         each = optax.squared_error if recipe.loss == "mse" else optax.sigmoid_binary_cross_entropy
         return each(z[:, 0], y).mean()
 
-    def train(seed: jax.Array, x: jax.Array, y: jax.Array) -> Any:
-        order_key, *keys = jax.random.split(jax.random.key(seed), len(shapes) + 1)
+    def train(key: jax.Array) -> Any:
+        order_key, *keys = jax.random.split(key, len(shapes) + 1)
         params = [(draw(k, s), jnp.zeros(s[1])) for k, s in zip(keys, shapes, strict=True)]
 
         def step(state: Any, batch: Any) -> Any:
@@ -56,12 +77,10 @@ def plain_jax(recipe: jn.Recipe, data: jn.Dataset, seeds: int) -> Trainer:
         (params, _), _ = jax.lax.scan(epoch, start, epoch_keys, length=recipe.epochs)
         return params, loss(params, x, y)
 
-    train_all = jax.jit(jax.vmap(train, in_axes=(0, None, None)))
-    x, y = jnp.asarray(data.x), jnp.asarray(data.y)
-    return lambda: np.asarray(train_all(np.arange(seeds), x, y)[1])
+    return train
 
 
-def plain_model(recipe: jn.Recipe, data: Any, seeds: int) -> Trainer:
+def plain_model(recipe: jn.Recipe, data: Any) -> Run:
     """The same loop for a user's model, under mse: on all of a dataset, or on a task's new rows."""
     assert recipe.model is not None
     model, optimizer = recipe.model, optax.adam(recipe.learning_rate)
@@ -75,8 +94,8 @@ def plain_model(recipe: jn.Recipe, data: Any, seeds: int) -> Trainer:
         z = jax.vmap(lambda x, key: model.apply(params, x, key=key, **knobs))(data.x, keys)
         return jnp.mean((z[:, 0] - data.y) ** 2)
 
-    def train(seed: jax.Array, knobs: Any) -> Any:
-        first, last, rest = jax.random.split(jax.random.key(seed), 3)
+    def train(key: jax.Array) -> Any:
+        (first, last, rest), knobs = jax.random.split(key, 3), dict(recipe.knobs)
 
         def step(state: Any, key: jax.Array) -> Any:
             updates, moments = optimizer.update(jax.grad(loss)(state[0], knobs, key), state[1])
@@ -87,8 +106,7 @@ def plain_model(recipe: jn.Recipe, data: Any, seeds: int) -> Trainer:
         (params, _), _ = jax.lax.scan(step, (params, optimizer.init(params)), keys)
         return params, loss(params, knobs, last, training=False)
 
-    train_all = jax.jit(jax.vmap(train, in_axes=(0, None)))
-    return lambda: np.asarray(train_all(np.arange(seeds), dict(recipe.knobs))[1])
+    return train
 
 
 def torch_func(recipe: jn.Recipe, data: jn.Dataset, seeds: int) -> Trainer:

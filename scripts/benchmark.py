@@ -1,21 +1,15 @@
-"""Time whole `sweep` calls beside the loop that a JAX user would write, in turn in one process.
+"""Time jaxnet beside the best that plain JAX does, in turn in one process.
 
-A cold time includes compiling. A warm ratio is the median over pairs of calls.
+The baseline is the quickest of `jit(vmap)` and of `shard_map` over one device for each core around
+`lax.map`, in tiles of 1, 8 and 64. A warm ratio is the median over pairs of calls. A first call
+includes compiling, and is set against that of `jit(vmap)`.
 """
 
 import argparse
+import functools
 import importlib.util
-import shutil
-import subprocess
-import sys
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager, nullcontext
-from itertools import pairwise
-from multiprocessing import get_context
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import baselines
@@ -23,9 +17,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import own_models
+from programs import PROGRAMS
 
 import jaxnet as jn
-from jaxnet import sweep
+from jaxnet.system.cores import count_cores
 
 SCIKIT_LEARN_SEEDS = 4
 
@@ -34,13 +29,6 @@ class Workload(NamedTuple):
     recipe: jn.Recipe
     data: Any
     seeds: int
-
-    @property
-    def flops(self) -> int:
-        """In matrix products: three a layer, but two for the first, which passes nothing back."""
-        products = [a * b for a, b in pairwise(baselines.sizes_of(self.recipe, self.data))]
-        per_row = 2 * (3 * sum(products) - products[0])
-        return per_row * len(self.data) * self.recipe.epochs * self.seeds
 
 
 def made_up(rows: int, inputs: int, classes: int | None = 2) -> jn.Dataset:
@@ -106,68 +94,59 @@ OTHERS = {
     ),
 }
 WORKLOADS = STANDARD | OTHERS
-# Made when they are needed, as the process of an older commit imports this file too.
-OWN_MODELS: dict[str, Callable[[], Workload]] = {
-    "tied": lambda: Workload(*own_models.tied_weights(), 256),
-    "residual": lambda: Workload(own_models.residual(6), made_up(32, 6, None), 512),
+OWN_MODELS = {
+    "tied": Workload(*own_models.tied_weights(), 256),
+    "residual": Workload(own_models.residual(6), made_up(32, 6, None), 512),
 }
 
 
 def timed(train: Callable[[], Any]) -> tuple[float, Any]:
     started = time.perf_counter()
-    value = train()
+    value = jax.block_until_ready(train())
     return time.perf_counter() - started, value
 
 
 def peak_flops(size: int = 2048) -> float:
     square = jnp.ones((size, size))
     multiply = jax.jit(lambda a: jnp.matmul(a, a, precision="highest"))
-    best = min(timed(lambda: multiply(square).block_until_ready())[0] for _ in range(6))
+    best = min(timed(lambda: multiply(square))[0] for _ in range(6))
     return 2 * size**3 / best
 
 
-def time_sweep(work: Workload | str, **options: Any) -> tuple[float, float, str]:
-    """The seconds, the median final loss, and the back end."""
-    given = WORKLOADS[work] if isinstance(work, str) else work
-    seconds, result = timed(lambda: sweep(*given, progress=False, **options))
-    return seconds, result.runs["loss"].median(), result.environment.get("backend", "")
+def against_jax(name: str, runs: int | None, pairs: int, backend: str) -> float:
+    """Print a line of the table, and return our warm time."""
+    work = (WORKLOADS | OWN_MODELS).get(name)
+    runs = runs or (work.seeds if work else PROGRAMS[name][1])
+    keys = jax.random.split(jax.random.key(0), runs)
+    if work:
+        run = (baselines.plain_jax if name in WORKLOADS else baselines.plain_model)(*work[:2])
+        ours = functools.partial(jn.sweep, *work[:2], runs, backend=backend, progress=False)
+    else:
+        run = PROGRAMS[name][0]()
+        ours = functools.partial(jn.fuse(run, backend=backend), keys)
+    ways = {
+        n: functools.partial(way, keys) for n, way in baselines.ways_to_repeat(run, runs).items()
+    }
 
+    # Ours goes first, and so pays for whatever JAX remembers of a trace.
+    (first, result), (their_first, theirs) = timed(ours), timed(ways["vmap"])
+    warm = {label: min(timed(way)[0] for _ in range(3)) for label, way in ways.items()}
+    best = min(warm, key=warm.__getitem__)
+    base, seconds = np.transpose([(timed(ways[best])[0], timed(ours)[0]) for _ in range(pairs)])
 
-@contextmanager
-def process_at(commit: str) -> Iterator[ProcessPoolExecutor]:
-    """A process whose `jaxnet` is that of another commit."""
-    with TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as process:
-        export = ["git", "archive", "--format=zip", f"--output={folder}/old.zip", commit, "jaxnet"]
-        subprocess.run(export, cwd=Path(__file__).parent.parent, check=True)
-        shutil.unpack_archive(f"{folder}/old.zip", folder)
-        # A spawned process starts with its parent's path.
-        sys.path.insert(0, folder)
-        process.submit(peak_flops).result()
-        sys.path.remove(folder)
-        yield process
-
-
-def against_jax(name: str, pairs: int, backend: str, other: ProcessPoolExecutor | None) -> float:
-    """Print a line of the table, and return the sweep's warm time."""
-    is_mlp = name in WORKLOADS
-    work = WORKLOADS[name] if is_mlp else OWN_MODELS[name]()
-    plain = (baselines.plain_jax if is_mlp else baselines.plain_model)(*work)
-    times = []
-    for _ in range(1 + pairs):
-        loop_seconds, loop_losses = timed(plain)
-        seconds, loss, used = time_sweep(work, backend=backend)
-        other_seconds = other.submit(time_sweep, name).result()[0] if other and is_mlp else np.nan
-        times.append((loop_seconds, seconds, other_seconds))
-    (loop_cold, cold, _), (loops, ours, others) = times[0], np.transpose(times[1:])
-    seconds, flops = float(np.median(ours)), work.flops if is_mlp else np.nan
+    if work:
+        used, losses = result.environment["backend"].split()[0], (theirs[1], result.runs["loss"])
+        answers = " ".join(f"{np.median(each):.2e}" for each in losses)
+    else:
+        gaps = jax.tree.map(lambda a, b: np.ravel(abs(a - b)), result, theirs)
+        used, answers = backend, f"{np.median(np.concatenate(jax.tree.leaves(gaps))):.0e}"
     print(
-        f"{name:20}{used.split()[0]:>7}{np.median(loops):8.3f}{seconds:8.3f}"
-        f"{np.median(loops / ours):6.1f}x{loop_cold:8.2f}{cold:8.2f}{loop_cold / cold:6.1f}x"
-        + (f"{np.median(others):9.3f}{np.median(others / ours):6.2f}x" if other else "")
-        + f"{flops / seconds / 1e9:9.1f}{np.median(loop_losses):10.2e}{loss:10.2e}",
+        f"{name:20}{runs:6}{used:>7}{np.median(seconds):8.3f}{np.median(base):9.3f}{best:>13}"
+        f"{np.median(base / seconds):6.1f}x{warm['vmap'] / np.median(seconds):9.1f}x"
+        f"{first:8.2f}{their_first / first:6.1f}x  {answers}",
         flush=True,
     )
-    return seconds
+    return float(np.median(seconds))
 
 
 def against_others(name: str, work: Workload, our_seconds: float) -> None:
@@ -186,34 +165,36 @@ def against_others(name: str, work: Workload, our_seconds: float) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    known = [*STANDARD, *OWN_MODELS, *OTHERS]
+    usual = [*STANDARD, *OWN_MODELS, *PROGRAMS]
+    known = [*usual, *OTHERS]
     parser.add_argument("workloads", nargs="*", help=f"any of: {' '.join(known)}")
+    parser.add_argument("--runs", type=int, help="in place of each workload's own count")
     parser.add_argument("--all", action="store_true", help="other shapes too")
     parser.add_argument("--pairs", type=int, default=5, help="warm pairs of calls")
     parser.add_argument("--jax-only", action="store_true", help="skip PyTorch and scikit-learn")
-    parser.add_argument("--against", metavar="COMMIT", help="time that commit's sweep too")
     parser.add_argument("--backend", choices=["auto", "kernel", "xla"], default="auto")
     parser.add_argument("--device", choices=["cpu", "gpu"])
     args = parser.parse_args()
     if unknown := set(args.workloads) - set(known):
         parser.error(f"unknown workload {unknown.pop()}; choose from {' '.join(known)}")
+    jax.config.update("jax_num_cpu_devices", count_cores())
     try:
         device = jn.find_devices(args.device)[0]
     except ValueError as error:
         parser.exit(2, f"{error}\n")
 
-    older = process_at(args.against) if args.against else nullcontext()
-    with jax.default_device(device), older as other:
-        peak = peak_flops() / 1e9
-        print(f"JAX {jax.__version__} on {device.device_kind}; products peak at {peak:.0f} GFLOP/s")
-        pair, width = f"{'loop':>8}{'sweep':>8}{'ratio':>7}", 16 * bool(other)
-        commit = f"{args.against:>9}{'ratio':>7}" if other else ""
-        print(f"{'warm seconds':>43}{'cold seconds':>23}{'median final loss':>{36 + width}}")
-        print(f"{'workload':27}{pair}{pair}{commit}{'GFLOP/s':>9}{'loop':>10}{'sweep':>10}")
-        names = args.workloads or (known if args.all else [*STANDARD, *OWN_MODELS])
-        seconds = {name: against_jax(name, args.pairs, args.backend, other) for name in names}
-        for name in () if args.jax_only else filter(WORKLOADS.__contains__, names):
-            against_others(name, WORKLOADS[name], seconds[name])
+    jax.config.update("jax_default_device", device.platform)
+    peak = peak_flops() / 1e9
+    print(f"JAX {jax.__version__} on {device.device_kind}; products peak at {peak:.0f} GFLOP/s")
+    print(
+        f"{'workload':20}{'runs':>6}{'':7}{'warm s':>8}{'baseline':>9}{'which is':>13}{'ratio':>7}"
+        f"{'over vmap':>10}{'first s':>8}{'ratio':>7}  median losses, or difference"
+    )
+    names = args.workloads or (known if args.all else usual)
+    seconds = {name: against_jax(name, args.runs, args.pairs, args.backend) for name in names}
+    for name in () if args.jax_only else filter(WORKLOADS.__contains__, names):
+        work = WORKLOADS[name]
+        against_others(name, work._replace(seeds=args.runs or work.seeds), seconds[name])
 
 
 if __name__ == "__main__":

@@ -9,13 +9,14 @@ from typing import Any
 import baselines
 import jax
 import numpy as np
+import programs
 from benchmark import STANDARD, Workload, timed
 
 import jaxnet as jn
 from jaxnet.compiler.program import Signature, trace
 from jaxnet.compiler.targets import cards, gpu
 
-TOLERANCE = 1e-4
+TOLERANCE, PPO_STEPS = 1e-4, 16_384
 # For each multiprocessor: enough runs to fill it, as threads or as blocks.
 FILLING = {"xor": 1024, "parity": 32, "spirals": 16, "narrow": 16, "wide": 4}
 # What each way of running is checked on. Only a tiny network fits in a thread.
@@ -61,13 +62,24 @@ def check_agreement(device: Any, runs: int = 64) -> bool:
 
 def compare_speed(name: str, work: Workload) -> None:
     sweep = functools.partial(jn.sweep, *work, progress=False)
-    loop = baselines.plain_jax(*work)
+    keys = jax.random.split(jax.random.key(0), work.seeds)
+    loop = functools.partial(jax.jit(jax.vmap(baselines.plain_jax(*work[:2]))), keys)
     # The first pair compiles.
     pairs = [(timed(loop)[0], *timed(sweep)) for _ in range(3)][1:]
     theirs, ours = np.min([pair[:2] for pair in pairs], axis=0)
     backend = pairs[0][2].environment["backend"]
     line = f"{name:9}{work.seeds:8}{theirs:9.4f}{ours:9.4f}{theirs / ours:7.1f}x  {backend}"
     print(line, flush=True)
+
+
+def compare_ppo(runs: int) -> None:
+    """Its arrays overflow shared memory. `fuse` checks its first call against the CPU."""
+    run, keys = programs.ppo(PPO_STEPS), jax.random.split(jax.random.key(0), runs)
+    theirs, ours = (
+        min(timed(functools.partial(many, keys))[0] for _ in range(2))
+        for many in (jax.jit(jax.vmap(run)), jn.fuse(run))
+    )
+    print(f"{'ppo':9}{runs:8}{theirs:9.4f}{ours:9.4f}{theirs / ours:7.1f}x  kernel", flush=True)
 
 
 def main() -> None:
@@ -87,6 +99,13 @@ def main() -> None:
     with jax.default_device(device):
         agrees = check_agreement(device)
         print(f"\nWarm seconds\n{'':9}{'seeds':>8}{'loop':>9}{'sweep':>9}{'ratio':>8}  back end")
+        try:
+            compare_ppo(card.multiprocessors)
+        except ModuleNotFoundError:
+            print(f"{'ppo':17}  not timed: pip install -e '.[examples]'")
+        except NotImplementedError as error:
+            agrees &= not isinstance(error, cards.CardError)
+            print(f"{'ppo':17}  {error}")
         filled = [
             (n, w._replace(seeds=FILLING[n] * card.multiprocessors)) for n, w in STANDARD.items()
         ]

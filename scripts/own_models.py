@@ -11,7 +11,7 @@ import jaxnet as jn
 WIDTH, BLOCKS = 12, 2
 
 
-def tied_weights() -> tuple[jn.Recipe, "jn.Task"]:
+def tied_weights() -> tuple[jn.Recipe, jn.Task]:
     model, knobs = jn.Model(superposition.init, superposition.apply), {"sparsity": 0.8}
     recipe = jn.Recipe(model=model, loss="mse", knobs=knobs, learning_rate=0.01, epochs=500)
     return recipe, jn.Task(superposition.draw, rows=256, fresh=True)

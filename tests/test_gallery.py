@@ -1,5 +1,7 @@
 """Quick versions of the gallery's studies give what theory and their papers say."""
 
+import importlib
+
 import numpy as np
 import pytest
 from gallery import (
@@ -10,6 +12,8 @@ from gallery import (
     superposition,
     trainability,
 )
+
+import jaxnet as jn
 
 pytestmark = pytest.mark.slow
 
@@ -72,3 +76,14 @@ def test_lbfgs_after_adam_ends_nearer_the_solution_than_adam_alone():
     results = physics_informed.study(seeds=8, steps=1000)
     assert (results["L-BFGS"].runs["error"] < results["more Adam"].runs["error"] / 3).all()
     assert results["L-BFGS"].runs["error"].median() < 0.01
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_librarys_ppo_learns_on_kernels_and_sooner_at_the_higher_rate():
+    ppo = importlib.import_module("gallery.ppo")
+    result = ppo.study(seeds=12, evaluations=[1])
+    assert result.environment["backend"] == "kernel"
+    before, after = result.curves["rewards"].mean(axis=0)
+    assert after > 3 * before
+    slow, quick = ({"learning_rate": rate} for rate in ppo.RATES)
+    assert jn.compare(result, quick, slow).low > 0

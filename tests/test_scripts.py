@@ -5,6 +5,7 @@ import check_gpu
 import emulator
 import jax
 import numpy as np
+import programs
 import pytest
 from helpers import ROOT, run_python, start_python
 
@@ -49,6 +50,7 @@ def test_asking_for_a_missing_gpu_is_one_line(command):
     assert "pip install '.[cuda]'" in errors
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_check_gpu_on_an_emulated_card(monkeypatch, capsys):
     xor = check_gpu.STANDARD["xor"]
     short = xor._replace(recipe=xor.recipe.replace(epochs=3), seeds=2)
@@ -57,12 +59,14 @@ def test_check_gpu_on_an_emulated_card(monkeypatch, capsys):
     monkeypatch.setattr(check_gpu, "STANDARD", {"xor": short})
     monkeypatch.setattr(check_gpu, "FILLING", {"xor": 4})
     monkeypatch.setattr(check_gpu, "CHECKS", {way: ["xor"] for way in check_gpu.CHECKS})
+    monkeypatch.setattr(check_gpu, "PPO_STEPS", 512)
     monkeypatch.setattr(sys, "argv", ["check_gpu.py"])
     with jax.numpy_rank_promotion("allow"), pytest.raises(SystemExit, match="0"):
         check_gpu.main()
     output = capsys.readouterr().out
     assert re.findall(r"(?m)^(\w+) +xor +\d\.\de", output) == ["thread", "block", "xla"]
     assert re.findall(r"(?m)^xor +(\d+) .*x  kernel$", output) == ["2", "4"]
+    assert re.search(r"(?m)^ppo +1 .*x  kernel$", output)
 
 
 @pytest.mark.parametrize("workload", ["narrow", "tied", "residual"])
@@ -70,7 +74,21 @@ def test_the_benchmarks_sides_learn_alike(workload):
     line = script("benchmark", workload, "--pairs", 1, "--jax-only").splitlines()[-1]
     loop, sweep = map(float, line.split()[-2:])
     assert sweep == pytest.approx(loop, rel=0.2)
-    assert line.split()[1] == "kernel"
+    assert line.split()[2] == "kernel"
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("name", programs.PROGRAMS)
+def test_other_libraries_programs_compile_unchanged(name):
+    with jax.numpy_rank_promotion("allow"):
+        run = programs.ppo(512) if name == "ppo" else programs.PROGRAMS[name][0]()
+        keys = jax.random.split(jax.random.key(0), 3)
+        ours, theirs = (
+            np.concatenate([np.ravel(each) for each in jax.tree.leaves(many(keys))])
+            for many in (jn.fuse(run), jax.jit(jax.vmap(run)))
+        )
+    # A long run amplifies rounding, and CMA-ES draws along eigenvectors of either sign.
+    assert np.median(abs(ours - theirs)) < 0.02 * np.median(abs(theirs))
 
 
 def test_reproduce_sonar_on_a_made_up_file(tmp_path):

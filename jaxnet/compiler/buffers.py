@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxnet.compiler.code import Code, Index, Position
 from jaxnet.compiler.graph import Tensor, UnsupportedError
-from jaxnet.compiler.values import BOOL, Value, alike, where
+from jaxnet.compiler.values import BOOL, Ramp, Value, alike, constants, where
 
 # A gather's offsets have 32 bits.
 _MOST_NUMBERS = 2**31 - 1
@@ -30,28 +30,23 @@ class Buffer:
         self.mask: Value | None = None
 
     @classmethod
-    def scratch(cls, code: Code, tensor: Tensor) -> "Buffer":
-        shape = list(tensor.shape)
-        # An odd length of row spreads a column over the sets of a cache.
-        if len(shape) > 1 and shape[-1] % 8 == 0:
-            shape[-1] += 1
-        strides = strides_of(shape, code.lanes if tensor.varies else 1)
-        buffer = cls(code, tensor, code.name("%buffer"), strides)
+    def scratch(cls, code: Code, tensor: Tensor, minor: int | None = None) -> "Buffer":
+        buffer = cls(code, tensor, code.name("%buffer"), code.strides(tensor, minor))
         code.lifetimes[buffer] = len(code.lines), len(code.lines)
         return buffer
 
     @property
     def bytes(self) -> int:
         """Of a scratch buffer, whose strides are constants."""
+        spans: Any = [n * stride for n, stride in zip(self.tensor.shape, self.strides, strict=True)]
         unit = self.code.lanes if self.tensor.varies else 1
-        numbers: Any = self.tensor.shape[0] * self.strides[0] if self.strides else unit
-        return int(numbers) * self.dtype.itemsize
+        return int(max(spans, default=unit)) * self.dtype.itemsize * bool(self.tensor.size)
 
     def __getitem__(self, index: Index) -> Value:
         code, offset = self.code, self._offset(index)
         varies = self.tensor.varies or offset.varies
         kind = code.type_of(self.dtype, varies)
-        if offset.varies:
+        if _is_scattered(offset):
             text = self._masked("gather", kind, f"{{places}}, {kind} poison", offset)
         else:
             text = f"load {kind}, ptr {self._address(offset)}, align {self.dtype.itemsize}"
@@ -62,8 +57,8 @@ class Buffer:
         if self.mask is not None:
             value = where(self.mask, value, self[index])
         offset, value = self._offset(index), value.astype(self.dtype)
-        value = value.spread() if self.tensor.varies else value
-        if offset.varies:
+        value = value.spread() if self.tensor.varies or offset.varies else value
+        if _is_scattered(offset):
             self.code.write(self._masked("scatter", "void", f"{value}, {{places}}", offset))
         else:
             address = self._address(offset)
@@ -77,11 +72,6 @@ class Buffer:
         """
         code, lanes = self.code, self.code.lanes
         offset = self._offset(index).astype(np.int32).spread()
-
-        def shuffle(left: str, right: str, width: int, picks: range) -> str:
-            kind, mask = f"<{width} x {self._scalar}>", _constants(picks)
-            return code.assign(f"shufflevector {kind} {left}, {kind} {right}, {mask}")
-
         parts = []
         for lane in range(lanes):
             own = code.emit(f"extractelement {offset}, i32 {lane}", offset.dtype, False)
@@ -89,14 +79,9 @@ class Buffer:
             parts.append(code.assign(f"load <{length} x {self._scalar}>, {place}"))
         while (width := lanes * length // len(parts)) < lanes:
             pairs = zip(parts[::2], parts[1::2], strict=True)
-            parts = [shuffle(*pair, width, range(2 * width)) for pair in pairs]
-        # Each round deals the numbers into the even ones and the odd ones.
-        for _ in range(length.bit_length() - 1):
-            parts = [
-                shuffle(*pair, lanes, range(first, 2 * lanes, 2))
-                for first in (0, 1)
-                for pair in zip(parts[::2], parts[1::2], strict=True)
-            ]
+            kind = f"<{width} x {self._scalar}>"
+            parts = [_shuffle(code, kind, pair, range(2 * width)) for pair in pairs]
+        parts = transposed(code, parts, self._scalar)
         return [Value(code, part, self.dtype, True).astype(self.tensor.dtype) for part in parts]
 
     def _offset(self, index: Index) -> Value:
@@ -106,6 +91,8 @@ class Buffer:
         return self.code.index(sum(sorted(terms, key=lambda term: isinstance(term, int))))
 
     def _address(self, offset: Value) -> str:
+        if isinstance(offset, Ramp) and offset.step == 1:
+            offset = self.code.index(offset.first)
         instruction = f"getelementptr {self._scalar}, ptr {self.pointer}, {offset}"
         return self.code.emit(instruction, self.dtype, offset.varies).text
 
@@ -113,7 +100,7 @@ class Buffer:
         """A load or store at another place for each lane."""
         code, lanes, offset = self.code, self.code.lanes, offset.astype(np.int32)
         if self.tensor.varies:
-            offset += Value(code, _constants(range(lanes)).split("> ", 1)[1], offset.dtype, True)
+            offset += constants(code, range(lanes), offset.dtype)
         vector = Value(code, "", self.dtype, True)
         head = f"{result} @llvm.masked.{verb}.{code.suffix_of(vector)}.v{lanes}p0"
         types = f"<{lanes} x ptr>, i32, <{lanes} x i1>"
@@ -128,5 +115,22 @@ def strides_of(shape: Sequence[int], unit: Position = 1) -> list[Position]:
     return [unit * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
-def _constants(numbers: range) -> str:
-    return f"<{len(numbers)} x i32> <{', '.join(f'i32 {number}' for number in numbers)}>"
+def transposed(code: Code, parts: list[str], scalar: str) -> list[str]:
+    """The numbers of these vectors, dealt out like cards to as many new ones."""
+    # Each round deals the numbers into the even ones and the odd ones.
+    for _ in range(len(parts).bit_length() - 1):
+        parts = [
+            _shuffle(code, f"<{code.lanes} x {scalar}>", pair, range(first, 2 * code.lanes, 2))
+            for first in (0, 1)
+            for pair in zip(parts[::2], parts[1::2], strict=True)
+        ]
+    return parts
+
+
+def _shuffle(code: Code, kind: str, pair: Sequence[str], picks: range) -> str:
+    mask = f"<{len(picks)} x i32> {constants(code, picks, np.int32).text}"
+    return code.assign(f"shufflevector {kind} {pair[0]}, {kind} {pair[1]}, {mask}")
+
+
+def _is_scattered(offset: Value) -> bool:
+    return offset.varies and not (isinstance(offset, Ramp) and offset.step == 1)

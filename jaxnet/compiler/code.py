@@ -8,8 +8,8 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from jaxnet.compiler.graph import MOST_INSTRUCTIONS, UnsupportedError
-from jaxnet.compiler.values import BOOL, Instructions, Operand, Value, alike, literal
+from jaxnet.compiler.graph import MOST_INSTRUCTIONS, Tensor, UnsupportedError
+from jaxnet.compiler.values import BOOL, Instructions, Operand, Value, alike, call, literal
 
 Position: TypeAlias = Value | int
 Index: TypeAlias = tuple[Position, ...]
@@ -37,6 +37,8 @@ class Code(Instructions):
         self.registers = registers
         # How many threads share out the turns of `each`.
         self.workers = 1
+        # How many of those turns happen at once, in threads or in a vector.
+        self.turns_at_once = 1
         self.entry: list[str] = []
         self.lines: list[str] = []
         # The first and last line of each loop, inner ones first.
@@ -62,6 +64,23 @@ class Code(Instructions):
 
     def index(self, position: Position) -> Value:
         return position if isinstance(position, Value) else literal(self, position, self.index_type)
+
+    def varies(self, tensor: Tensor) -> bool:
+        """Whether one of its elements takes a vector, at this place in the code."""
+        return tensor.varies
+
+    def vector_axis(self, shape: Sequence[int]) -> int | None:
+        """The axis along which `each` puts neighbours in a vector, if it does."""
+        return None
+
+    def strides(self, tensor: Tensor, minor: int | None = None) -> list[int]:
+        """Of a scratch buffer. `minor` may ask for the axis along which it is stored."""
+        shape = list(tensor.shape)
+        # An odd length of row spreads a column over the sets of a cache.
+        if len(shape) > 1 and shape[-1] % 8 == 0:
+            shape[-1] += 1
+        unit = self.lanes if tensor.varies else 1
+        return [unit * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
     def any(self, test: Value) -> Value:
         """Whether it holds for any run."""
@@ -129,6 +148,16 @@ class Code(Instructions):
         # Beside the sums, registers hold a row of one factor and a number of the other.
         return min((t for t in tiles if math.prod(t) + sum(t[1:]) < self.registers), key=cycles)
 
+    def tiles(self, shape: Sequence[int], axes: Sequence[int], terms: int) -> Iterator[list[Index]]:
+        """Cover a shape with tiles along these axes, whose sums stay in registers."""
+        sizes = dict(zip(axes, self.tile_for([shape[axis] for axis in axes], terms), strict=True))
+        for corner in self.each([-(-n // sizes.get(axis, 1)) for axis, n in enumerate(shape)]):
+            spans = [[position] for position in corner]
+            for axis, size in sizes.items():
+                first = overlapping(corner[axis] * size, size, shape[axis])
+                spans[axis] = [first + offset for offset in range(size)]
+            yield list(itertools.product(*spans))
+
     def nest(self, shape: Sequence[int]) -> Iterator[Index]:
         """Loops over every index of a shape, in order."""
         if not shape:
@@ -162,6 +191,10 @@ class Code(Instructions):
             turns = [self.lines[a:b] for a, b in itertools.pairwise([start, *ends])]
             self.lines[start:] = filter(None, itertools.chain(*itertools.zip_longest(*turns)))
 
+    def each_branching(self, shape: Sequence[int]) -> Iterator[Index]:
+        """As `each`, for turns that branch on their index."""
+        return self.each(shape)
+
     @contextmanager
     def _scope(self) -> Iterator[None]:
         count = len(self.known)
@@ -188,6 +221,14 @@ class Variable:
 
     def set(self, value: Operand) -> None:
         self.slot.code.write(f"store {alike(self.slot, value)[1]}, ptr {self.slot.text}")
+
+
+def overlapping(first: Position, size: int, length: int) -> Position:
+    """Where a piece of this size begins. One that would stick out is moved back to fit."""
+    if length % size == 0:
+        return first
+    most = length - size
+    return min(first, most) if isinstance(first, int) else call("smin", first, most)
 
 
 def unflatten(flat: Position, shape: Sequence[int]) -> Index:

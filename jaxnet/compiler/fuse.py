@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxnet.checks import check_name
+from jaxnet.compiler.cost import Cost
 from jaxnet.compiler.fallback import BACKENDS, on_backend
 from jaxnet.compiler.program import TRACED, Signature, is_key, on_host, program_of, trace
 from jaxnet.compiler.targets import cards, cpu
@@ -40,16 +41,20 @@ def fuse(
     on_xla, left_to_xla = jax.jit(jax.vmap(function, axes)), set[Signature]()
 
     @functools.lru_cache(maxsize=8)
-    def lowered_for(signature: Signature) -> jax.stages.Lowered:
+    def traced_for(signature: Signature) -> jax.stages.Traced:
         return trace(lambda args, kwargs: function(*args, **kwargs), signature)
 
     @functools.lru_cache(maxsize=8)
-    def for_cpu(signature: Signature) -> cpu.CpuKernel:
-        return cpu.CpuKernel(program_of(lowered_for(signature), signature, True), cpu.host())
+    def cost_for(signature: Signature) -> Cost:
+        return Cost.of_whole_run(traced_for(signature).jaxpr)
+
+    @functools.lru_cache(maxsize=8)
+    def for_cpu(signature: Signature, in_lanes: bool) -> cpu.CpuKernel:
+        return cpu.CpuKernel(program_of(traced_for(signature), signature, in_lanes), cpu.host())
 
     @functools.lru_cache(maxsize=8)
     def for_gpus(signature: Signature, devices: tuple[Any, ...], runs: int) -> cards.OnCards:
-        return cards.OnCards(lowered_for(signature), signature, devices, runs)
+        return cards.OnCards(traced_for(signature), signature, devices, runs)
 
     def on_kernel(leaves: list[Any], signature: Signature, runs: int) -> Any:
         if runs and cards.card_of(devices := tuple(default_devices())):
@@ -61,7 +66,8 @@ def fuse(
             ]
             results = for_gpus(signature, devices, padded)(placed)
             return jax.tree.map(lambda array: array[:runs], results)
-        kernel = for_cpu(signature)
+        at_once = cost_for(signature).runs_at_once(runs, cpu.host().lanes, count_cores())
+        kernel = for_cpu(signature, at_once > 1)
         arrays = _on_all_cores(kernel, list(map(_as_numpy, leaves)), signature, runs)
         kinds, structure = jax.tree.flatten(kernel.program.results)
         return jax.tree.unflatten(structure, map(_as_jax, arrays, kinds))
@@ -104,7 +110,7 @@ def _count_runs(leaves: list[Any], signature: Signature) -> int:
 def _on_all_cores(
     kernel: cpu.CpuKernel, arrays: list[NDArray[Any]], signature: Signature, runs: int
 ) -> list[NDArray[Any]]:
-    lanes, cores = kernel.processor.lanes, count_cores()
+    lanes, cores = kernel.at_once, count_cores()
     share = lanes * max(1, -(-runs // (lanes * cores)))
 
     def call(first: int) -> list[NDArray[Any]]:

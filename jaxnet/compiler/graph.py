@@ -29,12 +29,16 @@ class CallbackError(UnsupportedError):
 
 @dataclass(eq=False)
 class Tensor:
-    """What is known of an array before it has numbers. It `varies` if runs may differ in it."""
+    """What is known of an array before it has numbers.
+
+    It `varies` if runs may differ in it, and `is_factor` if a product will need it in memory.
+    """
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     varies: bool = False
     uses: int = 0
+    is_factor: bool = False
 
     @property
     def size(self) -> int:

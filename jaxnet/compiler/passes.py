@@ -14,6 +14,7 @@ def analyse(program: Region) -> Region:
         _count_uses(region)
     for region in program.walk():
         _fuse_multiply_adds(region)
+        _fuse_transposes(region)
         _read_before_updating(region)
         _start_scalars_early(region)
     return program
@@ -88,6 +89,7 @@ def _count_uses(region: Region) -> None:
             reused += op.regions[0].arguments
         for tensor in op.operands + reused:
             tensor.uses += 1
+            tensor.is_factor |= op.name in ("dot_general", "convolution")
     for tensor in region.results:
         tensor.uses += 1
 
@@ -110,6 +112,16 @@ def _fuse_multiply_adds(region: Region) -> None:
             op.name, op.operands = "fma", [*product.operands, other]
             fused.add(product)
     region.operations = [op for op in region.operations if op not in fused]
+
+
+def _fuse_transposes(region: Region) -> None:
+    """A product can be written in any order. JAX transposes the one that is a weight's gradient."""
+    products = {op.results[0]: op for op in region.operations if op.name == "dot_general"}
+    for op in [op for op in region.operations if op.name == "transpose"]:
+        if op.operands[0] in products and op.operands[0].uses == 1:
+            product = products[op.operands[0]]
+            product.results, product.attributes = op.results, product.attributes | op.attributes
+            region.operations.remove(op)
 
 
 def _read_before_updating(region: Region) -> None:

@@ -56,13 +56,15 @@ class Program(NamedTuple):
     """The region's first arguments are the `constants`, and `per_run` covers those too.
 
     `results` is a pytree of the shapes of one run's results. If the region has callbacks, it has
-    one result more, which says whether a run stopped at one.
+    one result more, which says whether a run stopped at one. With `in_lanes`, it is for a target
+    that has a run in each lane of a vector.
     """
 
     region: Region
     constants: list[NDArray[Any]]
     per_run: list[bool]
     results: Any
+    in_lanes: bool
 
     def checked(self, outputs: Sequence[Any]) -> list[Any]:
         """The leaves of the results, out of all that a kernel wrote."""
@@ -72,15 +74,15 @@ class Program(NamedTuple):
         return list(outputs[:count])
 
 
-def trace(function: Callable[..., Any], signature: Signature) -> jax.stages.Lowered:
+def trace(function: Callable[..., Any], signature: Signature) -> jax.stages.Traced:
     # A new function each time, so that JAX doesn't keep the trace after we have dropped it.
     jitted = jax.jit(lambda *arguments: function(*arguments), keep_unused=True)
-    traced = jitted.trace(*jax.tree.unflatten(signature.structure, signature.types))
-    return internals.lower(traced, ROUTINES)
+    return jitted.trace(*jax.tree.unflatten(signature.structure, signature.types))
 
 
-def program_of(lowered: jax.stages.Lowered, signature: Signature, in_lanes: bool) -> Program:
+def program_of(traced: jax.stages.Traced, signature: Signature, in_lanes: bool) -> Program:
     """Only a target that holds runs `in_lanes` needs to know which tensors vary among them."""
+    lowered = internals.lower(traced, ROUTINES)
     region = read(lowered.compiler_ir("stablehlo"))
     constants = [on_host(each) for each in internals.hoisted_constants(lowered)]
     for inner in list(region.walk()):
@@ -98,7 +100,7 @@ def program_of(lowered: jax.stages.Lowered, signature: Signature, in_lanes: bool
     if any(op.name == "callback" for inner in region.walk() for op in inner.operations):
         region.results.append(Tensor((), np.dtype(bool)))
         region.operations.append(Operation("constant", [], region.results[-1:], {"value": False}))
-    return Program(region, constants, per_run, lowered.out_info)
+    return Program(region, constants, per_run, lowered.out_info, in_lanes)
 
 
 def is_key(array: Any) -> bool:

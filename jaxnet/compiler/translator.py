@@ -44,7 +44,7 @@ class Translator:
             for tensor, array in zip(op.results, results, strict=True):
                 if array.depth > _DEEPEST:
                     array.store()
-                elif array.cost >= COSTLY and tensor.uses > 1:
+                elif (array.cost >= COSTLY or tensor.is_factor) and tensor.uses > 1:
                     array.stored()
                 self.arrays[tensor], own[tensor] = array, None
         return [self.arrays[tensor] for tensor in region.results]

@@ -16,7 +16,7 @@ Operand: TypeAlias = "Value | int | float"
 BOOL = np.dtype(bool)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Value:
     """One that `varies` is a vector, with a lane for each run. One that runs share is a scalar.
 
@@ -141,8 +141,44 @@ class Value:
         return self.code.emit(f"{instruction} {self} to {target}", dtype, self.varies)
 
 
+class Ramp(Value):
+    """An index that goes up by `step` from lane to lane. One of step 1 is loaded with no gather."""
+
+    def __init__(self, code: "Instructions", first: Value | int, step: int) -> None:
+        self.code, self.dtype, self.varies = code, code.index_type, True
+        self.first, self.step = first, step
+
+    @property
+    def text(self) -> str:  # type: ignore[override]
+        lanes = range(0, self.code.lanes * self.step, self.step)
+        return (constants(self.code, lanes, self.dtype) + self.first).text
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Ramp) and (self.first, self.step) == (other.first, other.step)
+
+    def __hash__(self) -> int:
+        return hash((self.first, self.step))
+
+    def __add__(self, other: Operand) -> Value:
+        if isinstance(other, float) or (isinstance(other, Value) and other.varies):
+            return super().__add__(other)
+        return Ramp(self.code, self.first + other, self.step)
+
+    def __mul__(self, other: Operand) -> Value:
+        if isinstance(other, int) and other:
+            return Ramp(self.code, self.first * other, self.step * other)
+        return super().__mul__(other)
+
+    def __divmod__(self, other: int) -> tuple[Value, Value]:
+        # No processor multiplies vectors of 64 bits quickly, which is how LLVM divides.
+        whole, rest = divmod(self.astype(np.int32), other)
+        return whole.astype(self.dtype), rest.astype(self.dtype)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
 class Instructions(ABC):
-    """Where values write their instructions. `lanes` is how many runs a vector holds."""
+    """Where values write their instructions. `lanes` is how many numbers a vector holds."""
 
     index_type: ClassVar[np.dtype[Any]] = np.dtype(np.int64)
 
@@ -197,6 +233,12 @@ def literal(code: Instructions, number: Any, dtype: DTypeLike) -> Value:
         # LLVM takes any float as the bits of a double.
         return Value(code, "0x" + struct.pack(">d", dtype.type(number)).hex(), dtype)
     return Value(code, str(bool(number)).lower() if dtype == BOOL else str(int(number)), dtype)
+
+
+def constants(code: Instructions, numbers: Sequence[int], dtype: DTypeLike) -> Value:
+    """A vector with one of these integers in each lane."""
+    lanes = ", ".join(str(literal(code, number, dtype)) for number in numbers)
+    return Value(code, f"<{lanes}>", np.dtype(dtype), True)
 
 
 def alike(*operands: Operand) -> list[Value]:

@@ -49,19 +49,20 @@ class Backend(Protocol):
 
 @dataclass(frozen=True)
 class KernelBackend:
-    """Our compiler on a CPU. A program takes any number of runs."""
+    """Our compiler on a CPU. A program takes any number of runs: `in_lanes`, or one at a time."""
 
     target: ClassVar[Target] = "cpu"
     processor: Processor
+    in_lanes: bool
 
     def padded(self, runs: int) -> int:
-        return runs + -runs % self.processor.lanes
+        return runs + -runs % self.processor.lanes if self.in_lanes else runs
 
     def place(self, tree: Any, per_run: bool) -> Any:
         return jax.tree.map(lambda array: np.asarray(on_host(array), order="C"), tree)
 
     def build(self, function: Callable[..., Any], signature: Signature) -> Executable:
-        program = program_of(trace(function, signature), signature, in_lanes=True)
+        program = program_of(trace(function, signature), signature, self.in_lanes)
         return _KernelExecutable(CpuKernel(program, self.processor))
 
 

@@ -7,8 +7,9 @@ import jax
 import numpy as np
 from jaxtyping import Int, PyTree, UInt32
 
+from jaxnet.compiler.cost import Cost
 from jaxnet.engine.stages import Stages
-from jaxnet.experiment.loop import Cost, RunInputs
+from jaxnet.experiment.loop import RunInputs
 
 Seeds: TypeAlias = range | UInt32[np.ndarray, " seeds"]
 Places: TypeAlias = Int[np.ndarray, " runs"]

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PyTree
 
 from jaxnet.checks import Numbers
-from jaxnet.experiment.cost import bytes_of
+from jaxnet.compiler.cost import bytes_of
 from jaxnet.experiment.loop import Loop, Measurements, RunInputs, Step, Target
 
 # One call of `advance` makes at most this many stops, and fewer if its measurements are large.

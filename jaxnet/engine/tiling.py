@@ -3,21 +3,17 @@
 from typing import NamedTuple
 
 from jaxnet.compiler.code import FIRST_CACHE_BYTES
+from jaxnet.compiler.cost import KERNEL_COPIES, Cost
 from jaxnet.compiler.graph import UnsupportedError
 from jaxnet.compiler.targets import cards, cpu
 from jaxnet.compiler.targets.gpu import Card
 from jaxnet.engine.backends import Backend, GpuBackend, KernelBackend, XlaBackend
 from jaxnet.engine.groups import Group
 from jaxnet.engine.machine import Machine
-from jaxnet.experiment.loop import Cost
 from jaxnet.system.memory import fits
 
-# A kernel's step on one vector of runs: what it costs to start, and its operations in each lane.
-_KERNEL_STEP_SECONDS, _KERNEL_LANE_FLOPS = 1e-7, 8e9
 # With larger matrices a vector of runs overflows the caches, and XLA's products are quicker.
 _LARGEST_KERNEL_MATRIX = 20_000
-# A kernel holds a run's arrays about this many times over, for each lane.
-_KERNEL_COPIES = 3
 # XLA takes seconds to compile, so it must promise to save at least this much.
 _WORTH_COMPILING_SECONDS = 0.25
 # A kernel's tile takes at most about this long, unless it is one vector. Python adds a little.
@@ -30,6 +26,8 @@ _LONG_SECONDS, _FEWEST_ROUNDS = 1.0, 4
 # That costs up to a third more time, if a tile keeps this many runs or a step stays this long.
 _EFFICIENT_XLA_TILE, _EFFICIENT_XLA_STEP_SECONDS = 64, 1e-4
 _FEWEST_TURNS = 10
+# The size of a tile on a GPU has this many significant bits.
+_SIZE_BITS = 6
 # Cautious guesses about a GPU, which a tile's first launch corrects.
 _GPU_STEP_SECONDS, _MULTIPROCESSOR_FLOPS, _LAUNCH_SECONDS = 5e-6, 2e10, 0.25
 # A few waves of runs, if each is small enough for a thread, and if it needs a block.
@@ -66,17 +64,17 @@ def kernel_tiling(work: Workload, machine: Machine) -> Tiling:
     if not machine.is_cpu:
         raise UnsupportedError(f"a {machine.devices[0].device_kind} as its device")
     processor = cpu.host()
-    step_seconds = (
-        _KERNEL_STEP_SECONDS * work.cost.turns + work.cost.step_flops / _KERNEL_LANE_FLOPS
-    )
+    at_once = work.cost.runs_at_once(work.runs, processor.lanes, machine.cores)
+    step_seconds = work.cost.kernel_seconds(at_once, processor.lanes)
     lanes = 2 * processor.lanes
-    if lanes * work.cost.run_bytes <= FIRST_CACHE_BYTES and work.runs >= 8 * lanes * machine.cores:
+    is_tiny = at_once > 1 and lanes * work.cost.run_bytes <= FIRST_CACHE_BYTES
+    if is_tiny and work.runs >= 8 * lanes * machine.cores:
         # A tiny step is mostly waiting for results, so two vectors cost little more.
         processor = processor._replace(lanes=lanes, registers=processor.registers // 2)
-        step_seconds *= 2
-    most = min(_TILE_SECONDS / (work.steps * step_seconds), _LARGEST_KERNEL_TILE / processor.lanes)
-    backend = KernelBackend(processor)
-    for_each_core = _divide_up(work.runs, processor.lanes * machine.cores)
+        at_once, step_seconds = lanes, 2 * step_seconds
+    most = min(_TILE_SECONDS / (work.steps * step_seconds), _LARGEST_KERNEL_TILE / at_once)
+    backend = KernelBackend(processor, at_once > 1)
+    for_each_core = _divide_up(work.runs, at_once * machine.cores)
 
     def seconds(vectors: int) -> float:
         """A size that doesn't divide a core's share leaves the other cores waiting at the end."""
@@ -84,7 +82,7 @@ def kernel_tiling(work: Workload, machine: Machine) -> Tiling:
         return _divide_up(for_each_core, vectors) * tile
 
     vectors = min(range(1, max(1, int(most)) + 1), key=seconds)
-    return Tiling(backend, vectors * processor.lanes, vectors * step_seconds)
+    return Tiling(backend, vectors * at_once, vectors * step_seconds)
 
 
 def _gpu_tiling(work: Workload, machine: Machine, card: Card) -> Tiling:
@@ -93,9 +91,7 @@ def _gpu_tiling(work: Workload, machine: Machine, card: Card) -> Tiling:
     run_seconds = work.cost.step_flops / (_MULTIPROCESSOR_FLOPS * card.multiprocessors)
     measurable = _LAUNCH_SECONDS / (run_seconds * work.cost.measure_steps)
     most = max(1, int(min(at_once, measurable, machine.tile_bytes // work.cost.run_bytes)))
-    # A power of two, so that another count of runs can often reuse the programs.
-    wanted = max(_divide_up(work.runs, len(machine.devices)), 32)
-    size = min(1 << (wanted - 1).bit_length(), 1 << most.bit_length() - 1)
+    size = _even_size(work, machine, most)
     backend = GpuBackend(machine.devices, size)
     step_seconds = (
         _GPU_STEP_SECONDS * work.cost.turns + max(size, card.multiprocessors) * run_seconds
@@ -103,24 +99,36 @@ def _gpu_tiling(work: Workload, machine: Machine, card: Card) -> Tiling:
     return Tiling(backend, backend.padded(size), step_seconds)
 
 
+def _even_size(work: Workload, machine: Machine, most: int) -> int:
+    """Runs for each device, in as few equal tiles as `most` allows.
+
+    It is rounded up by a few percent, so that a like count of runs can reuse the programs.
+    """
+    share = _divide_up(work.runs, len(machine.devices))
+    size = _divide_up(share, _divide_up(share, most))
+    return min(size + -size % (1 << max(size.bit_length() - _SIZE_BITS, 0)), most)
+
+
 def xla_tiling(work: Workload, machine: Machine) -> Tiling:
+    def tiling_of(size: int) -> Tiling:
+        backend = XlaBackend(machine.devices, size)
+        arithmetic = size * work.cost.step_flops / machine.flops
+        step_seconds = machine.step_seconds * work.cost.turns + arithmetic
+        return Tiling(backend, backend.padded(size), step_seconds)
+
     largest = max(1, machine.tile_bytes // work.cost.run_bytes)
-    if machine.is_cpu:
-        largest = min(largest, _LARGEST_XLA_CPU_TILE)
+    if not machine.is_cpu:
+        return tiling_of(_even_size(work, machine, largest))
+    largest = min(largest, _LARGEST_XLA_CPU_TILE)
     if work.cost.is_rough:
         # Spare runs might not be as cheap as they look.
         at_once = machine.threads(XlaBackend(machine.devices, 1)) * len(machine.devices)
         largest = min(largest, 2 * _divide_up(work.runs, at_once) - 1)
-    tilings = []
-    for size in (2**power for power in range(largest.bit_length())):
-        backend = XlaBackend(machine.devices, size)
-        arithmetic = size * work.cost.step_flops / machine.flops
-        step_seconds = machine.step_seconds * work.cost.turns + arithmetic
-        tilings.append(Tiling(backend, backend.padded(size), step_seconds))
+    tilings = [tiling_of(2**power) for power in range(largest.bit_length())]
     seconds = [_seconds(work, tiling, machine) for tiling in tilings]
     enough = 1.05 * min(seconds) + _SPARE_SECONDS
     chosen = [tiling for tiling, each in zip(tilings, seconds, strict=True) if each <= enough][-1]
-    if not machine.is_cpu or min(seconds) < _LONG_SECONDS:
+    if min(seconds) < _LONG_SECONDS:
         return chosen
     for smaller in reversed(tilings[: tilings.index(chosen)]):
         efficient = (
@@ -138,7 +146,7 @@ def why_xla_is_better(work: Workload, kernel: Tiling, machine: Machine) -> str |
         return "large layers"
     if isinstance(kernel.backend, GpuBackend):
         return None
-    if not fits(_KERNEL_COPIES * work.cost.run_bytes * kernel.backend.padded(1) * machine.cores):
+    if not fits(KERNEL_COPIES * work.cost.run_bytes * kernel.backend.padded(1) * machine.cores):
         return "large arrays"
     saved = _seconds(work, kernel, machine) - _seconds(work, xla_tiling(work, machine), machine)
     return "very few runs" if saved > _WORTH_COMPILING_SECONDS else None

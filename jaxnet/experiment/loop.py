@@ -32,32 +32,6 @@ class RunInputs(NamedTuple):
     given: PyTree
 
 
-class Cost(NamedTuple):
-    """Roughly what one run takes. It only steers the choice of a back end and of a tile's size.
-
-    Attributes:
-        step_flops: The arithmetic of a step.
-        run_bytes: The memory that a step touches.
-        kept_bytes: The size of what is kept of it.
-        record_bytes: The size of one measurement, or as much of it as is known without a trace.
-        matrix_size: How many numbers its matrix products go through again and again.
-        measure_steps: How many steps take as long as one measurement.
-        turns: How many turns of inner loops a step takes.
-        needs_xla: What it has that kernels are known not to serve.
-        is_rough: Whether it may be far too low, as where a loop's length isn't known.
-    """
-
-    step_flops: int
-    run_bytes: int
-    kept_bytes: int
-    record_bytes: int
-    matrix_size: int
-    measure_steps: int = 1
-    turns: int = 1
-    needs_xla: str = ""
-    is_rough: bool = False
-
-
 class BoundLoop(Protocol):
     """A loop with one run's inputs, from which it may have worked out what never changes."""
 

@@ -11,10 +11,10 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped, UInt32
 
 from jaxnet.checks import Numbers
+from jaxnet.compiler.cost import Cost, bytes_of, work_of
 from jaxnet.compiler.program import is_key
-from jaxnet.experiment.cost import bytes_of, work_of
 from jaxnet.experiment.functions import Context, Functions
-from jaxnet.experiment.loop import Cost, Measurements, RunInputs, Step, Target
+from jaxnet.experiment.loop import Measurements, RunInputs, Step, Target
 from jaxnet.experiment.numbers import Scores
 from jaxnet.experiment.tracing import Trace, depends_on, equations, scalar
 from jaxnet.storage.archive import Arrays, nest, unnest
@@ -100,6 +100,7 @@ class ExperimentLoop:
             kept_bytes=sum(map(bytes_of, functions.keep.results)),
             record_bytes=sum(map(bytes_of, self.numbers.values())),
             matrix_size=step.matrix_size,
+            width=step.width,
             measure_steps=max(1, measure.flops // flops),
             turns=max(step.turns, 1),
             is_rough=True,

@@ -17,6 +17,7 @@ import jax
 from jax.extend.core import Literal, jaxpr_as_fun
 
 from jaxnet.checks import is_traced
+from jaxnet.compiler.cost import inner_jaxprs
 from jaxnet.compiler.program import on_host
 from jaxnet.experiment.knobs import name_of
 from jaxnet.storage.archive import digest
@@ -113,14 +114,6 @@ def check_pure(functions: Iterable[Callable[..., Any]], first: Trace, second: Tr
             f"{names} gives other values each time it is called with the same key: draw all "
             "random numbers from that key, with jax.random"
         )
-
-
-def inner_jaxprs(equation: Any) -> Iterator[Any]:
-    """A loop's body, the branches of a `cond`, and the like."""
-    for parameter in equation.params.values():
-        for inner in parameter if isinstance(parameter, tuple | list) else [parameter]:
-            if hasattr(inner, "eqns"):
-                yield inner
 
 
 def equations(jaxpr: Any) -> Iterator[Any]:

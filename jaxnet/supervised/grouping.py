@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Int, PRNGKeyArray
 
+from jaxnet.compiler.cost import WIDEST, Cost
 from jaxnet.engine.groups import Group
 from jaxnet.engine.stages import Stages
-from jaxnet.experiment.loop import Cost
 from jaxnet.supervised.loop import Given, RecipeLoop, Shared
 from jaxnet.supervised.plan import RecipePlan
 from jaxnet.supervised.pooling import PooledData, pool_data
@@ -110,6 +110,8 @@ def cost_of(
         kept_bytes=parameters * itemsize,
         record_bytes=itemsize,
         matrix_size=parameters,
+        # That of layers of about this many units. Narrow ones leave most of a vector empty.
+        width=WIDEST / (1 + 24 / units),
         measure_steps=-(-rows // batch_size),
         needs_xla="" if dtype == "float32" else dtype,
     )

@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxnet.checks import Numbers, has_x64
 from jaxnet.experiment.loop import Measurements, RunInputs, Step, Target
-from jaxnet.experiment.tracing import Trace, traces_of
+from jaxnet.experiment.tracing import Trace, in_full_precision, traces_of
 from jaxnet.storage.archive import Arrays
 from jaxnet.supervised.held_out import held_out_columns
 from jaxnet.supervised.scores import SCORES, Scorer, gradient_norm
@@ -82,7 +82,12 @@ class RecipeLoop:
         # The x64 switch would put stray float64 in our own float32 code. Users' functions are
         # traced under it all the same, as it changes what they draw.
         x64 = has_x64() and (self.dtype == "float64" or bool(self.version))
-        with jax.enable_x64(x64), jax.numpy_rank_promotion("allow"), traces_of(self.version):
+        with (
+            jax.enable_x64(x64),
+            jax.numpy_rank_promotion("allow"),
+            in_full_precision(),
+            traces_of(self.version),
+        ):
             yield
 
     def begin(self, shared: Shared, inputs: RunInputs) -> Training:

@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxnet.checks import is_traced
 from jaxnet.experiment.knobs import check_read
-from jaxnet.experiment.tracing import one_moment, traces_of
+from jaxnet.experiment.tracing import in_full_precision, one_moment, traces_of
 from jaxnet.network.initializers import check_key
 from jaxnet.training.architecture import Architecture, as_given
 from jaxnet.training.behaviour import behaviour_of
@@ -87,7 +87,8 @@ def train_for(
         source = pool = pool_of(data, recipe, architecture)
     check_derivatives([recipe], architecture, pool.y)
     # Users' functions may broadcast, whatever JAX is set to allow.
-    with traces_of(behaviour and behaviour.digest), jax.numpy_rank_promotion("allow"):
+    version = behaviour and behaviour.digest
+    with traces_of(version), jax.numpy_rank_promotion("allow"), in_full_precision():
         run, bad_epoch = _train(epochs, architecture, recipe, source, key, start, mask)
     if isinstance(data, Task) and data.fresh and not is_traced(bad_epoch) and bad_epoch >= 0:
         refuse_drawn(data, bits_of(key), int(bad_epoch), recipe, architecture)

@@ -1,8 +1,5 @@
 """Five features in two dimensions: the sparser they are, the more of them a model keeps."""
 
-# The benchmark imports this beside older versions, which lack some of the types.
-from __future__ import annotations
-
 from typing import Any
 
 import jax

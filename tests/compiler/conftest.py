@@ -1,4 +1,4 @@
-"""Every test that takes `target` runs on the CPU, and in both GPU modes under the emulator.
+"""Every test that takes `target` runs in both of the CPU's modes, and both of a GPU's.
 
 Kernels run between guard pages, with their spare memory poisoned.
 """
@@ -12,6 +12,7 @@ import pytest
 from helpers import real_cards
 
 import jaxnet as jn
+from jaxnet.compiler.cost import Cost
 from jaxnet.compiler.program import Signature, on_host, program_of, trace
 from jaxnet.compiler.targets import cards, cpu, gpu
 
@@ -21,8 +22,9 @@ class Target:
 
     name, at_end = "cpu", True
 
-    def __init__(self, monkeypatch):
+    def __init__(self, monkeypatch, in_lanes):
         laid_out = cpu._laid_out
+        monkeypatch.setattr(Cost, "runs_at_once", lambda _, runs, lanes, cores: lanes**in_lanes)
         monkeypatch.setattr(cpu, "_allocate", lambda *kind: emulator.guarded(*kind, self.at_end))
         monkeypatch.setattr(
             cpu, "_laid_out", lambda *given: emulator.guarded_copy(laid_out(*given), self.at_end)
@@ -106,6 +108,7 @@ class RealCard(Target):
 
 
 _OTHERS = [f"{mode}, {place}" for place in ("emulated", "on a card") for mode in gpu.MODES]
+_OTHERS.append("one run at a time")
 
 
 @pytest.fixture(params=["cpu", *(pytest.param(each, marks=pytest.mark.slow) for each in _OTHERS)])
@@ -114,5 +117,7 @@ def target(request, monkeypatch):
     with jax.numpy_rank_promotion("allow"):
         if place == "emulated":
             yield Emulated(mode)
+        elif place:
+            yield RealCard(monkeypatch, mode)
         else:
-            yield RealCard(monkeypatch, mode) if place else Target(monkeypatch)
+            yield Target(monkeypatch, in_lanes=mode == "cpu")

@@ -11,6 +11,7 @@ import pytest
 from helpers import KEY, XOR, assert_close, assert_equals_solo_runs, blobs, workload
 
 import jaxnet as jn
+from jaxnet.compiler.targets import cards, gpu, sharding
 from jaxnet.engine import backends, programs, tiling
 from jaxnet.engine.machine import Machine, accelerator
 
@@ -89,12 +90,19 @@ def assert_full_precision_for_cuda(*traced):
 
 @pytest.mark.slow
 def test_the_xla_back_end_lowers_for_cuda():
-    jn.sweep(jn.Recipe(hidden=(9,), batch_size=10, epochs=0), blobs(30, inputs=6), 2, backend="xla")
+    recipe = jn.Recipe(hidden=(9,), batch_size=10, epochs=0, optimizer=optax.contrib.muon)
+    record = {"overlap": lambda net: (net.layers[0].weights @ net.layers[1].weights).sum()}
+    jn.sweep(recipe, blobs(30, inputs=6), 2, record=record, backend="xla")
     assert_full_precision_for_cuda(*(program.traced for program in programs._latest[-1]))
 
 
 def test_train_lowers_for_cuda():
-    assert_full_precision_for_cuda(jax.jit(jn.train).trace(jn.Recipe(batch_size=3), XOR, KEY))
+    recipe = jn.Recipe(batch_size=3, optimizer=optax.contrib.muon)
+    assert_full_precision_for_cuda(jax.jit(jn.train).trace(recipe, XOR, KEY))
+
+
+def test_xla_knows_the_options_that_make_a_gpu_repeat():
+    assert jax.jit(jnp.negative).lower(1.0).compile(sharding._OPTIONS["gpu"])(1.0) == -1
 
 
 def test_a_first_sweep_compiles_nothing_with_xla(compilations):
@@ -195,10 +203,19 @@ def test_a_kernels_tiles_keep_every_core_busy(runs):
     assert -(-runs // (size * CPU.cores)) * size * CPU.cores <= 1.05 * runs + 64
 
 
-def test_xlas_tiles_follow_from_memory():
-    class Card:
-        platform = "gpu"
+class Card:
+    platform = "gpu"
 
+
+@pytest.mark.parametrize("runs", [33, 1025, 8449, 70_000, 10**6 + 1])
+@pytest.mark.parametrize("tiling_for", [tiling.kernel_tiling, tiling.xla_tiling])
+def test_a_gpu_trains_few_spare_runs(runs, tiling_for, monkeypatch):
+    monkeypatch.setattr(cards, "card_of", lambda devices: gpu.Card(132, 2**17))
+    size = tiling_for(workload((8, 50, 1), 32, 2000, runs), accelerator((Card(),), 2**34)).size
+    assert runs + -runs % size <= 1.04 * runs
+
+
+def test_xlas_tiles_follow_from_memory():
     work = workload((30, 64, 64, 1), 32, 2000, 10**8)
     small, large = (
         tiling.xla_tiling(work, accelerator((Card(),), memory)).size for memory in (2**30, 2**36)

@@ -19,7 +19,7 @@ Slot: TypeAlias = Buffer | Variable
 def while_(t: Translator, op: Operation, *firsts: LazyArray) -> list[LazyArray]:
     test, body = op.regions
     slots: list[Slot] = [
-        Variable(t.code, like.dtype, like.varies, first[_origin(like)])
+        Variable(t.code, like.dtype, t.code.varies(like), first[_origin(like)])
         if like.size == 1
         else first.taken(like)
         for first, like in zip(firsts, op.results, strict=True)
@@ -42,7 +42,7 @@ def case(t: Translator, op: Operation, index: LazyArray) -> list[LazyArray]:
         if t.arrays[tensor].is_released
     }
     slots: list[Slot] = [
-        Variable(t.code, like.dtype, like.varies, 0)
+        Variable(t.code, like.dtype, t.code.varies(like), 0)
         if like.size == 1
         else taken.get(like) or Buffer.scratch(t.code, like)
         for like in op.results

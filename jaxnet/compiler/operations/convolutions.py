@@ -16,6 +16,7 @@ from jaxnet.compiler.code import Index, Position, unflatten
 from jaxnet.compiler.graph import Operation
 from jaxnet.compiler.internals import stablehlo
 from jaxnet.compiler.operations.reductions import multiply_add, sums_in_tiles
+from jaxnet.compiler.operations.transposing import stored_along
 from jaxnet.compiler.operations.views import padded
 from jaxnet.compiler.operations.windows import low_padding, per_axis
 from jaxnet.compiler.translator import Translator
@@ -64,6 +65,8 @@ def convolution(t: Translator, op: Operation, image: LazyArray, filters: LazyArr
     phases = list(map(_phases, extent, window, *steps, low_padding(op, rank)))
     image, lows = _covering(t, image, image_axes[2:], phases)
     filters.stored()
+    if t.code.vector_axis([batch, features // groups]) == 1:
+        filters = stored_along(filters, filter_axes[0])
 
     def convolve(phase: Sequence[_Phase]) -> None:
         lengths = [*(len(each.taps) for each in phase), channels]

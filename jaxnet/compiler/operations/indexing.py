@@ -78,7 +78,8 @@ def scatter(t: Translator, op: Operation, *arrays: LazyArray) -> list[LazyArray]
     )
     outs = [target.taken(result) for target, result in zip(targets, op.results, strict=True)]
     # Updates that may land on one element are a single turn, and come in order.
-    apart, lengths = windows.apart() if t.code.workers > 1 else [], list(enumerate(windows.shape))
+    apart = windows.apart() if t.code.turns_at_once > 1 else []
+    lengths = list(enumerate(windows.shape))
     turns = [n if axis in apart else 1 for axis, n in lengths] if op.results[0].size else [0]
     for turn in t.code.each(turns):
         for rest in t.code.nest([1 if axis in apart else n for axis, n in lengths]):

@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
+import numpy as np
+
 from jaxnet.compiler.arrays import COSTLY, LazyArray
 from jaxnet.compiler.buffers import Buffer
 from jaxnet.compiler.code import Code, Index, Position, Variable, unflatten
 from jaxnet.compiler.graph import Operation, Tensor
 from jaxnet.compiler.internals import stablehlo
+from jaxnet.compiler.operations.transposing import stored_along
 from jaxnet.compiler.translator import Translator
 from jaxnet.compiler.values import Value, call, fma, literal
 
@@ -31,7 +34,10 @@ def reduce(t: Translator, op: Operation, *operands: LazyArray) -> list[LazyArray
     arrays, axes = operands[: len(op.results)], sorted(op.attributes["dimensions"])
     firsts, shape = [first[()] for first in operands[len(arrays) :]], arrays[0].shape
     lengths, like = [shape[axis] for axis in axes], op.results[0]
-    count = math.prod(lengths)
+    count, along = math.prod(lengths), t.code.vector_axis(like.shape)
+    if along is not None:
+        kept = [axis for axis in range(len(shape)) if axis not in axes]
+        arrays = tuple(stored_along(array, kept[along]) for array in arrays)
 
     def terms(index: Index, term: Position) -> list[Value]:
         kept, reduced = iter(index), iter(unflatten(term, lengths))
@@ -44,8 +50,9 @@ def reduce(t: Translator, op: Operation, *operands: LazyArray) -> list[LazyArray
 
         return (_sum if _adds(op) else fold)(t.code, like, firsts, step, count)
 
-    if 2 * like.size <= t.code.workers and like.size * count <= _MOST_STORED_TERMS:
-        # Threads that have no total of their own can still work out the terms.
+    has_room = t.code.workers == 1 or like.size * count <= _MOST_STORED_TERMS
+    if 2 * like.size <= t.code.turns_at_once and has_room:
+        # Threads or lanes that have no total of their own can still work out the terms.
         for array in arrays:
             if array.cost >= COSTLY:
                 array.stored()
@@ -69,21 +76,28 @@ def _adds(reduction: Operation) -> bool:
 
 def dot_general(t: Translator, op: Operation, left: LazyArray, right: LazyArray) -> LazyArray:
     numbers = stablehlo.DotDimensionNumbers(op.attributes["dot_dimension_numbers"])
-    (result,), code, batch = op.results, t.code, len(numbers.lhs_batching_dimensions)
+    (result,), code = op.results, t.code
     lengths = [left.shape[axis] for axis in numbers.lhs_contracting_dimensions]
-    split, depth = len(left.shape) - len(lengths), math.prod(lengths)
-    sides = (
-        (left.stored(), numbers.lhs_batching_dimensions + numbers.lhs_contracting_dimensions),
-        (right.stored(), numbers.rhs_batching_dimensions + numbers.rhs_contracting_dimensions),
-    )
+    batch, depth = len(numbers.lhs_batching_dimensions), math.prod(lengths)
+    # For each axis of each factor, where its position is among the result's and then the term's.
+    order = np.argsort(list(op.attributes.get("permutation", range(len(result.shape))))).tolist()
+    free, summed = iter(order[batch:]), range(len(order), len(order) + len(lengths))
+    factors, along = [], code.vector_axis(result.shape)
+    for array, axes in (
+        (left, numbers.lhs_batching_dimensions + numbers.lhs_contracting_dimensions),
+        (right, numbers.rhs_batching_dimensions + numbers.rhs_contracting_dimensions),
+    ):
+        given = dict(zip(axes, [*order[:batch], *summed], strict=True))
+        places = [given[k] if k in given else next(free) for k in range(len(array.shape))]
+        array.stored()
+        factors.append(
+            (stored_along(array, places.index(along)) if along in places else array, places)
+        )
 
     def add_term(total: Value, index: Index, term: Position) -> Value:
-        factors, common = [], (*index[:batch], *unflatten(term, lengths))
-        for (array, axes), free in zip(sides, (index[batch:split], index[split:]), strict=True):
-            given, rest = dict(zip(axes, common, strict=True)), iter(free)
-            place = tuple(given[k] if k in given else next(rest) for k in range(len(array.shape)))
-            factors.append(array[place])
-        return multiply_add(factors[0], factors[1], total)
+        positions = *index, *unflatten(term, lengths)
+        a, b = (array[tuple(positions[k] for k in places)] for array, places in factors)
+        return multiply_add(a, b, total)
 
     # LLVM knows that adding -0 changes nothing.
     zero = literal(code, -0.0 if depth else 0, result.dtype)
@@ -95,12 +109,11 @@ def dot_general(t: Translator, op: Operation, left: LazyArray, right: LazyArray)
                 total = add_term(total, index, term)
             return total
 
-        return LazyArray(code, result, element, [left, right], work=2 * depth, moves=True)
+        return LazyArray(code, result, element, [a for a, _ in factors], work=2 * depth, moves=True)
 
     # The last free axis of each side, along which an element of the other side is used again.
-    axes = [
-        stop - 1 for start, stop in ((batch, split), (split, len(result.shape))) if start < stop
-    ]
+    split = len(left.shape) - len(lengths)
+    axes = [part[-1] for part in (order[batch:split], order[split:]) if part]
     return _collected(code, result, sums_in_tiles(code, result, axes, zero, add_term, depth))
 
 
@@ -128,7 +141,7 @@ def sums_in_tiles(
     if _shares_out(code, result, count):
         blocks = _sums_of_blocks(code, result, add_term, count)
         add_term, count = lambda total, index, k: total + blocks[*index, k], blocks.tensor.shape[-1]
-    for tile in _tiles(code, result.shape, axes, count):
+    for tile in code.tiles(result.shape, axes, count):
 
         def step(totals: list[Value], term: Position, tile: list[Index] = tile) -> list[Value]:
             return [add_term(*pair, term) for pair in zip(totals, tile, strict=True)]
@@ -155,22 +168,6 @@ def _sums_of_blocks(code: Code, result: Tensor, add_term: AddTerm, count: int) -
     return out
 
 
-def _tiles(
-    code: Code, shape: Sequence[int], axes: Sequence[int], terms: int
-) -> Iterator[list[Index]]:
-    """Cover a shape with tiles whose sums stay in registers. The last may overlap the others."""
-    lengths = {axis: shape[axis] for axis in axes}
-    sizes = dict(zip(lengths, code.tile_for(list(lengths.values()), terms), strict=True))
-    for corner in code.each([-(-n // sizes.get(axis, 1)) for axis, n in enumerate(shape)]):
-        spans = [[position] for position in corner]
-        for axis, size in sizes.items():
-            first, most = corner[axis] * size, shape[axis] - size
-            if shape[axis] % size:
-                first = min(first, most) if isinstance(first, int) else call("smin", first, most)
-            spans[axis] = [first + offset for offset in range(size)]
-        yield list(itertools.product(*spans))
-
-
 def fold(
     code: Code,
     like: Tensor,
@@ -180,7 +177,7 @@ def fold(
     start: Position = 0,
     stride: int = 1,
 ) -> list[Value]:
-    totals = [Variable(code, first.dtype, like.varies, first) for first in firsts]
+    totals = [Variable(code, first.dtype, code.varies(like), first) for first in firsts]
     for term in code.range(start, stop, stride):
         for total, new in zip(totals, step([each.get() for each in totals], term), strict=True):
             total.set(new)

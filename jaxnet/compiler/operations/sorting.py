@@ -4,45 +4,96 @@ So all the runs of a vector take the same way, and a GPU's threads can share out
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
 from jaxnet.compiler.arrays import LazyArray
-from jaxnet.compiler.code import Code, Index
-from jaxnet.compiler.graph import Operation
+from jaxnet.compiler.buffers import Buffer
+from jaxnet.compiler.code import Code, Index, Position, Variable
+from jaxnet.compiler.graph import Operation, Tensor
 from jaxnet.compiler.translator import Translator
 from jaxnet.compiler.values import Value, where
+
+# Of the elements at a lower and a higher place, each with its first place last.
+MustSwap: TypeAlias = Callable[[list[Value], list[Value]], Value]
 
 
 def sort(t: Translator, op: Operation, *arrays: LazyArray) -> list[LazyArray]:
     """It is always stable, as ties go by the places that their elements began in."""
     code, shape = t.code, arrays[0].shape
     axis = op.attributes["dimension"].value % len(shape)
-    outs = [array.taken(result) for array, result in zip(arrays, op.results, strict=True)]
     ranks = replace(op.results[0], dtype=np.dtype(np.int32))
-    origins = LazyArray(code, ranks, lambda i: code.index(i[axis]).astype(np.int32)).copy(ranks)
+    origins = LazyArray(code, ranks, lambda i: code.index(i[axis]).astype(np.int32))
 
     def precedes(a: list[Value], b: list[Value]) -> Value:
-        return t.apply(op.regions[0], list(itertools.chain(*zip(a, b, strict=True))))[0]
+        return t.apply(op.regions[0], list(itertools.chain(*zip(a[:-1], b[:-1], strict=True))))[0]
 
-    for low, high in _merge_exchange(code, shape, axis):
-        a, b = ([out[place] for out in outs] for place in (low, high))
-        swaps = precedes(b, a) | ~precedes(a, b) & (origins[high] < origins[low])
-        for out, x, y in zip(
-            [*outs, origins], [*a, origins[low]], [*b, origins[high]], strict=True
-        ):
-            out[low], out[high] = where(swaps, y, x), where(swaps, x, y)
+    def must_swap(a: list[Value], b: list[Value]) -> Value:
+        return precedes(b, a) | ~precedes(a, b) & (b[-1] < a[-1])
+
+    if code.vector_axis(shape) == axis:
+        return _sort_in_vectors(code, [*arrays, origins], op.results, axis, must_swap)
+    outs = [array.taken(result) for array, result in zip(arrays, op.results, strict=True)]
+    buffers, length = [*outs, origins.copy(ranks)], shape[axis]
+    for bit, wanted, distance in _merge_exchange(code, length):
+        for index in code.each_branching([*shape[:axis], length // 2, *shape[axis + 1 :]]):
+            first = index[axis] + (-bit & index[axis]) + wanted
+            with code.when(first + distance < length):
+                low, high = _moved(index, axis, first), _moved(index, axis, first + distance)
+                a, b = ([buffer[place] for buffer in buffers] for place in (low, high))
+                swaps = must_swap(a, b)
+                for buffer, x, y in zip(buffers, a, b, strict=True):
+                    buffer[low], buffer[high] = where(swaps, y, x), where(swaps, x, y)
     return list(map(LazyArray.of, outs, op.results))
 
 
-def _merge_exchange(code: Code, shape: tuple[int, ...], axis: int) -> Iterator[tuple[Index, Index]]:
-    """The pairs of places to put in order, by Batcher's method (Knuth's algorithm 5.2.2M).
+def _sort_in_vectors(
+    code: Code, arrays: list[LazyArray], results: list[Tensor], axis: int, must_swap: MustSwap
+) -> list[LazyArray]:
+    """Each element looks to both sides for its partner, so that neighbours are read together.
 
-    The passes are loops of the kernel, so that its code doesn't grow with the array.
+    A pass reads one half of a buffer and writes the other. Margins make it safe to look too far.
     """
-    if (length := shape[axis]) < 2:
+    shape, length = arrays[0].shape, arrays[0].shape[axis]
+    room = (2, *shape[:axis], 3 * length, *shape[axis + 1 :])
+    buffers = [Buffer.scratch(code, replace(a.tensor, shape=room), axis + 1) for a in arrays]
+
+    def place(half: Position, index: Index, shift: Position = 0) -> Index:
+        return half, *_moved(index, axis, index[axis] + shift + length)
+
+    for index in code.each(shape):
+        for buffer, array in zip(buffers, arrays, strict=True):
+            buffer[place(0, index)] = array[index]
+    latest = Variable(code, code.index_type, False, 0)
+    for numbers in _merge_exchange(code, length):
+        half, far = latest.get(), numbers[2]
+        bit, wanted, distance = (number.astype(np.int32) for number in numbers)
+        for index in code.each(shape):
+            i = code.index(index[axis]).astype(np.int32)
+            is_low = (i & bit).equals(wanted) & (i + distance < length)
+            is_high = (i - distance & bit).equals(wanted) & (i >= distance)
+            own, up, down = ([b[place(half, index, k)] for b in buffers] for k in (0, far, -far))
+            rises, falls = is_low & must_swap(own, up), is_high & must_swap(down, own)
+            for buffer, x, above, below in zip(buffers, own, up, down, strict=True):
+                buffer[place(half ^ 1, index)] = where(rises, above, where(falls, below, x))
+        latest.set(half ^ 1)
+    half, outs = latest.get(), [Buffer.scratch(code, result) for result in results]
+    for index in code.each(shape):
+        for out, buffer in zip(outs, buffers, strict=False):
+            out[index] = buffer[place(half, index)]
+    return list(map(LazyArray.of, outs))
+
+
+def _merge_exchange(code: Code, length: int) -> Iterator[tuple[Value, Value, Value]]:
+    """The passes of Batcher's method (Knuth's algorithm 5.2.2M), as `bit`, `wanted` and `distance`.
+
+    Each place i for which `i & bit == wanted` is put in order with `i + distance`. The passes are
+    loops of the kernel, so that its code doesn't grow with the array.
+    """
+    if length < 2:
         return
     stages = (length - 1).bit_length()
     top = code.index(1 << stages - 1)
@@ -50,10 +101,8 @@ def _merge_exchange(code: Code, shape: tuple[int, ...], axis: int) -> Iterator[t
         bit = top >> stage
         for turn in code.range(0, code.index(stage) + 1):
             is_first = code.index(turn).equals(0)
-            distance = where(is_first, bit, (top + top >> turn) - bit)
-            for index in code.each([*shape[:axis], length // 2, *shape[axis + 1 :]]):
-                # The places in which `bit` is clear on the first turn, and set on the others.
-                low = index[axis] + (-bit & index[axis]) + where(is_first, 0, bit)
-                with code.when(low + distance < length):
-                    before, after = index[:axis], index[axis + 1 :]
-                    yield (*before, low, *after), (*before, low + distance, *after)
+            yield bit, where(is_first, 0, bit), where(is_first, bit, (top + top >> turn) - bit)
+
+
+def _moved(index: Index, axis: int, position: Position) -> Index:
+    return *index[:axis], position, *index[axis + 1 :]

@@ -83,7 +83,7 @@ def select_and_scatter(
     (choices,) = tabulate(t, [Tensor(source.shape, int32, result.varies)], selected)
     out = t.scalar(result, first[()]).copy(result)
     for term in code.range(0, terms):
-        for index in code.each(source.shape):
+        for index in code.each_branching(source.shape):
             place, inside = locate(index, term)
             with code.when(inside):
                 old, is_chosen = out[place], choices[index].equals(code.index(term).astype(int32))

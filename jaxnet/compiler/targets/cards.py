@@ -44,7 +44,7 @@ class OnCards(Sharded):
 
     def __init__(
         self,
-        lowered: jax.stages.Lowered,
+        traced: jax.stages.Traced,
         signature: Signature,
         devices: Sequence[Any],
         runs: int,
@@ -52,10 +52,10 @@ class OnCards(Sharded):
     ) -> None:
         card = card_of(devices)
         assert card is not None
-        self.kernel = kernel_for(program_of(lowered, signature, in_lanes=False), card, mode)
+        self.kernel = kernel_for(program_of(traced, signature, in_lanes=False), card, mode)
         self._signature, self._runs = signature, runs
         self._judge: cpu.CpuKernel | None = cpu.CpuKernel(
-            program_of(lowered, signature, in_lanes=True), cpu.host()
+            program_of(traced, signature, in_lanes=True), cpu.host()
         )
         super().__init__(functools.partial(_on_one_card, self.kernel), signature, devices, runs)
         self.results = self.results[0]
@@ -100,7 +100,7 @@ def _checked(kernel: GpuKernel, outputs: tuple[Any, list[Any]]) -> Any:
 
 def _on_one_card(kernel: GpuKernel, *leaves: Any) -> tuple[Any, list[Any]]:
     """The results, and whether each run stopped at a callback if the program has any."""
-    region, constants, per_run, results = kernel.program
+    region, constants, per_run, results, _ = kernel.program
     arrays = [*constants, *(jax.random.key_data(a) if is_key(a) else a for a in leaves)]
     runs = next(len(array) for array, own in zip(arrays, per_run, strict=True) if own)
     blocks = -(-runs // kernel.runs_per_block)

@@ -1,4 +1,4 @@
-"""Kernels for a CPU: every number is a vector, with a lane for each run."""
+"""Kernels for a CPU. A vector has a lane for each run, or else neighbouring elements of one run."""
 
 import ctypes
 import functools
@@ -21,6 +21,7 @@ from jaxnet.compiler.operations import RULES
 from jaxnet.compiler.program import Program
 from jaxnet.compiler.targets.llvm import Processor, load, machine_code
 from jaxnet.compiler.targets.packing import pack
+from jaxnet.compiler.targets.single_run import SingleRunCode
 from jaxnet.compiler.translator import Translator
 from jaxnet.compiler.values import Value
 
@@ -71,13 +72,15 @@ def host() -> Processor:
 class CpuKernel:
     """Translated when it is made, and compiled when it is first needed. Its code goes with it.
 
-    In memory the runs are an array's last axis, so results can be passed in again with no copy.
+    It takes `at_once` runs together. If that is more than one, the runs are an array's last axis in
+    memory. Either way, results can be passed in again with no copy.
     """
 
     def __init__(self, program: Program, processor: Processor) -> None:
         # Without its operations, which hold megabytes of MLIR.
         outline = Region(program.region.arguments, [], program.region.results)
         self.program, self.processor = program._replace(region=outline), processor
+        self.at_once = processor.lanes if program.in_lanes else 1
         self.text, self.scratch_bytes = _translate(program, processor)
         self._lock, self._engine = threading.Lock(), None
 
@@ -98,17 +101,24 @@ class CpuKernel:
 
         If a run reaches a callback, it raises `CallbackError`.
         """
-        region, constants, per_run, _ = self.program
+        region, constants, per_run, *_ = self.program
         given = list(zip(region.arguments, [*constants, *arguments], per_run, strict=True))
         runs = next(len(array) for _, array, own in given if own)
-        padded = -(-runs // self.processor.lanes) * self.processor.lanes
-        inputs = [_laid_out(*each, runs, padded) for each in given]
-        outputs = [_allocate((*tensor.shape, padded), tensor.dtype) for tensor in region.results]
+        padded, axis = runs + -runs % self.at_once, -self.program.in_lanes
+        inputs = [_laid_out(*each, runs, padded, axis) for each in given]
+        outputs = [
+            _allocate((*t.shape, padded) if axis else (padded, *t.shape), t.dtype)
+            for t in region.results
+        ]
         scratch = _allocate((self.scratch_bytes,), np.dtype(np.uint8))
         addresses = np.array([array.ctypes.data for array in inputs + outputs], np.uintp)
         if runs:
             self.compile()(addresses.ctypes.data, scratch.ctypes.data, padded)
-        return self.program.checked([a.transpose(-1, *range(a.ndim - 1))[:runs] for a in outputs])
+        return self.program.checked([_runs_first(a)[:runs] if axis else a for a in outputs])
+
+
+def _runs_first(array: NDArray[Any]) -> NDArray[Any]:
+    return array.transpose(-1, *range(array.ndim - 1))
 
 
 def _allocate(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -118,13 +128,15 @@ def _allocate(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
-def _laid_out(tensor: Tensor, given: Any, own: bool, runs: int, padded: int) -> NDArray[Any]:
+def _laid_out(
+    tensor: Tensor, given: Any, own: bool, runs: int, padded: int, axis: int
+) -> NDArray[Any]:
     """Checked here, as the kernel trusts the size of everything that it is given."""
     array: NDArray[Any] = np.asarray(given)
     shape = (runs,) * own + tensor.shape
     if (array.shape, array.dtype) != (shape, tensor.dtype):
         raise TypeError(f"expected {tensor.dtype} {shape}, and got {array.dtype} {array.shape}")
-    if own:
+    if own and axis:
         # Spare lanes repeat the last run, so that no loop goes on longer for them.
         array = array if runs == padded else array[np.minimum(np.arange(padded), runs - 1)]
         array = array.transpose(*range(1, array.ndim), 0)
@@ -132,23 +144,25 @@ def _laid_out(tensor: Tensor, given: Any, own: bool, runs: int, padded: int) -> 
 
 
 def _translate(program: Program, processor: Processor) -> tuple[str, int]:
-    code, (region, _, per_run, _) = Code(processor.lanes, processor.registers), program
+    region, per_run, in_lanes = program.region, program.per_run, program.in_lanes
+    lanes = processor.lanes if in_lanes or not _combines_arrays(region) else 1
+    code = (Code if in_lanes else SingleRunCode)(lanes, processor.registers)
     runs = Value(code, "%runs", code.index_type)
-    for first in code.range(0, runs, processor.lanes):
+    for first in code.range(0, runs, lanes if in_lanes else 1):
         outside = []
         for number, tensor in enumerate(region.arguments + region.results):
             own = number >= len(per_run) or per_run[number]
             slot = code.assign(f"getelementptr ptr, ptr %arrays, i64 {number}")
             pointer = code.assign(f"load ptr, ptr {slot}")
             if own:
-                size = f"[{tensor.dtype.itemsize} x i8]"
+                size = f"[{tensor.dtype.itemsize * (1 if in_lanes else tensor.size)} x i8]"
                 pointer = code.assign(f"getelementptr {size}, ptr {pointer}, {code.index(first)}")
-            strides = strides_of(tensor.shape, runs if own else 1)
-            outside.append(Buffer(code, replace(tensor, varies=own), pointer, strides))
+            strides = strides_of(tensor.shape, runs if own and in_lanes else 1)
+            outside.append(Buffer(code, replace(tensor, varies=own and in_lanes), pointer, strides))
         arguments = [LazyArray.of(*each) for each in zip(outside, region.arguments, strict=False)]
-        for argument in arguments:
+        for argument, own in zip(arguments, per_run, strict=True):
             # In scratch memory a run's elements are close together, and may be written over.
-            if argument.tensor.varies and argument.tensor.uses and argument.buffer:
+            if own and argument.tensor.uses and argument.buffer:
                 argument.store()
         Translator(code, RULES).run_into(region, arguments, outside[len(arguments) :])
     scratch = pack(code, code.lifetimes, _CACHE_LINE)
@@ -157,6 +171,14 @@ def _translate(program: Program, processor: Processor) -> tuple[str, int]:
     parameters = "ptr noalias %arrays, ptr noalias %scratch, i64 %runs"
     body = code.function(f"define internal void @body({parameters}) noinline {wide}")
     return body + entry_for(processor), scratch.bytes
+
+
+def _combines_arrays(program: Region) -> bool:
+    """Whether the function of a reduction or a scatter has arrays, which each lane would need."""
+    ops = [op for region in program.walk() for op in region.operations]
+    functions = [each for op in ops if op.name not in ("while", "case") for each in op.regions]
+    inside = [op for each in functions for region in each.walk() for op in region.operations]
+    return any(tensor.size > 1 for op in inside for tensor in op.results)
 
 
 def entry_for(processor: Processor) -> str:

@@ -131,7 +131,7 @@ class _BlockCode(_GpuCode):
         super().__init__(threads)
         # Whether some thread may still be reading, outside `each`, what the next `each` writes.
         self._is_reading = self._is_sharing_out = False
-        self.workers = threads
+        self.workers = self.turns_at_once = threads
         # Roughly how often each buffer is used, and how often a thread comes to the present line.
         self.traffic: dict[Memory, float] = collections.defaultdict(float)
         self._turns = [1.0]

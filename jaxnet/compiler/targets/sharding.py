@@ -14,6 +14,12 @@ from jaxnet.compiler.program import Signature
 _OPERATION = re.compile(r"stablehlo\.(custom_call @[\w.]+|\w+)")
 # These wait for XLA's pool of threads from inside it, so two at once can wait for ever.
 _WAITS_FOR_THREADS = re.compile(r"fft|custom_call @(?!Sharding|SPMD|xla\.sdy|mhlo)")
+_OPTIONS: dict[str, dict[str, Any]] = {
+    # XLA would leave half of an AVX-512 register unused.
+    "cpu": {"xla_cpu_prefer_vector_width": 512},
+    # Atomic sums, and choosing algorithms by timing them, would keep a sweep from repeating.
+    "gpu": {"xla_gpu_exclude_nondeterministic_ops": True, "xla_gpu_autotune_level": 0},
+}
 
 
 def default_devices() -> list[Any]:
@@ -59,8 +65,7 @@ class Sharded:
         on_cpu = devices[0].platform == "cpu"
         self.operations = set(_OPERATION.findall(self._lowered.as_text()))
         self.must_run_alone = on_cpu and any(map(_WAITS_FOR_THREADS.match, self.operations))
-        # XLA would leave half of an AVX-512 register unused.
-        self._options = {"xla_cpu_prefer_vector_width": 512} if on_cpu else None
+        self._options = _OPTIONS.get(devices[0].platform)
         self._lock = threading.Lock()
         self._compiled: Callable[..., Any] | None = None
 

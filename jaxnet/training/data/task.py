@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int, PRNGKeyArray, Shaped
 
 from jaxnet.checks import Numbers, type_name, whole_number
-from jaxnet.experiment.cost import bytes_of
+from jaxnet.compiler.cost import bytes_of
 from jaxnet.experiment.knobs import Knobs, name_of
 from jaxnet.experiment.tracing import fresh_traces, in_full_precision
 from jaxnet.network.examples import encode_targets

@@ -50,7 +50,9 @@ def train_networks(
         own = (hyper, bins, np.repeat(padded.batches(steps), kinds, axis=0), stopping)
         shared = (np.int32(leg * steps), schedule, np.float32(population.learning_rate))
         arguments = (parameters, moments, *own, *shared, padded.pooled)
-        parameters, moments, losses = _descend_all(*arguments)
+        # A few dozen runs would leave most of a GPU idle.
+        with jax.default_device("cpu"):
+            parameters, moments, losses = _descend_all(*arguments)
         if not np.isfinite(losses := np.asarray(losses)).all():
             raise ValueError(
                 "training diverged: lower learning_rate, or look for a wild value in the target"

@@ -1,6 +1,9 @@
+import emulator
+import jax
 import numpy as np
 import pytest
 
+from jaxnet.compiler.targets import cards
 from jaxnet.tabular.ensemble.learning import networks
 from jaxnet.tabular.ensemble.settings import Settings
 
@@ -36,3 +39,14 @@ def test_xla_trains_the_same_networks_where_there_is_no_kernel(predictions, monk
     monkeypatch.setattr(networks, "_descend_all", on_xla)
     np.testing.assert_allclose(predictions(y, **settings), by_kernel, atol=0.01)
     assert np.corrcoef(by_kernel.mean(axis=0), y)[0, 1] > 0.8
+
+
+def test_a_machine_with_a_gpu_trains_on_the_cpus_kernel(predictions, monkeypatch):
+    def card_of(devices):
+        return None if jax.config.jax_default_device == "cpu" else emulator.H100
+
+    launches = emulator.pretend_to_have_a_card(monkeypatch)
+    monkeypatch.setattr(cards, "card_of", card_of)
+    with jax.default_device(None):
+        assert np.isfinite(predictions(X[:, 0], steps=32, hidden=(8,))).all()
+    assert not launches
