@@ -106,6 +106,11 @@ def timed(train: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - started, value
 
 
+def first_call(train: Callable[[], Any]) -> tuple[float, Any]:
+    jax.clear_caches()
+    return timed(train)
+
+
 def peak_flops(size: int = 2048) -> float:
     square = jnp.ones((size, size))
     multiply = jax.jit(lambda a: jnp.matmul(a, a, precision="highest"))
@@ -128,9 +133,10 @@ def against_jax(name: str, runs: int | None, pairs: int, backend: str) -> float:
         n: functools.partial(way, keys) for n, way in baselines.ways_to_repeat(run, runs).items()
     }
 
-    # Ours goes first, and so pays for whatever JAX remembers of a trace.
-    (first, result), (their_first, theirs) = timed(ours), timed(ways["vmap"])
-    warm = {label: min(timed(way)[0] for _ in range(3)) for label, way in ways.items()}
+    # So that neither side pays for a library's imports, or gains by the other's traces.
+    jax.eval_shape(run, keys[0])
+    (first, result), (their_first, theirs) = first_call(ours), first_call(ways["vmap"])
+    warm = {label: min(timed(way)[0] for _ in range(2)) for label, way in ways.items()}
     best = min(warm, key=warm.__getitem__)
     base, seconds = np.transpose([(timed(ways[best])[0], timed(ours)[0]) for _ in range(pairs)])
 

@@ -10,9 +10,14 @@ from jaxnet.system.memory import fits
 _TURNS, _RANDOM_FLOPS = 20, 100
 # These touch only the part that they read or write, however large the whole is.
 _UPDATES = {"dynamic_update_slice": 1, "scatter": 2, "scatter-add": 2, "scatter_add": 2}
-_FACTORIZATIONS = {"cholesky", "lu", "geqrf", "qr", "eigh", "svd"}
-# A kernel factors without LAPACK's blocks, so it falls behind at a size this much smaller.
-_UNBLOCKED = 8
+# About how many times each goes through a matrix for each of its rows.
+_FACTORIZATIONS = {"cholesky": 1, "lu": 2, "geqrf": 2, "qr": 4, "eigh": 30, "svd": 30}
+# A kernel factors without LAPACK's blocks, and falls behind with more rows than this.
+_MOST_FACTORED_ROWS = 40
+# XLA shares out a product among the cores once its matrices have this many numbers.
+LARGE_MATRIX = 20_000
+# XLA is quickest on a CPU with about this much arithmetic in a turn of a loop.
+_XLA_TURN_FLOPS, _LARGEST_XLA_BATCH = 600_000, 64
 # The float32 numbers in the widest vectors.
 WIDEST = 16
 # What a turn of a kernel's loop costs to start, and its operations a second in each lane.
@@ -21,7 +26,7 @@ _TURN_SECONDS, _LANE_FLOPS = 1e-7, 8e9
 # loses more once it spills from a core's cache.
 _RAGGED, _SPILLING, _CORE_CACHE_BYTES = 1.1, 1.3, 2**20
 # A kernel holds a run's arrays about this many times over.
-KERNEL_COPIES = 3
+_KERNEL_COPIES = 3
 
 
 class Cost(NamedTuple):
@@ -34,6 +39,8 @@ class Cost(NamedTuple):
         record_bytes: The size of one measurement, or as much of it as is known without a trace.
         matrix_size: How many numbers its matrix products go through again and again.
         width: How many neighbours of one run's arrays a vector can hold, on average.
+        factored_rows: Of the largest matrix that it factors.
+        has_while_loops: Whether runs may differ in how long a loop goes on.
         measure_steps: How many steps take as long as one measurement.
         turns: How many turns of inner loops a step takes.
         needs_xla: What it has that kernels are known not to serve.
@@ -46,17 +53,31 @@ class Cost(NamedTuple):
     record_bytes: int
     matrix_size: int
     width: float
+    factored_rows: int = 0
+    has_while_loops: bool = False
     measure_steps: int = 1
     turns: int = 1
     needs_xla: str = ""
     is_rough: bool = False
 
     @classmethod
+    def of_step(cls, step: "Work", **fields: Any) -> "Cost":
+        return cls(
+            step_flops=max(step.flops, 1),
+            matrix_size=step.matrix_size,
+            width=min(max(step.flops / max(step.vectors, 1), 1), WIDEST),
+            factored_rows=step.factored_rows,
+            has_while_loops=step.while_loops > 0,
+            turns=max(step.turns, 1),
+            is_rough=True,
+            **fields,
+        )
+
+    @classmethod
     def of_whole_run(cls, jaxpr: Any) -> "Cost":
         """As one step. A loop's state is its largest array, and a step works on a copy or so."""
         work = work_of(jaxpr)
-        sizes = 2 * work.array_bytes, 0, 0, work.matrix_size
-        return cls(max(work.flops, 1), *sizes, work.width, turns=max(work.turns, 1), is_rough=True)
+        return cls.of_step(work, run_bytes=2 * work.array_bytes, kept_bytes=0, record_bytes=0)
 
     def kernel_seconds(self, at_once: int, lanes: int) -> float:
         """Of a step on a CPU's kernel, which takes one run at a time or a run in each lane."""
@@ -72,8 +93,20 @@ class Cost(NamedTuple):
         def seconds(at_once: int) -> float:
             return -(-runs // (at_once * cores)) * self.kernel_seconds(at_once, lanes)
 
-        has_room = fits(KERNEL_COPIES * self.run_bytes * lanes * cores)
-        return min(lanes, 1, key=seconds) if has_room else 1
+        is_quicker = seconds(lanes) <= seconds(1)
+        return lanes if is_quicker and fits(_KERNEL_COPIES * self.run_bytes * lanes * cores) else 1
+
+    def why_xla_is_quicker(self, runs: int, cores: int) -> str | None:
+        """On a CPU, if it is."""
+        if self.factored_rows > _MOST_FACTORED_ROWS:
+            return "large factorizations"
+        return "very few runs" if self.matrix_size > LARGE_MATRIX and runs < cores else None
+
+    @property
+    def xla_batch(self) -> int:
+        """How many runs XLA should take together on a core. All of them wait for the longest."""
+        wanted = min(_XLA_TURN_FLOPS * self.turns // self.step_flops, _LARGEST_XLA_BATCH)
+        return 1 if self.has_while_loops or wanted < 4 else 1 << wanted.bit_length() - 1
 
 
 class Work(NamedTuple):
@@ -84,6 +117,7 @@ class Work(NamedTuple):
         turns: Those of loops.
         array_bytes: Of the largest array.
         matrix_size: Of the largest product's smallest matrix.
+        factored_rows: Of the largest matrix that is factored.
     """
 
     flops: int = 0
@@ -91,10 +125,8 @@ class Work(NamedTuple):
     turns: int = 0
     array_bytes: int = 0
     matrix_size: int = 0
-
-    @property
-    def width(self) -> float:
-        return min(max(self.flops / max(self.vectors, 1), 1), WIDEST)
+    factored_rows: int = 0
+    while_loops: int = 0
 
     def plus(self, other: "Work", times: int = 1) -> "Work":
         return Work(
@@ -103,6 +135,8 @@ class Work(NamedTuple):
             self.turns + times * other.turns,
             max(self.array_bytes, other.array_bytes),
             max(self.matrix_size, other.matrix_size),
+            max(self.factored_rows, other.factored_rows),
+            self.while_loops + times * other.while_loops,
         )
 
 
@@ -112,13 +146,15 @@ def work_of(jaxpr: Any) -> Work:
         name, inner = equation.primitive.name, list(inner_jaxprs(equation))
         times = {"scan": equation.params.get("length"), "while": _TURNS}.get(name)
         made = sum(bytes_of(output.aval) for output in equation.outvars)
-        total = total.plus(Work(turns=times or 0, array_bytes=made))
+        total = total.plus(Work(turns=times or 0, array_bytes=made, while_loops=name == "while"))
         for each in inner:
             total = total.plus(work_of(each), 1 if times is None else times)
         if not inner:
             work, results = _work_of_primitive(equation), equation.outvars
             longest = max([1, *(n for each in results for n in getattr(each.aval, "shape", ()))])
-            total = total.plus(work._replace(vectors=work.flops / min(longest, WIDEST)))
+            total = total.plus(
+                work._replace(vectors=work.vectors or work.flops / min(longest, WIDEST))
+            )
     return total
 
 
@@ -147,8 +183,10 @@ def _work_of_primitive(equation: Any) -> Work:
         filters = equation.invars[1].aval.shape[equation.params["dimension_numbers"].rhs_spec[0]]
         return Work(2 * outputs[0] * inputs[1] // max(filters, 1))
     if name in _FACTORIZATIONS:
-        side = equation.invars[0].aval.shape[-1]
-        return Work(inputs[0] * side, matrix_size=_UNBLOCKED * side**2)
+        rows = min(equation.invars[0].aval.shape[-2:])
+        flops = inputs[0] * rows * _FACTORIZATIONS[name]
+        # They go along columns as well as rows, so vectors within a run gain little.
+        return Work(flops, vectors=flops / 2, factored_rows=rows)
     if name in _UPDATES:
         return Work(inputs[_UPDATES[name]])
     if name.startswith(("reduce", "arg")):

@@ -11,7 +11,7 @@ from jaxnet.compiler.program import Signature, on_host, program_of, trace
 from jaxnet.compiler.targets.cards import OnCards
 from jaxnet.compiler.targets.cpu import CpuKernel
 from jaxnet.compiler.targets.llvm import Processor
-from jaxnet.compiler.targets.sharding import Sharded, sharding_of
+from jaxnet.compiler.targets.sharding import Sharded, in_batches, sharding_of
 from jaxnet.experiment.loop import Target
 
 
@@ -86,11 +86,12 @@ class _KernelExecutable:
 
 @dataclass(frozen=True)
 class XlaBackend:
-    """`jit(vmap(...))` on `size` runs for each device."""
+    """XLA on `size` runs for each device, of which `vmap` takes a `batch` at a time."""
 
     target: ClassVar[Target] = "xla"
     devices: tuple[Any, ...]
     size: int
+    batch: int
 
     def padded(self, runs: int) -> int:
         return self.size * len(self.devices)
@@ -99,23 +100,13 @@ class XlaBackend:
         return jax.device_put(tree, sharding_of(self.devices, per_run))
 
     def build(self, function: Callable[..., Any], signature: Signature) -> Executable:
-        def flat(*leaves: Any) -> Any:
-            return function(*signature.structure.unflatten(leaves))
+        def taking(batch: int) -> Sharded:
+            many = in_batches(function, signature, batch)
+            return Sharded(many, signature, self.devices, self.padded(1))
 
-        def in_turn(*leaves: Any) -> Any:
-            pairs = list(zip(leaves, signature.per_run, strict=True))
-
-            def one(index: jax.Array) -> Any:
-                return flat(*(leaf[index] if own else leaf for leaf, own in pairs))
-
-            return jax.lax.map(one, np.arange(self.size))
-
-        at_once = jax.vmap(flat, tuple(0 if own else None for own in signature.per_run))
-        program = Sharded(at_once, signature, self.devices, self.padded(1))
+        program = taking(self.batch)
         # Under `vmap`, the rbg generators would give all runs numbers from the first one's key.
-        if "rng_bit_generator" in program.operations:
-            return Sharded(in_turn, signature, self.devices, self.padded(1))
-        return program
+        return taking(1) if "rng_bit_generator" in program.operations else program
 
 
 @dataclass(frozen=True)

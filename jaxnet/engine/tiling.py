@@ -3,19 +3,14 @@
 from typing import NamedTuple
 
 from jaxnet.compiler.code import FIRST_CACHE_BYTES
-from jaxnet.compiler.cost import KERNEL_COPIES, Cost
+from jaxnet.compiler.cost import LARGE_MATRIX, Cost
 from jaxnet.compiler.graph import UnsupportedError
 from jaxnet.compiler.targets import cards, cpu
 from jaxnet.compiler.targets.gpu import Card
 from jaxnet.engine.backends import Backend, GpuBackend, KernelBackend, XlaBackend
 from jaxnet.engine.groups import Group
 from jaxnet.engine.machine import Machine
-from jaxnet.system.memory import fits
 
-# With larger matrices a vector of runs overflows the caches, and XLA's products are quicker.
-_LARGEST_KERNEL_MATRIX = 20_000
-# XLA takes seconds to compile, so it must promise to save at least this much.
-_WORTH_COMPILING_SECONDS = 0.25
 # A kernel's tile takes at most about this long, unless it is one vector. Python adds a little.
 _TILE_SECONDS, _TILE_OVERHEAD_SECONDS = 0.03, 0.001
 _LARGEST_KERNEL_TILE, _LARGEST_XLA_CPU_TILE = 2048, 512
@@ -92,7 +87,7 @@ def _gpu_tiling(work: Workload, machine: Machine, card: Card) -> Tiling:
     measurable = _LAUNCH_SECONDS / (run_seconds * work.cost.measure_steps)
     most = max(1, int(min(at_once, measurable, machine.tile_bytes // work.cost.run_bytes)))
     size = _even_size(work, machine, most)
-    backend = GpuBackend(machine.devices, size)
+    backend = GpuBackend(machine.devices, size, size)
     step_seconds = (
         _GPU_STEP_SECONDS * work.cost.turns + max(size, card.multiprocessors) * run_seconds
     )
@@ -111,9 +106,10 @@ def _even_size(work: Workload, machine: Machine, most: int) -> int:
 
 def xla_tiling(work: Workload, machine: Machine) -> Tiling:
     def tiling_of(size: int) -> Tiling:
-        backend = XlaBackend(machine.devices, size)
+        batch = min(size, work.cost.xla_batch) if machine.is_cpu else size
+        backend = XlaBackend(machine.devices, size, batch)
         arithmetic = size * work.cost.step_flops / machine.flops
-        step_seconds = machine.step_seconds * work.cost.turns + arithmetic
+        step_seconds = machine.step_seconds * work.cost.turns * (size // batch) + arithmetic
         return Tiling(backend, backend.padded(size), step_seconds)
 
     largest = max(1, machine.tile_bytes // work.cost.run_bytes)
@@ -122,7 +118,7 @@ def xla_tiling(work: Workload, machine: Machine) -> Tiling:
     largest = min(largest, _LARGEST_XLA_CPU_TILE)
     if work.cost.is_rough:
         # Spare runs might not be as cheap as they look.
-        at_once = machine.threads(XlaBackend(machine.devices, 1)) * len(machine.devices)
+        at_once = machine.threads(XlaBackend(machine.devices, 1, 1)) * len(machine.devices)
         largest = min(largest, 2 * _divide_up(work.runs, at_once) - 1)
     tilings = [tiling_of(2**power) for power in range(largest.bit_length())]
     seconds = [_seconds(work, tiling, machine) for tiling in tilings]
@@ -142,14 +138,11 @@ def xla_tiling(work: Workload, machine: Machine) -> Tiling:
 
 
 def why_xla_is_better(work: Workload, kernel: Tiling, machine: Machine) -> str | None:
-    if work.cost.matrix_size > _LARGEST_KERNEL_MATRIX:
-        return "large layers"
     if isinstance(kernel.backend, GpuBackend):
-        return None
-    if not fits(KERNEL_COPIES * work.cost.run_bytes * kernel.backend.padded(1) * machine.cores):
-        return "large arrays"
-    saved = _seconds(work, kernel, machine) - _seconds(work, xla_tiling(work, machine), machine)
-    return "very few runs" if saved > _WORTH_COMPILING_SECONDS else None
+        # A kernel gives a run no more than one block.
+        is_large = work.cost.matrix_size > LARGE_MATRIX
+        return "large layers" if is_large else work.cost.why_xla_is_quicker(work.runs, 1)
+    return work.cost.why_xla_is_quicker(work.runs, machine.cores)
 
 
 def _seconds(work: Workload, tiling: Tiling, machine: Machine) -> float:

@@ -92,18 +92,13 @@ class ExperimentLoop:
         elif not functions.state.is_plain:
             # Those traces call `init` again, but use none of its numbers.
             step, measure = step.plus(init, -1), measure.plus(init, -1)
-        flops = max(step.flops, 1)
         largest = max(work.array_bytes for work in (init, step, measure))
-        return Cost(
-            step_flops=flops,
+        return Cost.of_step(
+            step,
             run_bytes=sum(map(bytes_of, functions.init.results)) + largest,
             kept_bytes=sum(map(bytes_of, functions.keep.results)),
             record_bytes=sum(map(bytes_of, self.numbers.values())),
-            matrix_size=step.matrix_size,
-            width=step.width,
-            measure_steps=max(1, measure.flops // flops),
-            turns=max(step.turns, 1),
-            is_rough=True,
+            measure_steps=max(1, measure.flops // max(step.flops, 1)),
         )
 
     def tracing(self) -> Any:

@@ -111,7 +111,7 @@ def cost_of(
         record_bytes=itemsize,
         matrix_size=parameters,
         # That of layers of about this many units. Narrow ones leave most of a vector empty.
-        width=WIDEST / (1 + 24 / units),
+        width=WIDEST / (1 + 20 / units),
         measure_steps=-(-rows // batch_size),
         needs_xla="" if dtype == "float32" else dtype,
     )

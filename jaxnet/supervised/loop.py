@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnet.checks import Numbers, has_x64
+from jaxnet.compiler.cost import LARGE_MATRIX
 from jaxnet.experiment.loop import Measurements, RunInputs, Step, Target
 from jaxnet.experiment.tracing import Trace, in_full_precision, traces_of
 from jaxnet.storage.archive import Arrays
@@ -183,7 +184,8 @@ class RecipeLoop:
 
     def _chunk(self, shared: Shared, inputs: RunInputs, target: Target) -> int:
         if target == "cpu":
-            return _CPU_CHUNK * (1 if self.architecture.skeleton.size < _MANY_PARAMETERS else 2)
+            size = self.architecture.skeleton.size
+            return _CPU_CHUNK * (1 if size < _MANY_PARAMETERS else 2 if size <= LARGE_MATRIX else 8)
         batch_size, _ = cut(shared.train.most_rows, inputs.setting.batch_size)
         return _GPU_CHUNK if target == "gpu" else max(batch_size, _XLA_CHUNK)
 

@@ -1,10 +1,11 @@
 """Threads for work that may never end, such as a user's loop."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 
@@ -23,3 +24,20 @@ def in_thread(function: Callable[..., T], *arguments: Any, daemon: bool = True) 
 
     threading.Thread(target=call, name="jaxnet", daemon=daemon).start()
     return future
+
+
+def map_in_threads(function: Callable[[S], T], items: Sequence[S], threads: int) -> list[T]:
+    """Each thread takes the next item when it is free. None is begun after an error or Ctrl-C."""
+    numbered, results = list(enumerate(items)), {}
+    waiting = iter(numbered)
+
+    def work() -> None:
+        for number, item in waiting:
+            results[number] = function(item)
+
+    try:
+        for worker in [in_thread(work) for _ in range(min(threads, len(items)))]:
+            worker.result()
+    finally:
+        numbered.clear()
+    return [results[number] for number in range(len(items))]

@@ -115,7 +115,7 @@ def test_ctrl_c_saves_the_progress_of_a_long_sweep(run, tmp_path, monkeypatch):
         patch.setattr(Tile, "train", cut_short)
         status, _, errors = run("sweep xor --seeds 3")
     folder = tmp_path / errors.split("--checkpoint ")[1].strip()
-    assert (status, len(list(folder.glob("*tile*")))) == (130, 1)
+    assert (status, any(folder.glob("*tile*"))) == (130, True)
     assert "3 runs" in run(f"sweep xor --seeds 3 --checkpoint {folder.name}")[1]
 
 

@@ -115,7 +115,7 @@ def test_a_scans_outputs_are_written_in_place():
         (lambda x: x * 1j, "complex"),
         (lambda x: x.view(np.uint8), "bitcast_convert"),
         (lambda x: jax.lax.reduce_precision(x, 5, 10), "reduce_precision"),
-        (lambda x: jnp.cumsum(jnp.broadcast_to(x, (2**29, 3)), 1)[x.argmax()], "shape"),
+        (lambda x: jnp.cumsum(jnp.broadcast_to(x, (2**30, 3)), 1)[x.argmax()], "shape"),
     ],
 )
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -140,6 +140,12 @@ def test_a_failed_check_raises_the_librarys_own_error(backend):
     np.testing.assert_array_equal(many(np.ones((4, 3))), 1)
     with pytest.raises(Exception, match="not positive"):
         many(-np.ones((4, 3))).block_until_ready()
+
+
+def test_arrays_beyond_the_free_memory_are_refused(monkeypatch):
+    monkeypatch.setattr("jaxnet.system.memory.available_memory", lambda: 2**24)
+    with pytest.raises(NotImplementedError, match="of arrays for each core"):
+        jn.fuse(lambda x: jnp.sort(jnp.tile(x, 2**21))[9])(X)
 
 
 def test_an_enormous_program_is_refused(monkeypatch):
@@ -182,3 +188,29 @@ def test_other_back_ends_run_what_a_kernel_cannot(backend):
     signals, many = np.eye(3, 4, dtype=np.float32), jn.fuse(spectrum, backend=backend)
     for call in (many, many, jax.jit(many)):
         np.testing.assert_allclose(call(signals), abs(np.fft.rfft(signals)), atol=1e-6)
+
+
+@pytest.mark.parametrize("runs", [0, 1, 7, 200])
+def test_xla_shares_out_any_number_of_runs(runs):
+    def function(key, scale):
+        return jax.random.split(key), scale * jax.random.bits(key, (3,), np.uint8)
+
+    keys = jax.random.split(KEY, runs)
+    actual = jn.fuse(function, (0, None), backend="xla")(keys, 3)
+    chex.assert_trees_all_equal(actual, jax.vmap(function, (0, None))(keys, 3), strict=True)
+
+
+@pytest.mark.parametrize("backend", ["auto", "xla"])
+def test_other_back_ends_can_be_differentiated(backend):
+    def total(a):
+        return jn.fuse(lambda x: x * a, backend=backend)(X).sum()
+
+    assert jax.grad(total)(1.0) == jax.jit(jax.grad(total))(1.0) == X.sum()
+
+
+@pytest.mark.parametrize(("size", "kernels"), [(4, 1), (64, 0)])
+def test_auto_leaves_a_large_factorization_to_xla(size, kernels, monkeypatch):
+    made, kernel = [], cpu.CpuKernel
+    monkeypatch.setattr(cpu, "CpuKernel", lambda *given: made.append(1) or kernel(*given))
+    many = jn.fuse(lambda x: jnp.linalg.cholesky(x * jnp.eye(size)).trace(), backend="auto")
+    assert (many(np.array([1.0, 4])).tolist(), len(made)) == ([size, 2 * size], kernels)

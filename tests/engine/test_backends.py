@@ -98,7 +98,7 @@ def test_the_xla_back_end_lowers_for_cuda():
 
 def test_train_lowers_for_cuda():
     recipe = jn.Recipe(batch_size=3, optimizer=optax.contrib.muon)
-    assert_full_precision_for_cuda(jax.jit(jn.train).trace(recipe, XOR, KEY))
+    assert_full_precision_for_cuda(jax.jit(lambda key: jn.train(recipe, XOR, key)).trace(KEY))
 
 
 def test_xla_knows_the_options_that_make_a_gpu_repeat():
@@ -131,7 +131,7 @@ def test_what_a_kernel_lacks_goes_to_xla_with_the_reason():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("size", "backend"), [(4, "kernel"), (64, "xla (large layers)")])
+@pytest.mark.parametrize(("size", "backend"), [(4, "kernel"), (64, "xla (large factorizations)")])
 def test_a_large_factorization_goes_to_xla(size, backend):
     def run(key):
         return {"trace": jnp.linalg.cholesky(jnp.eye(size) + jax.random.uniform(key)).trace()}
@@ -187,8 +187,9 @@ CPU = Machine(tuple(jax.devices("cpu")[:1]), 2, 2**21, 1e-5, 3e10)
         ((2, 8, 1), 4, 10**7, 1, None),
         ((2, 16, 16, 1), 194, 2000, 1, None),
         ((30, 64, 64, 1), 32, 280, 128, None),
-        ((30, 64, 64, 1), 32, 7000, 1, "very few runs"),
-        ((784, 256, 10), 128, 80, 1000, "large layers"),
+        ((30, 64, 64, 1), 32, 7000, 1, None),
+        ((784, 256, 10), 128, 80, 1000, None),
+        ((784, 256, 10), 128, 80, 1, "very few runs"),
     ],
 )
 def test_the_back_end_follows_from_shapes_and_counts(sizes, batch_size, steps, runs, reason):

@@ -24,6 +24,8 @@ from jaxnet.compiler.targets.packing import pack
 from jaxnet.compiler.targets.single_run import SingleRunCode
 from jaxnet.compiler.translator import Translator
 from jaxnet.compiler.values import Value
+from jaxnet.system.cores import count_cores
+from jaxnet.system.memory import fits
 
 _CACHE_LINE = 64
 
@@ -82,6 +84,9 @@ class CpuKernel:
         self.program, self.processor = program._replace(region=outline), processor
         self.at_once = processor.lanes if program.in_lanes else 1
         self.text, self.scratch_bytes = _translate(program, processor)
+        if not fits(self.scratch_bytes * count_cores()):
+            size = f"{self.scratch_bytes / 2**30:,.1f} GiB"
+            raise UnsupportedError(f"{size} of arrays for each core, in the memory that is free")
         self._lock, self._engine = threading.Lock(), None
 
     @property

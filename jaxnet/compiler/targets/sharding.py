@@ -35,6 +35,22 @@ def sharding_of(devices: Sequence[Any], per_run: bool) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec("runs") if per_run else PartitionSpec())
 
 
+def in_batches(function: Callable[..., Any], signature: Signature, size: int) -> Callable[..., Any]:
+    """A function of the signature's leaves for many runs, which takes `size` of them at a time."""
+
+    def many(*leaves: Any) -> Any:
+        def one(given: dict[int, Any]) -> Any:
+            arguments = [given.get(k, leaf) for k, leaf in enumerate(leaves)]
+            return function(*signature.structure.unflatten(arguments))
+
+        own = {k: leaf for k, leaf in enumerate(leaves) if signature.per_run[k]}
+        if 1 < len(next(iter(own.values()))) <= size:
+            return jax.vmap(one)(own)
+        return jax.lax.map(one, own, batch_size=size if size > 1 else None)
+
+    return many
+
+
 class Sharded:
     """`function` takes a signature's leaves for many runs. Devices never communicate.
 
@@ -54,7 +70,7 @@ class Sharded:
             check_vma=False,
         )
         shapes = [
-            jax.ShapeDtypeStruct((runs,) * own + kind.shape, kind.dtype)
+            jax.ShapeDtypeStruct((runs,) * own + kind.shape, kind.dtype, weak_type=kind.weak_type)
             for kind, own in zip(signature.types, signature.per_run, strict=True)
         ]
         self.traced = jax.jit(on_each, in_shardings=shardings, out_shardings=by_run).trace(*shapes)
