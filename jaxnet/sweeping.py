@@ -114,7 +114,7 @@ def as_setting(recipe: object) -> Any:
         return recipe
     if not callable(recipe):
         raise TypeError(
-            "sweep takes a jaxnet.Recipe, an Experiment or a function of a key, not "
+            "expected a jaxnet.Recipe, an Experiment or a function of a key, not "
             f"{type_name(recipe)}"
         )
     return BareFunction.of(recipe)

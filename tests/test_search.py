@@ -158,3 +158,14 @@ def test_an_experiment_and_its_report(tmp_path):
     jn.report(found, tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
     assert ("What matters" in page, "<b>" in page) == (True, False)
+
+
+def test_later_rounds_trace_nothing_again():
+    traces = []
+
+    def run(key, x=0.0):
+        traces.append(x)
+        return {"miss": abs(x - jax.random.uniform(key))}
+
+    found = jn.search(run, space={"x": uniform(0, 1)}, runs=5000, minimize="miss")
+    assert len(traces) <= 3 < found.runs["round"].max()

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from jaxnet.compiler.targets.single_run import vector_axis
 from jaxnet.system.memory import fits
 
 # How often a `while` loop is taken to turn, and the operations in 32 random bits.
@@ -150,11 +151,10 @@ def work_of(jaxpr: Any) -> Work:
         for each in inner:
             total = total.plus(work_of(each), 1 if times is None else times)
         if not inner:
-            work, results = _work_of_primitive(equation), equation.outvars
-            longest = max([1, *(n for each in results for n in getattr(each.aval, "shape", ()))])
-            total = total.plus(
-                work._replace(vectors=work.vectors or work.flops / min(longest, WIDEST))
-            )
+            work, shape = _work_of_primitive(equation), _shape_made_by(equation)
+            axis = vector_axis(shape, WIDEST)
+            width = 1 if axis is None else shape[axis] / -(-shape[axis] // WIDEST)
+            total = total.plus(work._replace(vectors=work.vectors or work.flops / width))
     return total
 
 
@@ -192,6 +192,10 @@ def _work_of_primitive(equation: Any) -> Work:
     if name.startswith(("reduce", "arg")):
         return Work(sum(inputs))
     return Work(sum(outputs) * (_RANDOM_FLOPS if name.startswith("random") else 1))
+
+
+def _shape_made_by(equation: Any) -> tuple[int, ...]:
+    return max((getattr(each.aval, "shape", ()) for each in equation.outvars), key=len, default=())
 
 
 def _size(array: Any) -> int:

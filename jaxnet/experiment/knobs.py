@@ -53,6 +53,9 @@ class Knobs(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self._values)
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._values
+
     def __repr__(self) -> str:
         return repr(self._values)
 
@@ -72,8 +75,10 @@ class Knobs(Mapping[str, Any]):
         return Knobs(self._values | values | floats)
 
     def with_floats(self, values: dict[str, float]) -> "Knobs":
-        floats, static = self.tree_flatten()
-        return Knobs.tree_unflatten(static, map(values.get, self._floats, floats))
+        """As `replace`, but quick, for knobs that are floats already."""
+        copy = object.__new__(Knobs)
+        vars(copy).update(vars(self), _values=self._values | values)
+        return copy
 
     def give(self, role: str, function: Callable[..., Any], *also: str) -> Callable[..., Any]:
         """`function` with the knobs that it names. Its errors will say whose they are.

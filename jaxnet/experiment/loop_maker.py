@@ -1,7 +1,9 @@
 """Making an experiment's loop, with the checks that take more than one trace."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import jax
@@ -12,6 +14,18 @@ from jaxnet.experiment.skeleton import Skeleton
 from jaxnet.experiment.stepping import ExperimentLoop
 from jaxnet.experiment.tracing import check_pure, fresh_traces
 
+_kept: ContextVar[dict[Any, ExperimentLoop | None]] = ContextVar("kept")
+
+
+@contextmanager
+def keeping_loops() -> Iterator[None]:
+    """For a block whose sweeps differ only in seeds and knobs, and so need no trace of their own."""
+    token = _kept.set({})
+    try:
+        yield
+    finally:
+        _kept.reset(token)
+
 
 class LoopMaker:
     """Makes the loops of one sweep."""
@@ -20,6 +34,7 @@ class LoopMaker:
         self, data: Skeleton | None, arrays: list[Any], until: Callable[..., Any] | None
     ) -> None:
         self._data, self._arrays, self._until = data, arrays, until
+        self._loops = _kept.get({})
 
     def loop(self, experiment: Experiment, traces_floats: bool = True) -> ExperimentLoop:
         with fresh_traces():
@@ -27,11 +42,17 @@ class LoopMaker:
             functions.trace_the_rest()
             return ExperimentLoop(functions, self._until)
 
-    def checked_loop(self, experiment: Experiment) -> ExperimentLoop | None:
+    def shared_loop(self, experiment: Experiment) -> ExperimentLoop | None:
         """A loop for all values of the float knobs, or None if each needs a loop of its own.
 
         That is so where a module holds a knob. Traced, it would be an array, and so be trained.
         """
+        # The count of steps reaches a program as a number, and so is no part of what is compiled.
+        if (structure := jax.tree.structure(experiment.knobs)) not in self._loops:
+            self._loops[structure] = self._checked_loop(experiment)
+        return self._loops[structure]
+
+    def _checked_loop(self, experiment: Experiment) -> ExperimentLoop | None:
         loop = self.loop(experiment)
         findings = _findings(loop.digest)
         if not findings:

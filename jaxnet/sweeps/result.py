@@ -179,8 +179,11 @@ class SweepResult(Runs):
     def _label_values(self) -> dict[str, Any]:
         plan, labels = self.plan, dict[str, Any]()
         for field in plan.fields:
-            levels = [plan.label(plan.value_of(setting, field)) for setting in plan.settings]
-            labels[plan.column_of(field)] = _column(levels, self.settings)
+            values = [plan.value_of(setting, field) for setting in plan.settings]
+            if {*map(type, values)} == {float}:
+                labels[plan.column_of(field)] = np.array(values)[self.settings]
+            else:
+                labels[plan.column_of(field)] = _column([*map(plan.label, values)], self.settings)
         if plan.names:
             labels["data"] = _column(plan.names, self.datasets)
         if plan.has_folds:

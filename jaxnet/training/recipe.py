@@ -119,7 +119,8 @@ class Recipe:
 
     def with_floats(self, values: dict[str, float]) -> "Recipe":
         """As `replace`, but quick, for floats that are known to be valid."""
-        copy, knobs = object.__new__(Recipe), self.knobs.with_floats(values)
+        copy = object.__new__(Recipe)
+        knobs = self.knobs.with_floats({n: v for n, v in values.items() if n in self.knobs})
         fields = {name: value for name, value in values.items() if name in FLOAT_FIELDS}
         vars(copy).update(vars(self), **fields, knobs=knobs)
         return copy

@@ -81,23 +81,19 @@ class ExperimentPlan(Plan[Experiment]):
         return list(dict.fromkeys([*super().grid_keys, *self.fields, *self.defaults]))
 
     def value_of(self, setting: Experiment, name: str) -> Any:
-        is_own = name in setting.knobs or name in setting.provided
-        return setting.value_of(name) if is_own else self.defaults.get(name)
+        if name in setting.knobs:
+            return setting.knobs[name]
+        return setting.value_of(name) if name in setting.provided else self.defaults.get(name)
 
     def code(self) -> Iterable[Any]:
         return [*super().code(), *self.defaults.values()]
 
     def groups(self) -> list[Group]:
         maker = LoopMaker(self.data, self.arrays, self.until)
-        # The count of steps reaches a program as a number, and so is no part of what is compiled.
-        loops: dict[Any, ExperimentLoop | None] = {}
         groups = []
         self.layouts.clear()
         for alike in self.settings_by_kind():
-            first = self.settings[alike[0]]
-            if (structure := jax.tree.structure(first.knobs)) not in loops:
-                loops[structure] = maker.checked_loop(first)
-            if loop := loops[structure]:
+            if loop := maker.shared_loop(self.settings[alike[0]]):
                 groups.append(self._group(loop, alike))
             else:
                 groups += [self._group(maker.loop(self.settings[k], False), [k]) for k in alike]

@@ -100,7 +100,7 @@ class ExperimentResult(SweepResult):
             with suppress(MissingFunctionError):
                 setting = plan.settings[layout.settings[0]]
                 maker = LoopMaker(plan.data, plan.arrays, None)
-                functions = (maker.checked_loop(setting) or maker.loop(setting, False)).functions
+                functions = (maker.shared_loop(setting) or maker.loop(setting, False)).functions
                 now = [(kind.shape, kind.dtype) for kind in functions.keep.results]
                 if now != [(kind.shape, kind.dtype) for kind in _arrays_in(layout.kept)]:
                     raise ValueError(

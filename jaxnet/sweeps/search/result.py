@@ -36,7 +36,8 @@ class SearchResult(Runs):
     def __init__(self, race: Race, result: SweepResult | None = None) -> None:
         self._race, self._by, self.result = race, race.metric, result
         self.metric_name, self.importance = self._by.name, importances(race.rounds[0], race.space)
-        self.best = {axis.name: race.leader.value_of(axis.name) for axis in race.space.axes}
+        leader = race.leader
+        self.best = {axis.name: leader.value_of(axis.name) for axis in race.space.axes}
         self._gather([each.result for each in race.rounds])
         self.score = self.low = self.high = float("nan")
         self.comparison: Comparison | None = None
