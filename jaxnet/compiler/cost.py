@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from jaxnet.compiler.targets.single_run import vector_axis
+from jaxnet.compiler.single_run import vector_axis
 from jaxnet.system.memory import fits
 
 # How often a `while` loop is taken to turn, and the operations in 32 random bits.

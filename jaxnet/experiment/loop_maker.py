@@ -19,7 +19,7 @@ _kept: ContextVar[dict[Any, ExperimentLoop | None]] = ContextVar("kept")
 
 @contextmanager
 def keeping_loops() -> Iterator[None]:
-    """For a block whose sweeps differ only in seeds and knobs, and so need no trace of their own."""
+    """For a block whose sweeps differ only in seeds and knobs, and so can share their traces."""
     token = _kept.set({})
     try:
         yield

@@ -3,7 +3,7 @@
 from jaxnet.compiler.arrays import LazyArray
 from jaxnet.compiler.buffers import Buffer, transposed
 from jaxnet.compiler.code import Index, overlapping
-from jaxnet.compiler.targets.single_run import SingleRunCode
+from jaxnet.compiler.single_run import SingleRunCode
 from jaxnet.compiler.values import BOOL, Value
 
 

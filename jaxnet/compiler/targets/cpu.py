@@ -19,9 +19,9 @@ from jaxnet.compiler.code import Code
 from jaxnet.compiler.graph import Region, Tensor, UnsupportedError
 from jaxnet.compiler.operations import RULES
 from jaxnet.compiler.program import Program
+from jaxnet.compiler.single_run import SingleRunCode
 from jaxnet.compiler.targets.llvm import Processor, load, machine_code
 from jaxnet.compiler.targets.packing import pack
-from jaxnet.compiler.targets.single_run import SingleRunCode
 from jaxnet.compiler.translator import Translator
 from jaxnet.compiler.values import Value
 from jaxnet.system.cores import count_cores
