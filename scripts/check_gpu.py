@@ -14,7 +14,7 @@ from benchmark import STANDARD, Workload, timed
 
 import jaxnet as jn
 from jaxnet.compiler.program import Signature, trace
-from jaxnet.compiler.targets import cards, gpu
+from jaxnet.compiler.targets import cuda, gpu
 
 TOLERANCE, PPO_STEPS = 1e-4, 16_384
 # For each multiprocessor: enough runs to fill it, as threads or as blocks.
@@ -37,7 +37,7 @@ def difference_from_cpu(way: str, work: Workload, device: Any, runs: int) -> flo
     many: Callable[..., Any] = jax.jit(jax.vmap(train))
     if way in gpu.MODES:
         signature = Signature.of((seeds,), 0)
-        many = cards.OnCards(trace(train, signature), signature, [device], runs, way)
+        many = cuda.GpuLaunch(trace(train, signature), signature, [device], runs, way)
     actual = jax.device_get(many(jax.device_put(seeds, device)))
     gaps = jax.tree.map(lambda a, b: abs(a - b).reshape(runs, -1).max(1), actual, expected)
     return float(np.median(np.max(jax.tree.leaves(gaps), axis=0)))
@@ -53,8 +53,8 @@ def check_agreement(device: Any, runs: int = 64) -> bool:
                 agrees &= difference <= TOLERANCE
                 verdict = f"{difference:.1e}"
             except NotImplementedError as error:
-                # A card with little shared memory rightly refuses wide.
-                agrees &= not isinstance(error, cards.CardError)
+                # A GPU with little shared memory rightly refuses wide.
+                agrees &= not isinstance(error, cuda.GpuError)
                 verdict = str(error)
             print(f"{way:8}{name:9}{verdict}", flush=True)
     return agrees
@@ -90,31 +90,31 @@ def main() -> None:
         device = jn.find_devices("gpu")[0]
     except ValueError as error:
         parser.exit(2, f"{parser.prog}: {error}\n")
-    if not (card := cards.card_of([device])):
-        parser.exit(2, f"{parser.prog}: this needs an NVIDIA card of capability 7.5 or more\n")
+    if not (spec := cuda.spec_of([device])):
+        parser.exit(2, f"{parser.prog}: this needs an NVIDIA GPU of capability 7.5 or more\n")
     print(
-        f"{device.device_kind}: {card.multiprocessors} multiprocessors, "
-        f"{card.shared_bytes // 1024} KB of shared memory for a block; JAX {jax.__version__}"
+        f"{device.device_kind}: {spec.multiprocessors} multiprocessors, "
+        f"{spec.shared_bytes // 1024} KB of shared memory for a block; JAX {jax.__version__}"
     )
     with jax.default_device(device):
         agrees = check_agreement(device)
-        print(f"\nWarm seconds\n{'':9}{'seeds':>8}{'loop':>9}{'sweep':>9}{'ratio':>8}  back end")
+        print(f"\nWarm seconds\n{'':9}{'seeds':>8}{'loop':>9}{'sweep':>9}{'ratio':>8}  backend")
         try:
-            compare_ppo(card.multiprocessors)
+            compare_ppo(spec.multiprocessors)
         except ModuleNotFoundError:
             print(f"{'ppo':17}  not timed: pip install -e '.[examples]'")
         except NotImplementedError as error:
-            agrees &= not isinstance(error, cards.CardError)
+            agrees &= not isinstance(error, cuda.GpuError)
             print(f"{'ppo':17}  {error}")
         filled = [
-            (n, w._replace(seeds=FILLING[n] * card.multiprocessors)) for n, w in STANDARD.items()
+            (n, w._replace(seeds=FILLING[n] * spec.multiprocessors)) for n, w in STANDARD.items()
         ]
         for name, work in [*STANDARD.items(), *filled]:
             if time.monotonic() < deadline:
                 compare_speed(name, work)
             else:
                 print(f"{name:9}{work.seeds:8}  not timed: give it more --seconds")
-    parser.exit(0 if agrees else 1, "" if agrees else "The card disagrees with the CPU.\n")
+    parser.exit(0 if agrees else 1, "" if agrees else "The GPU disagrees with the CPU.\n")
 
 
 if __name__ == "__main__":

@@ -126,7 +126,7 @@ def main() -> None:
             try_without_a_hidden_layer(recipe)
         result = sweep_all(recipe, args.seeds)
         print(f"\n{checks.result()}")
-        print(f"\nsweep, on the {result.environment['backend']} back end: {result}")
+        print(f"\nsweep, on the {result.environment['backend']} backend: {result}")
 
 
 if __name__ == "__main__":

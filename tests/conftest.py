@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from jaxnet.engine.backends import KernelBackend, XlaBackend
 
 # On a machine with a GPU, each worker would reserve most of its memory. Tests use the CPU unless
-# they ask for a card, and so do the programs that they start.
+# they ask for a GPU, and so do the programs that they start.
 os.environ |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "JAX_DEFAULT_DEVICE": "cpu"}
 jax.config.update("jax_default_device", "cpu")
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -51,7 +51,7 @@ def compilations():
 
 @pytest.fixture
 def builds(monkeypatch):
-    """A list that grows whenever a sweep builds a program, on either back end."""
+    """A list that grows whenever a sweep builds a program, on either backend."""
     built = []
 
     def spy_on(backend, build):

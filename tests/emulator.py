@@ -17,9 +17,9 @@ import jax
 import numpy as np
 import pytest
 
-from jaxnet.compiler.targets import cards, cpu, gpu, llvm
+from jaxnet.compiler.targets import cpu, cuda, gpu, llvm
 
-H100 = gpu.Card(multiprocessors=132, shared_bytes=227 * 1024)
+H100 = gpu.GpuSpec(multiprocessors=132, shared_bytes=227 * 1024)
 _STACK_BYTES, _CONTEXT_BYTES = 2**18, 2**13
 _one_at_a_time = threading.Lock()
 _libc = functools.cache(lambda: ctypes.CDLL(None))
@@ -143,8 +143,8 @@ def skip_unless_linux():
         pytest.skip("the emulator needs Linux")
 
 
-def pretend_to_have_a_card(monkeypatch, card=H100):
-    """JAX's CPU devices pass for cards, and each launch on them is emulated."""
+def pretend_to_have_a_gpu(monkeypatch, spec=H100):
+    """JAX's CPU devices pass for GPUs, and each launch on them is emulated."""
     skip_unless_linux()
     launches = []
 
@@ -156,6 +156,6 @@ def pretend_to_have_a_card(monkeypatch, card=H100):
 
         return jax.pure_callback(run, shapes, *arrays)
 
-    monkeypatch.setattr(cards, "card_of", lambda devices: card)
-    monkeypatch.setattr(cards, "launch", launch)
+    monkeypatch.setattr(cuda, "spec_of", lambda devices: spec)
+    monkeypatch.setattr(cuda, "launch", launch)
     return launches

@@ -15,7 +15,7 @@ import optax
 import pytest
 
 import jaxnet as jn
-from jaxnet.compiler.targets.cards import card_of
+from jaxnet.compiler.targets.cuda import spec_of
 from jaxnet.engine.tiling import Workload
 from jaxnet.supervised.grouping import cost_of
 
@@ -92,10 +92,10 @@ def workload(sizes, batch_size, steps, runs):
     return Workload(cost, steps, runs)
 
 
-def real_cards():
+def real_gpus():
     """Skips the test where there are none."""
     devices = jax.local_devices()
-    if not card_of(devices):
+    if not spec_of(devices):
         pytest.skip("needs an NVIDIA GPU")
     return devices
 

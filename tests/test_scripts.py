@@ -23,7 +23,7 @@ def test_train_xor():
     assert "from central differences: ok" in output
     assert float(re.search(r"Adam: within (\S+)", output)[1]) < 1e-6
     assert "Without a hidden layer: loss 0.693147" in output
-    assert "on the kernel back end" in output
+    assert "on the kernel backend" in output
     assert "200 of 200 seeds solved" in output
     narrow, wide = map(float, re.findall(r"\d +([\d.]+)% \(", output))
     assert 42 < narrow < 53
@@ -51,10 +51,10 @@ def test_asking_for_a_missing_gpu_is_one_line(command):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_check_gpu_on_an_emulated_card(monkeypatch, capsys):
+def test_check_gpu_on_an_emulated_gpu(monkeypatch, capsys):
     xor = check_gpu.STANDARD["xor"]
     short = xor._replace(recipe=xor.recipe.replace(epochs=3), seeds=2)
-    emulator.pretend_to_have_a_card(monkeypatch, emulator.H100._replace(multiprocessors=1))
+    emulator.pretend_to_have_a_gpu(monkeypatch, emulator.H100._replace(multiprocessors=1))
     monkeypatch.setattr(jn, "find_devices", lambda _: jax.devices("cpu"))
     monkeypatch.setattr(check_gpu, "STANDARD", {"xor": short})
     monkeypatch.setattr(check_gpu, "FILLING", {"xor": 4})

@@ -31,7 +31,7 @@ _KERNEL_COPIES = 3
 
 
 class Cost(NamedTuple):
-    """Roughly what one run takes. It only steers the choice of a back end and of a tile's size.
+    """Roughly what one run takes. It only steers the choice of a backend and of a tile's size.
 
     Attributes:
         step_flops: The arithmetic of a step.

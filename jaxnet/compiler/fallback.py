@@ -7,7 +7,7 @@ from typing import TypeVar
 import jax
 
 from jaxnet.compiler.graph import CallbackError, UnsupportedError
-from jaxnet.compiler.targets.cards import CardError
+from jaxnet.compiler.targets.cuda import GpuError
 
 T = TypeVar("T")
 
@@ -27,6 +27,6 @@ def on_backend(backend: str, kernel: Callable[[], T], xla: Callable[[], T]) -> t
                 jax.block_until_ready(xla())
             raise
         reason = error.what
-        if isinstance(error, CardError):
+        if isinstance(error, GpuError):
             warnings.warn(f"XLA is used, as the GPU kernel had {reason}", stacklevel=2)
     return xla(), f"xla ({reason})"

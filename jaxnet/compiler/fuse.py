@@ -12,7 +12,7 @@ from jaxnet.checks import check_name
 from jaxnet.compiler.cost import Cost
 from jaxnet.compiler.fallback import BACKENDS, on_backend
 from jaxnet.compiler.program import TRACED, Signature, is_key, on_host, program_of, trace
-from jaxnet.compiler.targets import cards, cpu
+from jaxnet.compiler.targets import cpu, cuda
 from jaxnet.compiler.targets.sharding import Sharded, default_devices, in_batches, sharding_of
 from jaxnet.system.cores import count_cores
 from jaxnet.system.threads import map_in_threads
@@ -89,10 +89,10 @@ class _Repeated:
         self.captures_tracers = len(self.traced.jaxpr.in_avals) > len(signature.types)
         remembered = functools.lru_cache(maxsize=8)
         self.for_cpu, self.for_xla = remembered(self._for_cpu), remembered(self._for_xla)
-        self.for_gpus = remembered(functools.partial(cards.OnCards, self.traced, signature))
+        self.for_gpus = remembered(functools.partial(cuda.GpuLaunch, self.traced, signature))
 
     def on_kernel(self, leaves: list[Any], runs: int) -> Any:
-        if runs and cards.card_of(devices := tuple(default_devices())):
+        if runs and cuda.spec_of(devices := tuple(default_devices())):
             padded = runs + -runs % len(devices)
             placed = self._placed(leaves, devices, np.minimum(np.arange(padded), runs - 1))
             return jax.tree.map(lambda array: array[:runs], self.for_gpus(devices, padded)(placed))

@@ -1,1 +1,1 @@
-"""Running many runs: tiles, the two back ends, cores, devices, hosts and checkpoints."""
+"""Running many runs: tiles, the two backends, cores, devices, hosts and checkpoints."""

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from jaxnet.compiler.program import Signature, on_host, program_of, trace
-from jaxnet.compiler.targets.cards import OnCards
 from jaxnet.compiler.targets.cpu import CpuKernel
+from jaxnet.compiler.targets.cuda import GpuLaunch
 from jaxnet.compiler.targets.llvm import Processor
 from jaxnet.compiler.targets.sharding import Sharded, in_batches, sharding_of
 from jaxnet.experiment.loop import Target
@@ -34,7 +34,7 @@ class Executable(Protocol):
 
 
 class Backend(Protocol):
-    """Equal back ends share their programs."""
+    """Equal backends share their programs."""
 
     target: ClassVar[Target]
 
@@ -116,4 +116,4 @@ class GpuBackend(XlaBackend):
     target: ClassVar[Target] = "gpu"
 
     def build(self, function: Callable[..., Any], signature: Signature) -> Executable:
-        return OnCards(trace(function, signature), signature, self.devices, self.padded(1))
+        return GpuLaunch(trace(function, signature), signature, self.devices, self.padded(1))

@@ -1,4 +1,4 @@
-"""A group's three programs, on the back end that suits it."""
+"""A group's three programs, on the backend that suits it."""
 
 import collections
 import weakref
@@ -57,7 +57,7 @@ def keeping_programs() -> Iterator[None]:
 def choose(
     group: Group, work: Workload, machine: Machine, backend: str, announce: Announce
 ) -> tuple[tuple[Tiling, Programs], str]:
-    """Also gives the back end in words, with the reason if "auto" chose XLA."""
+    """Also gives the backend in words, with the reason if "auto" chose XLA."""
 
     def on_kernels() -> tuple[Tiling, Programs]:
         if backend == "kernel":

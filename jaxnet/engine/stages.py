@@ -1,4 +1,4 @@
-"""One run of a sweep, in three functions: begin, advance and finish. A back end makes it many."""
+"""One run of a sweep, in three functions: begin, advance and finish. A backend makes it many."""
 
 import functools
 from enum import IntEnum
@@ -58,7 +58,7 @@ class Stops(NamedTuple):
 
 
 class Stages(NamedTuple):
-    """What is fixed when a group's programs are compiled. The back end sets the `target`.
+    """What is fixed when a group's programs are compiled. The backend sets the `target`.
 
     `best_by` has the measurement that `keep_best` goes by, and 1 if more is better or else -1.
     """

@@ -1,12 +1,12 @@
-"""Choosing a back end and a tile's size, from a rough model of what a step costs."""
+"""Choosing a backend and a tile's size, from a rough model of what a step costs."""
 
 from typing import NamedTuple
 
 from jaxnet.compiler.code import FIRST_CACHE_BYTES
 from jaxnet.compiler.cost import LARGE_MATRIX, Cost
 from jaxnet.compiler.graph import UnsupportedError
-from jaxnet.compiler.targets import cards, cpu
-from jaxnet.compiler.targets.gpu import Card
+from jaxnet.compiler.targets import cpu, cuda
+from jaxnet.compiler.targets.gpu import GpuSpec
 from jaxnet.engine.backends import Backend, GpuBackend, KernelBackend, XlaBackend
 from jaxnet.engine.groups import Group
 from jaxnet.engine.machine import Machine
@@ -54,8 +54,8 @@ class Tiling(NamedTuple):
 def kernel_tiling(work: Workload, machine: Machine) -> Tiling:
     if work.cost.needs_xla:
         raise UnsupportedError(work.cost.needs_xla)
-    if card := cards.card_of(machine.devices):
-        return _gpu_tiling(work, machine, card)
+    if spec := cuda.spec_of(machine.devices):
+        return _gpu_tiling(work, machine, spec)
     if not machine.is_cpu:
         raise UnsupportedError(f"a {machine.devices[0].device_kind} as its device")
     processor = cpu.host()
@@ -80,16 +80,16 @@ def kernel_tiling(work: Workload, machine: Machine) -> Tiling:
     return Tiling(backend, vectors * at_once, vectors * step_seconds)
 
 
-def _gpu_tiling(work: Workload, machine: Machine, card: Card) -> Tiling:
+def _gpu_tiling(work: Workload, machine: Machine, spec: GpuSpec) -> Tiling:
     """As many runs as fill the GPU, unless measuring them all would make one launch long."""
-    at_once = _RUNS_PER_MULTIPROCESSOR[work.cost.run_bytes > _THREAD_BYTES] * card.multiprocessors
-    run_seconds = work.cost.step_flops / (_MULTIPROCESSOR_FLOPS * card.multiprocessors)
+    at_once = _RUNS_PER_MULTIPROCESSOR[work.cost.run_bytes > _THREAD_BYTES] * spec.multiprocessors
+    run_seconds = work.cost.step_flops / (_MULTIPROCESSOR_FLOPS * spec.multiprocessors)
     measurable = _LAUNCH_SECONDS / (run_seconds * work.cost.measure_steps)
     most = max(1, int(min(at_once, measurable, machine.tile_bytes // work.cost.run_bytes)))
     size = _even_size(work, machine, most)
     backend = GpuBackend(machine.devices, size, size)
     step_seconds = (
-        _GPU_STEP_SECONDS * work.cost.turns + max(size, card.multiprocessors) * run_seconds
+        _GPU_STEP_SECONDS * work.cost.turns + max(size, spec.multiprocessors) * run_seconds
     )
     return Tiling(backend, backend.padded(size), step_seconds)
 

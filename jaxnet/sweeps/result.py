@@ -28,7 +28,7 @@ class SweepResult(Runs):
         runs: A DataFrame with a row per run. Columns that you add are metrics, and are saved.
         curves: Names to arrays of shape (runs, recorded steps), in the order of `runs`.
         steps: The recorded steps; for a recipe, epochs. At 0 a run hasn't begun.
-        environment: The versions, devices and back ends that made the result.
+        environment: The versions, devices and backends that made the result.
     """
 
     # What it is called in a file.

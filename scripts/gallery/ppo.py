@@ -33,7 +33,7 @@ def study(seeds: int = 32, **knobs: list[int]) -> jn.SweepResult:
 
 if __name__ == "__main__":
     result = study()
-    print(f"On the {result.environment['backend']} back end:")
+    print(f"On the {result.environment['backend']} backend:")
     print(jn.compare(result, {"learning_rate": RATES[1]}, {"learning_rate": RATES[0]}))
     figure = Figure((6, 3.5), layout="constrained")
     ax = figure.subplots()

@@ -9,12 +9,12 @@ import emulator
 import jax
 import numpy as np
 import pytest
-from helpers import real_cards
+from helpers import real_gpus
 
 import jaxnet as jn
 from jaxnet.compiler.cost import Cost
 from jaxnet.compiler.program import Signature, on_host, program_of, trace
-from jaxnet.compiler.targets import cards, cpu, gpu
+from jaxnet.compiler.targets import cpu, cuda, gpu
 
 
 class Target:
@@ -87,17 +87,17 @@ class Emulated(Target):
                 )
                 assert ".extern .func" not in kernels[0].ptx(), "a GPU has no library to call"
             with pytest.MonkeyPatch.context() as patch:
-                patch.setattr(cards, "launch", lambda *call: emulator.emulate(*call, self.at_end))
+                patch.setattr(cuda, "launch", lambda *call: emulator.emulate(*call, self.at_end))
                 arrays = (on_host(jax.device_put(leaf)) for leaf in leaves)
-                return cards._checked(kernels[0], cards._on_one_card(kernels[0], *arrays))
+                return cuda._checked(kernels[0], cuda._on_one_gpu(kernels[0], *arrays))
 
         return many
 
 
-class RealCard(Target):
+class RealGpu(Target):
     def __init__(self, monkeypatch, mode):
-        self.name, self.device = mode, real_cards()[0]
-        monkeypatch.setattr(cards, "kernel_for", lambda *given: gpu.kernel_for(*given[:2], mode))
+        self.name, self.device = mode, real_gpus()[0]
+        monkeypatch.setattr(cuda, "kernel_for", lambda *given: gpu.kernel_for(*given[:2], mode))
 
     def fuse(self, function, in_axes):
         def many(*arguments):
@@ -107,7 +107,7 @@ class RealCard(Target):
         return many
 
 
-_OTHERS = [f"{mode}, {place}" for place in ("emulated", "on a card") for mode in gpu.MODES]
+_OTHERS = [f"{mode}, {place}" for place in ("emulated", "on a GPU") for mode in gpu.MODES]
 _OTHERS.append("one run at a time")
 
 
@@ -118,6 +118,6 @@ def target(request, monkeypatch):
         if place == "emulated":
             yield Emulated(mode)
         elif place:
-            yield RealCard(monkeypatch, mode)
+            yield RealGpu(monkeypatch, mode)
         else:
             yield Target(monkeypatch, in_lanes=mode == "cpu")

@@ -1,4 +1,4 @@
-"""What NVIDIA's tools and XLA's CUDA back end can check with no GPU, where they are installed."""
+"""What NVIDIA's tools and XLA's CUDA backend can check with no GPU, where they are installed."""
 
 import importlib.metadata
 import os
@@ -16,13 +16,13 @@ from jax import lax
 from jax.experimental import topologies
 
 from jaxnet.compiler.program import Signature, program_of, trace
-from jaxnet.compiler.targets import cards, gpu
+from jaxnet.compiler.targets import cuda, gpu
 
 pytestmark = pytest.mark.slow
 
 X = np.zeros((64, 4, 4), np.float32)
 # So little shared memory that block mode spills.
-SMALL = gpu.Card(multiprocessors=132, shared_bytes=128)
+SMALL = gpu.GpuSpec(multiprocessors=132, shared_bytes=128)
 H100 = """
 platform_name: "CUDA" device_description_str: "NVIDIA H100" dnn_version_info { major: 9 minor: 20 }
 gpu_device_info {
@@ -46,10 +46,10 @@ def varied(x):
 def compile_launches():
     devices = topologies.get_topology_desc(platform="cuda", target_config=H100, topology="1x1x1")
     # These devices have no sizes to ask for.
-    cards.card_of = lambda devices: SMALL
+    cuda.spec_of = lambda devices: SMALL
     signature = Signature.of((X,), 0)
     for mode in gpu.MODES:
-        launch = cards.OnCards(trace(varied, signature), signature, devices.devices, len(X), mode)
+        launch = cuda.GpuLaunch(trace(varied, signature), signature, devices.devices, len(X), mode)
         print(mode, "__gpu$xla.gpu.ptx" in launch.compile().as_text())
 
 

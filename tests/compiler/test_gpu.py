@@ -12,7 +12,7 @@ from jax.extend.mlir import ir
 
 import jaxnet as jn
 from jaxnet.compiler.program import Signature, program_of, trace
-from jaxnet.compiler.targets import cards, cpu, gpu
+from jaxnet.compiler.targets import cpu, cuda, gpu
 
 X = np.random.default_rng(0).integers(-3, 4, (3, 4, 4), np.int32)
 BARRIER = "call void @llvm.nvvm.barrier0()"
@@ -35,7 +35,7 @@ def is_right(kernel, function):
 
 @pytest.fixture
 def launches(monkeypatch):
-    return emulator.pretend_to_have_a_card(monkeypatch)
+    return emulator.pretend_to_have_a_gpu(monkeypatch)
 
 
 def test_removing_barriers_gives_wrong_answers(launches):
@@ -71,11 +71,11 @@ def test_the_mode_follows_from_the_program(size, mode, threads):
 def test_what_shared_memory_cannot_hold_goes_to_global_memory():
     large = program(mixing, np.zeros((1, 100, 100), np.int32))
     assert gpu.kernel_for(large, emulator.H100).spilled_bytes == 0
-    kernel = gpu.kernel_for(large, gpu.Card(40, 2**16))
+    kernel = gpu.kernel_for(large, gpu.GpuSpec(40, 2**16))
     assert 0 < kernel.shared_bytes <= 2**16 < kernel.shared_bytes + kernel.spilled_bytes
     assert ".nc." not in kernel.ptx().split("bar.sync", 1)[1], "that cache misses others' writes"
-    with pytest.raises(NotImplementedError, match="on a card with 64 KB"):
-        gpu.kernel_for(program(mixing, np.zeros((1, 999, 999), np.int32)), gpu.Card(40, 2**16))
+    with pytest.raises(NotImplementedError, match="on a GPU with 64 KB"):
+        gpu.kernel_for(program(mixing, np.zeros((1, 999, 999), np.int32)), gpu.GpuSpec(40, 2**16))
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -122,7 +122,7 @@ def test_sums_and_scatters_are_shared_out(monkeypatch, function, turns):
 
 def test_the_launch_lowers_for_cuda_in_the_form_that_xla_parses():
     kernel = gpu.kernel_for(program(mixing, X), emulator.H100, "block")
-    traced = jax.jit(lambda x: cards._on_one_card(kernel, x)).trace(X)
+    traced = jax.jit(lambda x: cuda._on_one_gpu(kernel, x)).trace(X)
     module = traced.lower(lowering_platforms=("cuda",)).compiler_ir("stablehlo")
     (call,) = module.body.operations[0].regions[0].blocks[0].operations[-1].operands
     attributes = call.owner.attributes
@@ -135,7 +135,7 @@ def test_the_launch_lowers_for_cuda_in_the_form_that_xla_parses():
     assert [index.value for index in config["output_indices"]] == [1]
 
 
-def test_fuse_launches_on_a_card(launches):
+def test_fuse_launches_on_a_gpu(launches):
     def function(key, scale):
         return {"draw": jax.random.normal(key, (3,)) * scale, "key": jax.random.fold_in(key, 1)}
 
@@ -146,17 +146,17 @@ def test_fuse_launches_on_a_card(launches):
     assert [kernel.mode for kernel in launches] == ["thread"]
 
 
-def test_fuse_never_returns_what_a_card_got_wrong(launches, monkeypatch):
-    launch = cards.launch
-    monkeypatch.setattr(cards, "launch", lambda *call: [launch(*call)[0].at[99].multiply(1.001)])
+def test_fuse_never_returns_what_a_gpu_got_wrong(launches, monkeypatch):
+    launch = cuda.launch
+    monkeypatch.setattr(cuda, "launch", lambda *call: [launch(*call)[0].at[99].multiply(1.001)])
     many = jn.fuse(jnp.exp)
     for _ in range(2):
-        with pytest.raises(NotImplementedError, match="other results on this card"):
+        with pytest.raises(NotImplementedError, match="other results on this GPU"):
             many(np.ones(100))
 
 
 @pytest.mark.parametrize(
-    ("code", "kind"), [("ILLEGAL_ADDRESS", RuntimeError), ("OUT_OF_MEMORY", cards.CardError)]
+    ("code", "kind"), [("ILLEGAL_ADDRESS", RuntimeError), ("OUT_OF_MEMORY", cuda.GpuError)]
 )
 def test_xla_is_offered_a_failed_launch_only_if_the_gpu_still_works(
     launches, monkeypatch, code, kind
@@ -165,8 +165,8 @@ def test_xla_is_offered_a_failed_launch_only_if_the_gpu_still_works(
         raise jax.errors.JaxRuntimeError(f"INTERNAL: CUDA_ERROR_{code}: it failed")
 
     signature = Signature.of((X,), 0)
-    many = cards.OnCards(trace(jnp.negative, signature), signature, jax.devices()[:1], len(X))
-    monkeypatch.setattr(cards.Sharded, "__call__", fail)
+    many = cuda.GpuLaunch(trace(jnp.negative, signature), signature, jax.devices()[:1], len(X))
+    monkeypatch.setattr(cuda.Sharded, "__call__", fail)
     with pytest.raises(RuntimeError, match=code) as caught:
         many(X)
     assert (caught.type, "Restart" in str(caught.value)) == (kind, kind is RuntimeError)

@@ -14,7 +14,7 @@ from jaxnet.compiler import internals
 from jaxnet.compiler.graph import CallbackError, UnsupportedError
 from jaxnet.compiler.operations import ROUTINES
 from jaxnet.compiler.program import Signature, program_of, trace
-from jaxnet.compiler.targets import cards, cpu
+from jaxnet.compiler.targets import cpu, cuda
 
 X = np.arange(1, 13, dtype=np.float32).reshape(4, 3)
 
@@ -87,10 +87,10 @@ def test_a_run_reaches_no_callback_in_its_neighbours_branches_and_loops(target):
 
 
 @pytest.mark.slow
-def test_a_card_reports_a_callback_on_its_first_call_and_on_later_ones(monkeypatch):
-    emulator.pretend_to_have_a_card(monkeypatch)
+def test_a_gpu_reports_a_callback_on_its_first_call_and_on_later_ones(monkeypatch):
+    emulator.pretend_to_have_a_gpu(monkeypatch)
     signature = Signature.of((X,), 0)
-    many = cards.OnCards(trace(doublings, signature), signature, jax.devices()[:1], len(X))
+    many = cuda.GpuLaunch(trace(doublings, signature), signature, jax.devices()[:1], len(X))
     assert many.results.shape == (3,)
     for _ in range(2):
         with pytest.raises(CallbackError):

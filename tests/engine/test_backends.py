@@ -1,4 +1,4 @@
-"""Both back ends against `train`, and the choice between them."""
+"""Both backends against `train`, and the choice between them."""
 
 import gc
 import re
@@ -11,7 +11,7 @@ import pytest
 from helpers import KEY, XOR, assert_close, assert_equals_solo_runs, blobs, workload
 
 import jaxnet as jn
-from jaxnet.compiler.targets import cards, gpu, sharding
+from jaxnet.compiler.targets import cuda, gpu, sharding
 from jaxnet.engine import backends, programs, tiling
 from jaxnet.engine.machine import Machine, accelerator
 
@@ -204,22 +204,22 @@ def test_a_kernels_tiles_keep_every_core_busy(runs):
     assert -(-runs // (size * CPU.cores)) * size * CPU.cores <= 1.05 * runs + 64
 
 
-class Card:
+class GpuSpec:
     platform = "gpu"
 
 
 @pytest.mark.parametrize("runs", [33, 1025, 8449, 70_000, 10**6 + 1])
 @pytest.mark.parametrize("tiling_for", [tiling.kernel_tiling, tiling.xla_tiling])
 def test_a_gpu_trains_few_spare_runs(runs, tiling_for, monkeypatch):
-    monkeypatch.setattr(cards, "card_of", lambda devices: gpu.Card(132, 2**17))
-    size = tiling_for(workload((8, 50, 1), 32, 2000, runs), accelerator((Card(),), 2**34)).size
+    monkeypatch.setattr(cuda, "spec_of", lambda devices: gpu.GpuSpec(132, 2**17))
+    size = tiling_for(workload((8, 50, 1), 32, 2000, runs), accelerator((GpuSpec(),), 2**34)).size
     assert runs + -runs % size <= 1.04 * runs
 
 
 def test_xlas_tiles_follow_from_memory():
     work = workload((30, 64, 64, 1), 32, 2000, 10**8)
     small, large = (
-        tiling.xla_tiling(work, accelerator((Card(),), memory)).size for memory in (2**30, 2**36)
+        tiling.xla_tiling(work, accelerator((GpuSpec(),), memory)).size for memory in (2**30, 2**36)
     )
     cpu = tiling.xla_tiling(work, CPU).size
     assert cpu < small < large

@@ -40,11 +40,11 @@ _MOST_SPILLED_BYTES = 2**22
 _TURNS = 16
 # A kernel's parameters may take 4 KB.
 _MOST_ARRAYS = 500
-# The driver compiles this further, for any later card.
+# The driver compiles this further, for any later GPU.
 _PTX = Processor("nvptx64-nvidia-cuda", "sm_75", "+ptx70", lanes=1, registers=255)
 
 
-class Card(NamedTuple):
+class GpuSpec(NamedTuple):
     """`shared_bytes` is the most shared memory that a block may have."""
 
     multiprocessors: int
@@ -72,7 +72,7 @@ class GpuKernel(NamedTuple):
         return assembly(self.text, _PTX)
 
 
-def kernel_for(program: Program, card: Card, mode: str | None = None) -> GpuKernel:
+def kernel_for(program: Program, spec: GpuSpec, mode: str | None = None) -> GpuKernel:
     """By default in thread mode if its arrays fit in registers, and otherwise in block mode."""
     made = [t for region in program.region.walk() for op in region.operations for t in op.results]
     largest = max((tensor.size for tensor in made), default=1)
@@ -82,10 +82,10 @@ def kernel_for(program: Program, card: Card, mode: str | None = None) -> GpuKern
             return kernel
     # About four elements of the largest array for each thread.
     threads = min(_WARP * -(-largest // (4 * _WARP)) or _WARP, _MOST_THREADS)
-    kernel = in_blocks(program, threads, card.shared_bytes)
+    kernel = in_blocks(program, threads, spec.shared_bytes)
     if kernel.spilled_bytes > _MOST_SPILLED_BYTES:
-        needs, has = (kernel.shared_bytes + kernel.spilled_bytes) // 1024, card.shared_bytes // 1024
-        raise UnsupportedError(f"{needs:,} KB of shared memory, on a card with {has} KB")
+        needs, has = (kernel.shared_bytes + kernel.spilled_bytes) // 1024, spec.shared_bytes // 1024
+        raise UnsupportedError(f"{needs:,} KB of shared memory, on a GPU with {has} KB")
     return kernel
 
 

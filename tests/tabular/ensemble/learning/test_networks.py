@@ -3,7 +3,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxnet.compiler.targets import cards
+from jaxnet.compiler.targets import cuda
 from jaxnet.tabular.ensemble.learning import networks
 from jaxnet.tabular.ensemble.settings import Settings
 
@@ -42,11 +42,11 @@ def test_xla_trains_the_same_networks_where_there_is_no_kernel(predictions, monk
 
 
 def test_a_machine_with_a_gpu_trains_on_the_cpus_kernel(predictions, monkeypatch):
-    def card_of(devices):
+    def spec_of(devices):
         return None if jax.config.jax_default_device == "cpu" else emulator.H100
 
-    launches = emulator.pretend_to_have_a_card(monkeypatch)
-    monkeypatch.setattr(cards, "card_of", card_of)
+    launches = emulator.pretend_to_have_a_gpu(monkeypatch)
+    monkeypatch.setattr(cuda, "spec_of", spec_of)
     with jax.default_device(None):
         assert np.isfinite(predictions(X[:, 0], steps=32, hidden=(8,))).all()
     assert not launches

@@ -1,4 +1,4 @@
-"""Launching a GPU kernel on real cards, and checking it against the CPU before it is trusted."""
+"""Launching a GPU kernel on real GPUs, and checking it against the CPU before it is trusted."""
 
 import functools
 import re
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from jaxnet.compiler.graph import UnsupportedError
 from jaxnet.compiler.program import Signature, is_key, on_host, program_of
 from jaxnet.compiler.targets import cpu
-from jaxnet.compiler.targets.gpu import Card, GpuKernel, kernel_for
+from jaxnet.compiler.targets.gpu import GpuKernel, GpuSpec, kernel_for
 from jaxnet.compiler.targets.sharding import Sharded
 
 _OLDEST_CAPABILITY = 7.5
@@ -24,23 +24,23 @@ _TOLERANCE = 1e-4
 _FATAL = re.compile("CUDA_ERROR_(ILLEGAL_(ADDRESS|INSTRUCTION)|MISALIGNED_ADDRESS|LAUNCH_FAILED)")
 
 
-class CardError(UnsupportedError):
-    """A kernel didn't run on a card, or gave another answer there than on the CPU."""
+class GpuError(UnsupportedError):
+    """A kernel didn't run on a GPU, or gave another answer there than on the CPU."""
 
 
-def card_of(devices: Sequence[Any]) -> Card | None:
+def spec_of(devices: Sequence[Any]) -> GpuSpec | None:
     """The least that all these devices offer, or None unless they are NVIDIA's and recent."""
     if "cuda" not in devices[0].client.platform_version.lower():
         return None
     if min(float(device.compute_capability) for device in devices) < _OLDEST_CAPABILITY:
         return None
-    # Every such card has 64 KB.
+    # Every such GPU has 64 KB.
     shared = (getattr(device, "shared_memory_per_block_optin", 2**16) for device in devices)
-    return Card(min(device.core_count for device in devices), min(shared))
+    return GpuSpec(min(device.core_count for device in devices), min(shared))
 
 
-class OnCards(Sharded):
-    """A kernel for this many runs, on these cards. Its first call is checked against the CPU."""
+class GpuLaunch(Sharded):
+    """A kernel for this many runs, on these GPUs. Its first call is checked against the CPU."""
 
     def __init__(
         self,
@@ -50,14 +50,14 @@ class OnCards(Sharded):
         runs: int,
         mode: str | None = None,
     ) -> None:
-        card = card_of(devices)
-        assert card is not None
-        self.kernel = kernel_for(program_of(traced, signature, in_lanes=False), card, mode)
+        spec = spec_of(devices)
+        assert spec is not None
+        self.kernel = kernel_for(program_of(traced, signature, in_lanes=False), spec, mode)
         self._signature, self._runs = signature, runs
         self._judge: cpu.CpuKernel | None = cpu.CpuKernel(
             program_of(traced, signature, in_lanes=True), cpu.host()
         )
-        super().__init__(functools.partial(_on_one_card, self.kernel), signature, devices, runs)
+        super().__init__(functools.partial(_on_one_gpu, self.kernel), signature, devices, runs)
         self.results = self.results[0]
 
     def __call__(self, *arguments: Any) -> Any:
@@ -73,14 +73,14 @@ class OnCards(Sharded):
                     f"a kernel failed, and this process can no longer use the GPU: {reason}. "
                     'Restart Python, and pass backend="xla"'
                 ) from error
-            raise CardError(f"a launch that failed: {reason}") from error
-        # From the first card's first run to the last card's last.
+            raise GpuError(f"a launch that failed: {reason}") from error
+        # From the first GPU's first run to the last GPU's last.
         sample = np.linspace(0, self._runs - 1, _CHECKED_RUNS).astype(int)
         given = zip(jax.tree.leaves(arguments), self._signature.per_run, strict=True)
         expected = self._judge(*(on_host(a)[sample] if own else on_host(a) for a, own in given))
         actual = (on_host(result)[sample] for result in jax.tree.leaves(results))
         if not all(map(_agree, actual, expected)):
-            raise CardError("other results on this card than on the CPU")
+            raise GpuError("other results on this GPU than on the CPU")
         self._judge = None
         return results
 
@@ -98,7 +98,7 @@ def _checked(kernel: GpuKernel, outputs: tuple[Any, list[Any]]) -> Any:
     return outputs[0]
 
 
-def _on_one_card(kernel: GpuKernel, *leaves: Any) -> tuple[Any, list[Any]]:
+def _on_one_gpu(kernel: GpuKernel, *leaves: Any) -> tuple[Any, list[Any]]:
     """The results, and whether each run stopped at a callback if the program has any."""
     region, constants, per_run, results, _ = kernel.program
     arrays = [*constants, *(jax.random.key_data(a) if is_key(a) else a for a in leaves)]
