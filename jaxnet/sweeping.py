@@ -86,11 +86,11 @@ def sweep(
         record_at: The epochs or steps at which curves are taken. By default at most 25.
         tolerance: How near its target every output must be for a run to count as solved.
             By default 0.4 for classes; other targets have no `solved` without it.
-        backend: "kernel" for jaxnet's compiler, "xla" for `jit(vmap(...))`, or "auto" for whichever
+        backend: "kernel" for jaxnet's compiler, "xla" for JAX's own, or "auto" for whichever
             suits each kind of setting.
         devices: "cpu", "gpu", a count or a list of JAX devices. By default all local ones.
         checkpoint: A folder to save progress in, and to go on from if it holds some.
-        progress: Whether to show a bar, if standard error is a terminal.
+        progress: Whether to show a bar, in a terminal or a notebook.
         minimize, maximize: The name of a metric of which less, or more, is better, or a list. The
             first that is named is the default metric.
 
@@ -109,7 +109,7 @@ def sweep(
 
 
 def as_setting(recipe: object) -> Any:
-    """A recipe or an experiment."""
+    """A recipe or an experiment as it is, or a bare function wrapped as an experiment."""
     if isinstance(recipe, Recipe | Experiment):
         return recipe
     if not callable(recipe):
@@ -123,7 +123,7 @@ def as_setting(recipe: object) -> Any:
 def plan_sweep(
     base: Any, data: Any, seeds: int | Iterable[int], grid: Expanded[Any], **options: Any
 ) -> Plan[Any]:
-    """`options` are those of `sweep` that say what to do, rather than where."""
+    """Check a call of `sweep`. `options` are its keywords, less those of where and how to run."""
     own = {name: options.pop(name, None) for name in _INSTEAD}
     start = options.pop("start", None)
     common = {

@@ -16,7 +16,7 @@ from jaxnet.experiment.loop import Target
 
 
 class Executable(Protocol):
-    """Traced when it is made, so that users' errors come early, and compiled when it is needed.
+    """A tile's program. It is traced at once, so that errors come early, and compiled lazily.
 
     `results` has the shapes of one run's results. One that `must_run_alone` can hang if another
     is called at the same time.
@@ -34,12 +34,12 @@ class Executable(Protocol):
 
 
 class Backend(Protocol):
-    """Equal backends share their programs."""
+    """Compiles a function of one run for a whole tile. Equal backends share their programs."""
 
     target: ClassVar[Target]
 
     def padded(self, runs: int) -> int:
-        """How many runs a tile is filled up to."""
+        """The size to which a tile of this many runs is padded."""
 
     def place(self, tree: Any, per_run: bool) -> Any:
         """Put arrays where programs read them."""

@@ -39,7 +39,7 @@ class Checkpoint:
         self._due = time.monotonic() + SAVE_SECONDS
 
     def claim(self) -> None:
-        """Before any training, so that a folder that can't be written is refused at once."""
+        """Mark the folder as this sweep's, so that a read-only one is refused before training."""
         self._write(self._path("sweep"), {})
         self._remove(f".{self._host}-*{_SUFFIX}.*.tmp")
 
@@ -51,7 +51,7 @@ class Checkpoint:
             tile.snapshot = Snapshot.from_arrays(arrays, tile)
 
     def save(self, finished: list[Tile], active: list[Tile], outcomes: Outcomes) -> bool:
-        """Whether it worked. A full disk is no reason to throw away the runs that are in memory."""
+        """Save, and say whether that worked. A full disk only warns, so that no runs are lost."""
         started = time.monotonic()
         try:
             self._save(finished, active, outcomes)
@@ -66,12 +66,12 @@ class Checkpoint:
         return not self._failing
 
     def save_all(self, active: list[Tile], outcomes: Outcomes) -> None:
-        """For a sweep that has run without this folder."""
+        """Save everything, for an interrupted sweep that had no checkpoint."""
         self._save_runs(np.flatnonzero(outcomes.done), outcomes)
         self._save([], active, outcomes)
 
     def drop_tiles(self) -> None:
-        """Once all runs are saved. Tiles that were cut in another way are left over."""
+        """Delete half-trained tiles left by a run with other tile sizes, once all is saved."""
         self._remove(f"{self._host}-tile-*{_SUFFIX}")
 
     def _remove(self, pattern: str) -> None:

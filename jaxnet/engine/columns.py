@@ -9,15 +9,15 @@ from jaxnet.engine.groups import Group
 from jaxnet.storage.archive import Arrays
 
 
-class Endings(NamedTuple):
+class ChosenSteps(NamedTuple):
     """For each run, the steps that `until` (-1 for never) and `keep_best` chose, if asked to."""
 
     stopped: Int[Any, " runs"] | None
     best: Int[Any, " runs"] | None
 
 
-def columns_of(group: Group, history: Arrays, final: Arrays, endings: Endings) -> Arrays:
-    """`history` has each measurement as (runs, stops), and `final` the numbers of `finish`.
+def columns_of(group: Group, history: Arrays, final: Arrays, chosen: ChosenSteps) -> Arrays:
+    """Result columns, from the measurements in `history` (runs, stops) and those of `finish`.
 
     A scalar NAME gives `last/NAME`, and any measurement gives `curve/NAME`, both as floats. The
     other columns are `diverged`, `solved`, `solved_at`, `stopped_at` and `best_step`.
@@ -26,11 +26,11 @@ def columns_of(group: Group, history: Arrays, final: Arrays, endings: Endings) -
     steps, each = stops * group.stride, np.arange(len(history["diverged"]))
     last = np.full(len(each), len(stops) - 1)
     columns: Arrays = {}
-    if endings.stopped is not None:
-        last = np.where(endings.stopped < 0, last, steps.searchsorted(endings.stopped))
-        columns["stopped_at"] = np.where(endings.stopped < 0, np.nan, stops[last])
-    kept = last if endings.best is None else steps.searchsorted(endings.best)
-    if endings.best is not None:
+    if chosen.stopped is not None:
+        last = np.where(chosen.stopped < 0, last, steps.searchsorted(chosen.stopped))
+        columns["stopped_at"] = np.where(chosen.stopped < 0, np.nan, stops[last])
+    kept = last if chosen.best is None else steps.searchsorted(chosen.best)
+    if chosen.best is not None:
         columns["best_step"] = stops[kept]
     diverged = history.pop("diverged")[each, last] | final.pop("diverged", False)
     columns["diverged"] = diverged
@@ -38,9 +38,9 @@ def columns_of(group: Group, history: Arrays, final: Arrays, endings: Endings) -
         name: values for name, values in final.items() if values.ndim == 1
     }
     if "solved" in history:
-        solved, places = final.pop("solved") & ~diverged, np.arange(len(stops))
-        unsolved = ~history["solved"] & (places < kept[:, None])
-        since = np.where(unsolved, places + 1, 0).max(axis=1)
+        solved, indices = final.pop("solved") & ~diverged, np.arange(len(stops))
+        unsolved = ~history["solved"] & (indices < kept[:, None])
+        since = np.where(unsolved, indices + 1, 0).max(axis=1)
         columns["solved"] = _as_floats(solved)
         columns["solved_at"] = np.where(solved, stops[since], np.nan)
     columns |= {f"last/{name}": _as_floats(values) for name, values in final.items()}
@@ -50,7 +50,7 @@ def columns_of(group: Group, history: Arrays, final: Arrays, endings: Endings) -
 def _curve(
     group: Group, values: Shaped[np.ndarray, "runs stops *shape"], last: Int[np.ndarray, " runs"]
 ) -> Float[np.ndarray, "runs _ *shape"]:
-    """With NaN after each run's last stop, and where only other groups have records."""
+    """A curve, with NaN after each run's last stop and where only other groups have records."""
     curve = _as_floats(values[:, : len(group.recorded)])
     if (last < len(group.recorded) - 1).any():
         curve[np.arange(len(group.recorded)) > last[:, None]] = np.nan
@@ -62,5 +62,5 @@ def _curve(
 
 
 def _as_floats(values: Shaped[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
-    """In a precision that holds them whole."""
+    """The values as floats of enough precision to hold them exactly."""
     return values.astype(np.promote_types(values.dtype, np.float32), copy=False)

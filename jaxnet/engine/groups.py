@@ -12,23 +12,24 @@ from jaxnet.engine.stages import Stages
 from jaxnet.experiment.loop import RunInputs
 
 Seeds: TypeAlias = range | UInt32[np.ndarray, " seeds"]
-Places: TypeAlias = Int[np.ndarray, " runs"]
+Indices: TypeAlias = Int[np.ndarray, " runs"]
 
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Every seed of some settings, on some splits of the data. Its places count those runs.
+    """Runs that share compiled programs: every seed of some settings, on some splits of the data.
 
-    Lengths are in the sweep's own unit of time, which is `stride` steps.
+    A run has an *index* within its group, and a *number* within the whole sweep. Lengths are in
+    steps for an experiment, and for a recipe in epochs of `stride` steps.
 
     Attributes:
         shared: The arrays that all its runs read.
         floats: The settings' floats, stacked. In all else the settings are the same.
-        given: Arrays with an entry for each seed, or one for all.
+        given: The user's starts and masks, with an entry for each seed or one for all.
         firsts: The number, in the whole sweep, of each setting and split's first run.
         length: How long a run is.
-        recorded: When its curves are taken.
-        all_recorded: When any group's are: the columns of the sweep's curves.
+        recorded: The times at which its curves are taken.
+        all_recorded: Those times for all groups together: the columns of the sweep's curves.
     """
 
     stages: Stages
@@ -54,25 +55,27 @@ class Group:
         ends_unrecorded = not len(self.recorded) or self.recorded[-1] < self.length
         return np.append(self.recorded, self.length) if ends_unrecorded else self.recorded
 
-    def numbers(self, places: Places) -> Int[np.ndarray, " runs"]:
-        first, seed = np.divmod(places, len(self.seeds))
+    def numbers(self, indices: Indices) -> Int[np.ndarray, " runs"]:
+        first, seed = np.divmod(indices, len(self.seeds))
         return np.asarray(self.firsts.ravel()[first] + seed)
 
-    def inputs(self, places: Places) -> RunInputs:
-        setting, split, _ = np.unravel_index(places, (*self.firsts.shape, len(self.seeds)))
+    def inputs(self, indices: Indices) -> RunInputs:
+        setting, split, _ = np.unravel_index(indices, (*self.firsts.shape, len(self.seeds)))
         floats = jax.tree.map(lambda values: values[setting], self.floats)
         splits = self.splits[split].astype(np.int32)
-        return RunInputs(seeds_at(self.seeds, places), floats, splits, given_to(self.given, places))
+        return RunInputs(
+            seeds_at(self.seeds, indices), floats, splits, entries_for(self.given, indices)
+        )
 
 
-def given_to(given: PyTree, runs: Int[np.ndarray, " runs"]) -> PyTree:
+def entries_for(given: PyTree, runs: Int[np.ndarray, " runs"]) -> PyTree:
     """Each run's own entries, of arrays that have one for each seed or one for all."""
     return jax.tree.map(lambda entries: entries[runs % len(entries)], given)
 
 
 def seeds_at(seeds: Seeds, runs: Int[np.ndarray, " runs"]) -> UInt32[np.ndarray, " runs"]:
-    """Seeds vary fastest, among a group's places and among a sweep's numbers."""
-    places = runs % len(seeds)
+    """The seeds of runs, given by index or by number: in both orders, seeds vary fastest."""
+    indices = runs % len(seeds)
     if isinstance(seeds, range):
-        return np.asarray(seeds.start + seeds.step * places, np.uint32)
-    return np.asarray(seeds[places])
+        return np.asarray(seeds.start + seeds.step * indices, np.uint32)
+    return np.asarray(seeds[indices])

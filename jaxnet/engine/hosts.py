@@ -28,36 +28,36 @@ class HostLeft(KeyboardInterrupt):
     """Another host gave up the sweep, which interrupts this one's."""
 
 
-class Meetings:
-    """Where the hosts of one sweep wait for each other, for as long as it takes.
+class Barrier:
+    """Makes the hosts of one sweep wait for each other, with no timeout.
 
-    JAX's collectives give up on a late host after 30 seconds, so a meeting comes before them. It
-    is held in the coordinator's store of keys, by polling, which Ctrl-C can interrupt.
+    JAX's collectives give up on a late host after 30 seconds, so a barrier comes before them. It
+    polls the coordinator's key-value store, which Ctrl-C can interrupt.
     """
 
     def __init__(self) -> None:
         self._store: Any = global_state.client
         self._prefix = f"jaxnet/{next(_sweep_numbers)}" if self._store else ""
 
-    def wait_for_all(self, occasion: str) -> None:
+    def wait(self, name: str) -> None:
         if not self._store:
             return
         pause = 0.001
         try:
-            self._store.key_value_set(self._own_key(occasion), "here")
-            while len(self._notes(occasion)) < global_state.num_processes:
+            self._store.key_value_set(self._own_key(name), "here")
+            while len(self._notes(name)) < global_state.num_processes:
                 if left := self._notes("left"):
                     raise HostLeft(left[0])
                 time.sleep(pause := min(2 * pause, _LONGEST_PAUSE_SECONDS))
         except KeyboardInterrupt:
-            self._store.key_value_delete(self._own_key(occasion))
+            self._store.key_value_delete(self._own_key(name))
             raise
 
     @contextmanager
-    def attending(self) -> Iterator[None]:
+    def participating(self) -> Iterator[None]:
         """A host that leaves this block early tells the others, who would wait for ever."""
         try:
-            self.wait_for_all("arrived")
+            self.wait("arrived")
             yield
         except BaseException as error:
             if self._store:
@@ -74,7 +74,7 @@ class Meetings:
 
 
 def share_of(runs: int, group: int, host: int | None = None) -> range:
-    """A host's places in a group. Shares rotate, so that groups of one run are spread too."""
+    """A host's indices in a group. Shares rotate, so that groups of one run are spread too."""
     hosts = jax.process_count()
     turn = ((jax.process_index() if host is None else host) + group) % hosts
     return range(runs * turn // hosts, runs * (turn + 1) // hosts)
@@ -109,7 +109,7 @@ def exchange(groups: list[Group], outcomes: Outcomes) -> None:
 
 
 def _gather(array: NDArray[Any]) -> NDArray[Any]:
-    """Every host's `array`, stacked. As bytes, which JAX won't round to 32 bits."""
+    """Every host's `array`, stacked. It is sent as bytes, which JAX won't round to 32 bits."""
     shape = (jax.process_count(), *array.shape)
     if array.size == 0:
         return np.empty(shape, array.dtype)

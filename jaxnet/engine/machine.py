@@ -21,7 +21,7 @@ _CACHE_SIZE = Path("/sys/devices/system/cpu/cpu0/cache/index2/size")
 
 
 class Machine(NamedTuple):
-    """`step_seconds` and `flops` are XLA's, roughly, and only steer choices."""
+    """The devices in use. `step_seconds` and `flops` are rough figures for sizing XLA's tiles."""
 
     devices: tuple[Any, ...]
     cores: int
@@ -71,7 +71,7 @@ def _devices_of_kind(kind: str) -> list[Any]:
         ) from None
 
 
-def survey(devices: Devices) -> Machine:
+def inspect_machine(devices: Devices) -> Machine:
     found = tuple(find_devices(devices))
     if found[0].platform == "cpu":
         # A tile may spill a little from a core's own cache: fewer, longer calls make up for it.

@@ -17,10 +17,10 @@ RunNumbers = Int[np.ndarray, " runs"]
 
 @dataclass(eq=False)
 class Outcomes:
-    """`columns` have an entry for each run of the plan. What a run doesn't have is NaN.
+    """The result arrays of a sweep. `columns` have an entry for each run, or NaN if it has none.
 
-    What is kept of a run differs in size, so it lies end to end in `states`, in the order of the
-    runs. `lengths` gives its size in each cell, and is zero if nothing is kept.
+    Kept states differ in size, so they are concatenated in `states`, in the order of the runs.
+    `lengths` gives the size of one for each setting and split, and is zero if nothing is kept.
     """
 
     done: Bool[np.ndarray, " runs"]
@@ -49,7 +49,7 @@ class Outcomes:
             corner: Any = numbers, *map(slice, columns[name].shape[1:])
             self.columns[name][corner] = columns[name]
         if self.states.size:
-            self.states[self._places(numbers)] = states.ravel()
+            self.states[self._indices(numbers)] = states.ravel()
         self.done[numbers] = True
 
     def take(self, numbers: RunNumbers) -> tuple[Arrays, Shaped[np.ndarray, " all"]]:
@@ -58,9 +58,9 @@ class Outcomes:
         return columns, self.states_of(numbers)
 
     def states_of(self, numbers: RunNumbers) -> Shaped[np.ndarray, " all"]:
-        return self.states[self._places(numbers)].copy()
+        return self.states[self._indices(numbers)].copy()
 
-    def _places(self, numbers: RunNumbers) -> slice | Int[np.ndarray, " all"]:
+    def _indices(self, numbers: RunNumbers) -> slice | Int[np.ndarray, " all"]:
         cells, seeds = np.divmod(numbers, self._seeds)
         lengths = self.lengths[cells]
         firsts = self._starts[cells] + seeds * lengths

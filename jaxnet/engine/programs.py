@@ -19,7 +19,8 @@ from jaxnet.engine.machine import Machine
 from jaxnet.engine.stages import Action, Stages, Stops
 from jaxnet.engine.tiling import Tiling, Workload, kernel_tiling, why_xla_is_better, xla_tiling
 
-Announce: TypeAlias = Callable[[Executable], None]
+# Called with each program as soon as it is traced, so that compiling can begin.
+OnTraced: TypeAlias = Callable[[Executable], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ class Programs:
 _alive: "weakref.WeakValueDictionary[Any, Programs]" = weakref.WeakValueDictionary()
 _latest: collections.deque[Programs] = collections.deque(maxlen=16)
 _kept: ContextVar[set[Programs]] = ContextVar("kept")
-# Finding again that a kernel can't be had would cost a trace.
+# Programs that the compiler refused, as finding that out again would cost a trace.
 _refusals: collections.deque[tuple[Any, type[UnsupportedError], str]] = collections.deque(maxlen=16)
 
 
@@ -55,9 +56,9 @@ def keeping_programs() -> Iterator[None]:
 
 
 def choose(
-    group: Group, work: Workload, machine: Machine, backend: str, announce: Announce
+    group: Group, work: Workload, machine: Machine, backend: str, on_traced: OnTraced
 ) -> tuple[tuple[Tiling, Programs], str]:
-    """Also gives the backend in words, with the reason if "auto" chose XLA."""
+    """A group's tiling and programs, and the backend's name with any reason for using XLA."""
 
     def on_kernels() -> tuple[Tiling, Programs]:
         if backend == "kernel":
@@ -66,11 +67,11 @@ def choose(
         tiling = kernel_tiling(work, machine)
         if backend == "auto" and (reason := why_xla_is_better(work, tiling, machine)):
             raise UnsupportedError(reason)
-        return tiling, _programs(group, tiling.backend, announce)
+        return tiling, _programs(group, tiling.backend, on_traced)
 
     def on_xla(machine: Machine = machine) -> tuple[Tiling, Programs]:
         tiling = xla_tiling(work, machine)
-        programs = _programs(group, tiling.backend, announce)
+        programs = _programs(group, tiling.backend, on_traced)
         if programs.must_run_alone and len(machine.devices) > 1:
             return on_xla(machine._replace(devices=machine.devices[:1]))
         return tiling, programs
@@ -78,7 +79,7 @@ def choose(
     return on_backend(backend, on_kernels, on_xla)
 
 
-def _programs(group: Group, backend: Backend, announce: Announce) -> Programs:
+def _programs(group: Group, backend: Backend, on_traced: OnTraced) -> Programs:
     stages = group.stages._replace(target=backend.target)
     inputs = Signature.of((group.shared, group.inputs(np.zeros(1, int))), (None, 0))
     key = stages, backend, inputs
@@ -89,7 +90,7 @@ def _programs(group: Group, backend: Backend, announce: Announce) -> Programs:
     if programs is None:
         try:
             with stages.loop.tracing():
-                programs = _build(stages, backend, inputs, announce)
+                programs = _build(stages, backend, inputs, on_traced)
             if backend.target == "gpu":
                 _try_out(programs, group, backend)
         except UnsupportedError as error:
@@ -103,10 +104,10 @@ def _programs(group: Group, backend: Backend, announce: Announce) -> Programs:
     return programs
 
 
-def _build(stages: Stages, backend: Backend, inputs: Signature, announce: Announce) -> Programs:
+def _build(stages: Stages, backend: Backend, inputs: Signature, on_traced: OnTraced) -> Programs:
     def build(function: Any, *more: tuple[Any, bool]) -> Executable:
         executable = backend.build(function, inputs.extended(*more))
-        announce(executable)
+        on_traced(executable)
         return executable
 
     begin = build(stages.begin)
@@ -117,8 +118,8 @@ def _build(stages: Stages, backend: Backend, inputs: Signature, announce: Announ
 
 def _try_out(programs: Programs, group: Group, backend: Backend) -> None:
     """A kernel's first call on a GPU is checked against the CPU, so make it a short one."""
-    places = np.linspace(0, group.size - 1, backend.padded(1)).astype(int)
-    inputs = backend.place(group.shared, False), backend.place(group.inputs(places), True)
+    indices = np.linspace(0, group.size - 1, backend.padded(1)).astype(int)
+    inputs = backend.place(group.shared, False), backend.place(group.inputs(indices), True)
     stops = Stops.of(0, [(0, Action.RECORD), (1, Action.NOTHING), (4, Action.RECORD)])
     progress, _ = programs.advance(*inputs, programs.begin(*inputs), stops)
     programs.finish(*inputs, progress)

@@ -25,15 +25,15 @@ class Queue:
     """Gives out each group once, and then forgets it, so that its programs can be freed.
 
     Attributes:
-        backends: Those in use, in words.
-        no_outcomes: For each group, the outcomes of none of its runs, which show their types.
+        backends: The backends in use, each with the reason for any fall back to XLA.
+        empty_outcomes: Each group's result arrays with zero rows, which show their types.
         threads: How many tiles should be trained at a time.
     """
 
     def __init__(self, machine: Machine) -> None:
         self.machine, self.threads = machine, 1
         self.backends: set[str] = set()
-        self.no_outcomes: list[tuple[Arrays, np.ndarray]] = []
+        self.empty_outcomes: list[tuple[Arrays, np.ndarray]] = []
         self._waiting: collections.deque[ReadyGroup] = collections.deque()
         self._compilers = ThreadPoolExecutor(machine.cores, "jaxnet-compile")
         self._copies: dict[Any, Any] = {}
@@ -42,17 +42,17 @@ class Queue:
         """Trace all the groups, so that any error comes before any training."""
         for group, work in zip(groups, _workloads(groups), strict=True):
             early = compile_now and len(self._waiting) < _GROUPS_AHEAD
-            announce = self._compile if early else lambda _: None
-            (tiling, programs), words = choose(group, work, self.machine, backend, announce)
+            on_traced = self._compile if early else lambda _: None
+            (tiling, programs), words = choose(group, work, self.machine, backend, on_traced)
             self.backends.add(words)
             self.threads = max(self.threads, self.machine.threads(tiling.backend))
             shared = self._placed(group, tiling.backend)
             speed = 0.25 * tiling.size / tiling.step_seconds
             ready = ReadyGroup(group, tiling.backend, programs, shared, tiling.size, speed)
-            self.no_outcomes.append(ready.no_outcomes())
+            self.empty_outcomes.append(ready.empty_outcomes())
             # A tile's curves are held twice over until it ends, so large ones want a small tile.
             affordable = _TILE_OUTCOME_BYTES // bytes_per_run(
-                common_types([self.no_outcomes[-1][0]])
+                common_types([self.empty_outcomes[-1][0]])
             )
             ready.tile_size = min(tiling.size, tiling.backend.padded(max(affordable, 1)))
             self._waiting.append(ready)
@@ -77,7 +77,7 @@ class Queue:
             self._compilers.submit(executable.compile)
 
     def _placed(self, group: Group, backend: Backend) -> Any:
-        """An array is put on the devices once, however many groups use it."""
+        """Copy a group's shared arrays to the devices, once however many groups use them."""
 
         def place(array: Any) -> Any:
             key = id(array), type(backend), getattr(backend, "devices", None)
@@ -89,7 +89,7 @@ class Queue:
 
 
 def _workloads(groups: list[Group]) -> list[Workload]:
-    """Of this host. Groups that can share a program are sized as the largest, so that they do."""
+    """This host's work for each group. Like groups get one size, so that they share programs."""
     families = collections.defaultdict(list)
     for group in groups:
         families[group.stages, group.cost].append(Workload.of(group))

@@ -6,7 +6,6 @@ from concurrent import futures
 
 import jax
 import numpy as np
-from tqdm import tqdm
 
 from jaxnet.checks import has_x64
 from jaxnet.engine.checkpoint import Checkpoint
@@ -14,6 +13,7 @@ from jaxnet.engine.hosts import share_of
 from jaxnet.engine.outcomes import Outcomes
 from jaxnet.engine.queue import Queue
 from jaxnet.engine.tile import Tile
+from jaxnet.system.progress import progress_bar
 from jaxnet.system.threads import in_thread
 
 _WATCH_SECONDS = 0.1
@@ -23,6 +23,8 @@ _BAR = "{percentage:3.0f}%|{bar}| {n:,.0f}/{total:,} runs [{elapsed}<{remaining}
 
 
 class Runner:
+    """Hands tiles to worker threads, and collects their results in `outcomes`."""
+
     def __init__(self, queue: Queue, outcomes: Outcomes, checkpoint: Checkpoint | None) -> None:
         self.queue, self.outcomes, self.checkpoint = queue, outcomes, checkpoint
         self._waiting = self._unfinished_tiles()
@@ -32,13 +34,12 @@ class Runner:
         self._lock, self._stop = threading.Lock(), threading.Event()
 
     def run(self, total: int, progress: bool) -> None:
-        """`total` is how many runs this host has."""
+        """Train all unfinished tiles. `total` is this host's number of runs, for the bar."""
         threads = self.queue.threads
-        hidden = None if progress and jax.process_index() == 0 else True
         workers: list[futures.Future[None]] = []
         try:
             workers += [in_thread(self._work, has_x64()) for _ in range(threads)]
-            with tqdm(total=total, disable=hidden, leave=False, delay=0.5, bar_format=_BAR) as bar:
+            with progress_bar(total, _BAR, progress and jax.process_index() == 0) as bar:
                 while not self._finished(workers):
                     with self._lock:
                         done = self._runs_done + sum(tile.runs_done for tile in self._active)
@@ -69,13 +70,13 @@ class Runner:
     def _unfinished_tiles(self) -> Iterator[Tile]:
         for index, ready in enumerate(self.queue):
             share = share_of(ready.group.size, index)
-            places = np.arange(share.start, share.stop)
-            places = places[~self.outcomes.done[ready.group.numbers(places)]]
-            self._runs_done += len(share) - len(places)
-            if len(places):
+            indices = np.arange(share.start, share.stop)
+            indices = indices[~self.outcomes.done[ready.group.numbers(indices)]]
+            self._runs_done += len(share) - len(indices)
+            if len(indices):
                 self.queue.compile_ahead(ready)
-            for first in range(0, len(places), ready.tile_size):
-                tile = Tile(ready, places[first : first + ready.tile_size])
+            for first in range(0, len(indices), ready.tile_size):
+                tile = Tile(ready, indices[first : first + ready.tile_size])
                 self._active.add(tile)
                 yield tile
 
@@ -90,7 +91,7 @@ class Runner:
                 if self.checkpoint:
                     self.checkpoint.resume(tile)
                 for _ in tile.train():
-                    if self._stop.is_set() and tile.runs_done < len(tile.places):
+                    if self._stop.is_set() and tile.runs_done < len(tile.indices):
                         return
                 self._collect(tile)
 
@@ -101,7 +102,7 @@ class Runner:
             if not self._abandoned:
                 self.outcomes.put(tile.numbers, *finished)
                 self._active.remove(tile)
-                self._runs_done += len(tile.places)
+                self._runs_done += len(tile.indices)
                 tile.snapshot = None
                 if self.checkpoint:
                     self._unsaved.append(tile)

@@ -1,4 +1,7 @@
-"""One run of a sweep, in three functions: begin, advance and finish. A backend makes it many."""
+"""One run of a sweep, as three functions that a backend compiles: begin, advance and finish.
+
+A *stop* is a step at which `advance` pauses the loop, usually to measure the run.
+"""
 
 import functools
 from enum import IntEnum
@@ -43,7 +46,7 @@ class Action(IntEnum):
 
 
 class Stops(NamedTuple):
-    """What one call does from step `first`: it goes to `length` steps, each with an action."""
+    """The work of one call: from step `first`, the first `length` of `steps` and `actions`."""
 
     first: Int[Numbers, ""]
     length: Int[Numbers, ""]
@@ -58,7 +61,7 @@ class Stops(NamedTuple):
 
 
 class Stages(NamedTuple):
-    """What is fixed when a group's programs are compiled. The backend sets the `target`.
+    """A loop with records, `until` and `keep_best` added. Equal `Stages` share their programs.
 
     `best_by` has the measurement that `keep_best` goes by, and 1 if more is better or else -1.
     """
@@ -77,7 +80,7 @@ class Stages(NamedTuple):
     def advance(
         self, shared: PyTree, inputs: RunInputs, progress: Progress, stops: Stops
     ) -> tuple[Progress, Measurements]:
-        """Also gives what was measured at each stop, which spares a return to Python for it."""
+        """Run through `stops`, and give the measurements at each, without returning to Python."""
         run = self.loop.bind(shared, inputs, self.target)
         measure = jax.jit(lambda state, step: run.measure(state, step))
 

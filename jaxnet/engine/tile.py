@@ -11,8 +11,8 @@ from jaxtyping import Bool, PyTree, Shaped
 
 from jaxnet.compiler.program import is_key, on_host
 from jaxnet.engine.backends import Backend, Executable
-from jaxnet.engine.columns import Endings, columns_of
-from jaxnet.engine.groups import Group, Places
+from jaxnet.engine.columns import ChosenSteps, columns_of
+from jaxnet.engine.groups import Group, Indices
 from jaxnet.engine.programs import Programs
 from jaxnet.engine.stages import Action, Progress, Stops
 from jaxnet.experiment.stepping import from_bits
@@ -34,32 +34,32 @@ class ReadyGroup:
     run_steps_per_second: float
 
     def empty_history(self, runs: int) -> Arrays:
-        """Room for what is measured of these runs at all their stops."""
+        """Zeroed arrays for the measurements of this many runs, at all their stops."""
         shape, kinds = (runs, len(self.group.stops)), self.programs.advance.results[1]
         return {name: np.zeros((*shape, *a.shape[1:]), a.dtype) for name, a in kinds.items()}
 
-    def conclude(
-        self, places: Places, progress: Progress, history: Arrays, finished: Any
+    def postprocess(
+        self, indices: Indices, progress: Progress, history: Arrays, finished: Any
     ) -> tuple[Arrays, Shaped[np.ndarray, "runs kept"]]:
-        """The columns and kept arrays of these runs. The arguments may have spare runs too."""
-        endings = Endings(progress.stopped, progress.best and progress.best.step)
-        endings, history, (kept, final) = jax.tree.map(
-            lambda array: np.asarray(array)[: len(places)], (endings, history, finished)
+        """The result columns and kept arrays of some runs, without the tile's padding."""
+        chosen = ChosenSteps(progress.stopped, progress.best and progress.best.step)
+        chosen, history, (kept, final) = jax.tree.map(
+            lambda array: np.asarray(array)[: len(indices)], (chosen, history, finished)
         )
-        group, columns = self.group, columns_of(self.group, history, final, endings)
-        return group.stages.loop.conclude(group.shared, group.inputs(places), columns, kept)
+        group, columns = self.group, columns_of(self.group, history, final, chosen)
+        return group.stages.loop.postprocess(group.shared, group.inputs(indices), columns, kept)
 
-    def no_outcomes(self) -> tuple[Arrays, Shaped[np.ndarray, "0 kept"]]:
-        """Those of no runs, which have the shapes and types of any."""
+    def empty_outcomes(self) -> tuple[Arrays, Shaped[np.ndarray, "0 kept"]]:
+        """Result arrays with zero rows, which show the types and shapes before any training."""
         progress, finished = jax.tree.map(
             lambda kind: np.zeros((0, *kind.shape), int if is_key(kind) else kind.dtype),
             (self.programs.begin.results, self.programs.finish.results),
         )
-        return self.conclude(np.zeros(0, int), progress, self.empty_history(0), finished)
+        return self.postprocess(np.zeros(0, int), progress, self.empty_history(0), finished)
 
 
 class Snapshot(NamedTuple):
-    """All that a tile needs to go on. Another thread can save it.
+    """A tile's state between two calls, which another thread can save in a checkpoint.
 
     `history` has what was measured, as (runs, stops). Its first `stops_made` never change.
     """
@@ -90,7 +90,7 @@ class Snapshot(NamedTuple):
         kinds, structure = jax.tree.flatten(ready.programs.begin.results)
         leaves = [_from_bytes(saved[str(k)], kind, tile.width) for k, kind in enumerate(kinds)]
         placed = ready.backend.place(jax.tree.unflatten(structure, leaves), per_run=True)
-        history = ready.empty_history(len(tile.places))
+        history = ready.empty_history(len(tile.indices))
         for name, values in history.items():
             so_far = values[:, :made]
             so_far[...] = arrays[f"history/{name}"].view(values.dtype).reshape(so_far.shape)
@@ -109,9 +109,9 @@ def _from_bytes(data: np.ndarray, kind: jax.ShapeDtypeStruct, runs: int) -> Any:
 class Tile:
     """Some runs of a group, which go through their steps together."""
 
-    def __init__(self, ready: ReadyGroup, places: Places) -> None:
-        self.ready, self.group, self.places = ready, ready.group, places
-        self.numbers, self.width = self.group.numbers(places), ready.backend.padded(len(places))
+    def __init__(self, ready: ReadyGroup, indices: Indices) -> None:
+        self.ready, self.group, self.indices = ready, ready.group, indices
+        self.numbers, self.width = self.group.numbers(indices), ready.backend.padded(len(indices))
         self.steps = self.group.stops * self.group.stride
         self.snapshot: Snapshot | None = None
 
@@ -120,13 +120,13 @@ class Tile:
         if not (snapshot := self.snapshot):
             return 0
         has_ended = snapshot.stops_made == len(self.steps) or snapshot.has_stopped.all()
-        return len(self.places) * (1 if has_ended else snapshot.step / max(int(self.steps[-1]), 1))
+        return len(self.indices) * (1 if has_ended else snapshot.step / max(int(self.steps[-1]), 1))
 
     def train(self) -> Iterator[None]:
         """Go on from `snapshot`, and yield whenever there is a new one."""
-        ready, runs = self.ready, len(self.places)
+        ready, runs = self.ready, len(self.indices)
         # A short tile is filled up with copies of its last run.
-        inputs = self.group.inputs(self.places.take(np.arange(self.width), mode="clip"))
+        inputs = self.group.inputs(self.indices.take(np.arange(self.width), mode="clip"))
         self._inputs = (ready.shared, ready.backend.place(inputs, per_run=True))
         now = self.snapshot or Snapshot(
             0, _compiled(ready.programs.begin)(*self._inputs), ready.empty_history(runs), 0
@@ -149,7 +149,7 @@ class Tile:
             yield
 
     def _next_stops(self, now: Snapshot) -> list[tuple[int, Action]]:
-        """As far as one short call can go. Where the calls end makes no difference to a run."""
+        """The stops that fit in one short call. How calls are cut doesn't affect the results."""
         limit = now.step + max(1, int(_CALL_SECONDS * self.ready.run_steps_per_second / self.width))
         slots = self.ready.programs.advance.results[1]["diverged"].shape[0]
         stops: list[tuple[int, Action]] = []
@@ -165,7 +165,7 @@ class Tile:
         assert self.snapshot is not None
         _, progress, history, _ = self.snapshot
         finished = _compiled(self.ready.programs.finish)(*self._inputs, progress)
-        return self.ready.conclude(self.places, progress, history, finished)
+        return self.ready.postprocess(self.indices, progress, history, finished)
 
 
 def _compiled(program: Executable) -> Executable:

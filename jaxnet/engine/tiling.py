@@ -11,14 +11,14 @@ from jaxnet.engine.backends import Backend, GpuBackend, KernelBackend, XlaBacken
 from jaxnet.engine.groups import Group
 from jaxnet.engine.machine import Machine
 
-# A kernel's tile takes at most about this long, unless it is one vector. Python adds a little.
+# The longest that a kernel's tile of several vectors should take, and Python's cost for each tile.
 _TILE_SECONDS, _TILE_OVERHEAD_SECONDS = 0.03, 0.001
 _LARGEST_KERNEL_TILE, _LARGEST_XLA_CPU_TILE = 2048, 512
 # Padding that costs less than this is worth it: another count of runs can then reuse the program.
 _SPARE_SECONDS = 0.01
 # Ctrl-C loses the tiles in progress, so a long sweep on XLA takes a few rounds of smaller ones.
 _LONG_SECONDS, _FEWEST_ROUNDS = 1.0, 4
-# That costs up to a third more time, if a tile keeps this many runs or a step stays this long.
+# Smaller tiles cost up to a third more, if they keep this many runs or steps this long.
 _EFFICIENT_XLA_TILE, _EFFICIENT_XLA_STEP_SECONDS = 64, 1e-4
 _FEWEST_TURNS = 10
 # The size of a tile on a GPU has this many significant bits.
@@ -72,7 +72,7 @@ def kernel_tiling(work: Workload, machine: Machine) -> Tiling:
     for_each_core = _divide_up(work.runs, at_once * machine.cores)
 
     def seconds(vectors: int) -> float:
-        """A size that doesn't divide a core's share leaves the other cores waiting at the end."""
+        """A core's time with tiles of this size. A last, part-filled tile costs a whole one."""
         tile = vectors * work.steps * step_seconds + _TILE_OVERHEAD_SECONDS
         return _divide_up(for_each_core, vectors) * tile
 

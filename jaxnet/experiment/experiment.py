@@ -13,8 +13,8 @@ from jaxnet.experiment.knobs import (
     is_code,
     keywords_of,
     name_of,
+    normalize_knob,
     parameters_of,
-    tidy_knob,
 )
 
 PARTS = ("init", "step", "measure", "keep")
@@ -63,12 +63,12 @@ class Experiment(Named):
                 raise TypeError(
                     f"an Experiment's {part} must be a function, not {type_name(function)}"
                 )
-        tidy = vars(self)
-        tidy["steps"] = whole_number("steps", self.steps, least=0)
+        fields = vars(self)
+        fields["steps"] = whole_number("steps", self.steps, least=0)
         if self.steps > MOST_STEPS:
             raise ValueError(f"steps is {self.steps:,}, and the limit is {MOST_STEPS:,}")
-        tidy["knobs"] = self.knobs if isinstance(self.knobs, Knobs) else Knobs(self.knobs or {})
-        tidy["name"] = self.name or name_of(self.step)
+        fields["knobs"] = self.knobs if isinstance(self.knobs, Knobs) else Knobs(self.knobs or {})
+        fields["name"] = self.name or name_of(self.step)
         for name in self.knobs.keys() & self.provided:
             raise ValueError(f"the sweep provides {name!r}, so it can't be a knob: rename it")
 
@@ -99,7 +99,7 @@ class Experiment(Named):
         return copy
 
     def value_of(self, name: str) -> Any:
-        """Of a knob or of `steps`. One that has no value yet is None."""
+        """The value of a knob or of `steps`, or None if it has none yet."""
         if name in self.knobs:
             return self.knobs[name]
         return self.steps if name in self.provided else self.defaults.get(name)
@@ -119,7 +119,7 @@ class Experiment(Named):
         return tuple(filter(is_code, values))
 
     def parameters_of(self, part: str) -> dict[str, inspect.Parameter]:
-        """Those of one of its functions that can be given by name."""
+        """The keyword-only parameters of one of its functions."""
         function = getattr(self, part)
         return {} if function is None else keywords_of(function)
 
@@ -140,7 +140,7 @@ class Experiment(Named):
         for each in self.parameters:
             if each.default is not each.empty and each.name not in (*found, *self.provided):
                 try:
-                    found[each.name] = tidy_knob(each.name, each.default)
+                    found[each.name] = normalize_knob(each.name, each.default)
                 except (TypeError, ValueError):
                     continue
         return found
@@ -161,6 +161,6 @@ class BareFunction(Experiment):
         return ("data",)
 
     def parameters_of(self, part: str) -> dict[str, inspect.Parameter]:
-        """All those after the key."""
+        """The function's parameters after the key."""
         named = list(parameters_of(self.init).values())[1:] if part == "init" else []
         return {p.name: p for p in named if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}

@@ -27,12 +27,12 @@ class Context(NamedTuple):
     steps: Int[Any, ""]
 
 
-class Functions:
-    """The traces take a `Context` last, and a state as the list of its arrays.
+class TracedFunctions:
+    """An experiment's traced functions. Each takes a state as a list of arrays, and a `Context`.
 
     Attributes:
         state: The skeleton of the state, and `kept` that of what is kept of it.
-        averaged: The names of the step's numbers, and `measured` those of the others.
+        averaged: The names of the numbers that `step` gives, and `measured` those of `measure`.
         traces_floats: Whether the traces hold for all values of the float knobs.
     """
 
@@ -145,7 +145,7 @@ class Functions:
         return after, numbers
 
     def _check_structure(self, before: PyTree, after: PyTree) -> None:
-        """Also notes the numbers in modules that the step changes, which must become arrays."""
+        """Refuse a changed structure. Python numbers that the step changes will become arrays."""
         old, new = named_leaves(before), named_leaves(after)
         structures: list[Any] = [jax.tree.structure(each) for each in (before, after)]
         if structures[0] != structures[1]:
@@ -204,7 +204,7 @@ class Functions:
         return self._arrays("keep", self.kept, kept)
 
     def _arrays(self, part: str, skeleton: Skeleton, tree: PyTree) -> list[Array]:
-        """With firm types, as a weak one would change in the course of a loop."""
+        """The tree's arrays without weak types, which would change in the course of a loop."""
         arrays = []
         for path, leaf in zip(skeleton.paths, skeleton.arrays(tree), strict=True):
             try:

@@ -32,7 +32,7 @@ class Knobs(Mapping[str, Any]):
     def __init__(self, values: Mapping[str, Any]) -> None:
         if not isinstance(values, Mapping) or not all(isinstance(name, str) for name in values):
             raise TypeError(f"knobs must map names to values, as in {{'noise': 0.1}}: {values!r}")
-        self._values = {name: tidy_knob(name, values[name]) for name in sorted(values)}
+        self._values = {name: normalize_knob(name, values[name]) for name in sorted(values)}
         self._floats = tuple(
             name for name, v in self._values.items() if isinstance(v, float) or is_traced(v)
         )
@@ -66,8 +66,8 @@ class Knobs(Mapping[str, Any]):
         return self._values == other
 
     def replace(self, changes: Mapping[str, Any]) -> "Knobs":
-        """A float stays one where it is given as 0 or 1, so that it is still traced."""
-        values = {name: tidy_knob(name, value) for name, value in changes.items()}
+        """A changed copy. An int given for a float knob becomes a float, so it is still traced."""
+        values = {name: normalize_knob(name, value) for name, value in changes.items()}
         floats = {n: float(v) for n, v in values.items() if n in self._floats and type(v) is int}
         return Knobs(self._values | values | floats)
 
@@ -86,7 +86,7 @@ class Knobs(Mapping[str, Any]):
         values = {name: self._values[name] for name in wanted if name in self._values}
 
         def call(*arguments: Any, **more: Any) -> Any:
-            for name in _starless(function, len(arguments)) & {*self._values, *also}:
+            for name in _positional_names(function, len(arguments)) & {*self._values, *also}:
                 raise TypeError(f"{who} would never get {name!r}: put a * before that parameter")
             return call_as(who, function, wanted.values(), *arguments, **values, **more)
 
@@ -126,7 +126,7 @@ def call_as(
     except MissingFunctionError:
         raise
     except Exception as error:
-        raise _blamed(who, error) from error
+        raise _error_naming(who, error) from error
 
 
 def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
@@ -154,8 +154,8 @@ def _source_of(function: Callable[..., Any]) -> Callable[..., Any]:
     return _source_of(inner.func) if isinstance(inner, functools.partial) else inner
 
 
-def _starless(function: Callable[..., Any], given: int) -> set[str]:
-    """The parameters that its author may have meant as knobs. A library's author didn't."""
+def _positional_names(function: Callable[..., Any], given: int) -> set[str]:
+    """Unfilled parameters without a `*`, which a user (but no library) may have meant as knobs."""
     code = getattr(_source_of(function), "__code__", None)
     if code and code.co_filename.startswith(_LIBRARIES):
         return set()
@@ -174,7 +174,7 @@ def check_read(knobs: Iterable[str], functions: Iterable[Callable[..., Any]]) ->
 
 
 def stack_floats(settings: Sequence[PyTree], like: PyTree, dtype: Any) -> PyTree:
-    """Pytrees that differ only in their floats as one, whose floats are arrays."""
+    """Stack settings that differ only in their floats into one pytree, whose floats are arrays."""
     # A value too large for the precision is infinite, and its runs diverge.
     with np.errstate(over="ignore"):
         columns = np.array([jax.tree.leaves(setting) for setting in settings], dtype).T
@@ -194,7 +194,7 @@ def name_of(code: Any) -> str:
     return str(getattr(code, "__name__", type(code).__name__))
 
 
-def _blamed(who: str, error: Exception) -> Exception:
+def _error_naming(who: str, error: Exception) -> Exception:
     cause = str(error).split("\n")[0]
     if isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
         return TypeError(
@@ -205,14 +205,14 @@ def _blamed(who: str, error: Exception) -> Exception:
     return kind(f"{who} raised {type(error).__name__}: {cause}")
 
 
-def tidy_knob(name: str, value: Any) -> Any:
-    """As a value that compares simply, and that a file can hold."""
+def normalize_knob(name: str, value: Any) -> Any:
+    """A knob's value as a hashable Python value that a file can hold."""
     if is_traced(value) and not value.shape:
         return value
     if isinstance(value, np.generic | np.ndarray | jax.Array) and not value.shape:
         value = value.item()
     if isinstance(value, list | tuple):
-        return tuple(tidy_knob(name, item) for item in value)
+        return tuple(normalize_knob(name, item) for item in value)
     if not (isinstance(value, str | int | float | None) or is_code(value)):
         raise TypeError(
             f"the knob {name!r} must be a number, text, None, a function or a tuple of those, "

@@ -33,13 +33,13 @@ class RunInputs(NamedTuple):
 
 
 class BoundLoop(Protocol):
-    """A loop with one run's inputs, from which it may have worked out what never changes."""
+    """A loop bound to one run's inputs, with whatever is constant over its steps precomputed."""
 
     def advance(self, state: PyTree, first: Step, steps: Step) -> PyTree:
         """Take `steps` steps, of which the first has the number `first`."""
 
     def measure(self, state: PyTree, step: Step) -> Measurements:
-        """The engine knows two names, if they are there: the bools `solved` and `diverged`."""
+        """The run's numbers now. The engine acts on the bools `solved` and `diverged`."""
 
     def reset(self, state: PyTree, measured: Bool[Array, ""]) -> PyTree:
         """If the state has just been `measured`, begin any running averages again."""
@@ -56,7 +56,7 @@ class Loop(Hashable, Protocol):
 
     @property
     def traces(self) -> Sequence[Trace]:
-        """Of the users' functions in it."""
+        """The traces of the users' functions in the loop."""
 
     def tracing(self) -> AbstractContextManager[Any]:
         """JAX's settings for tracing the methods below."""
@@ -77,7 +77,7 @@ class Loop(Hashable, Protocol):
         `best` has the `candidate` and the `step` that `keep_best` chose, or is None.
         """
 
-    def conclude(
+    def postprocess(
         self, shared: PyTree, inputs: RunInputs, columns: Arrays, kept: list[np.ndarray]
     ) -> tuple[Arrays, Shaped[np.ndarray, "runs kept"]]:
-        """On the host: from the engine's columns, and what `finish` kept, to what is saved."""
+        """Turn the engine's columns and the kept arrays into the saved ones, in NumPy."""

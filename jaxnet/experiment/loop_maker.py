@@ -9,7 +9,7 @@ from typing import Any
 import jax
 
 from jaxnet.experiment.experiment import Experiment
-from jaxnet.experiment.functions import Functions
+from jaxnet.experiment.functions import TracedFunctions
 from jaxnet.experiment.skeleton import Skeleton
 from jaxnet.experiment.stepping import ExperimentLoop
 from jaxnet.experiment.tracing import check_pure, fresh_traces
@@ -19,7 +19,7 @@ _kept: ContextVar[dict[Any, ExperimentLoop | None]] = ContextVar("kept")
 
 @contextmanager
 def keeping_loops() -> Iterator[None]:
-    """For a block whose sweeps differ only in seeds and knobs, and so can share their traces."""
+    """Reuse loops within a block whose sweeps differ only in seeds and knobs, as a search's do."""
     token = _kept.set({})
     try:
         yield
@@ -38,14 +38,14 @@ class LoopMaker:
 
     def loop(self, experiment: Experiment, traces_floats: bool = True) -> ExperimentLoop:
         with fresh_traces():
-            functions = Functions(experiment, self._data, self._arrays, traces_floats)
+            functions = TracedFunctions(experiment, self._data, self._arrays, traces_floats)
             functions.trace_the_rest()
             return ExperimentLoop(functions, self._until)
 
     def shared_loop(self, experiment: Experiment) -> ExperimentLoop | None:
         """A loop for all values of the float knobs, or None if each needs a loop of its own.
 
-        That is so where a module holds a knob. Traced, it would be an array, and so be trained.
+        It is None where a module holds a knob: traced, that would be an array, and be trained.
         """
         # The count of steps reaches a program as a number, and so is no part of what is compiled.
         if (structure := jax.tree.structure(experiment.knobs)) not in self._loops:
@@ -54,8 +54,8 @@ class LoopMaker:
 
     def _checked_loop(self, experiment: Experiment) -> ExperimentLoop | None:
         loop = self.loop(experiment)
-        findings = _findings(loop.digest)
-        if not findings:
+        cached = _check_cache(loop.digest)
+        if not cached:
             again = self.loop(experiment)
             parts = (
                 experiment.init,
@@ -66,22 +66,22 @@ class LoopMaker:
             )
             for function, first, second in zip(parts, loop.traces, again.traces, strict=False):
                 check_pure([function or experiment.init], first, second)
-            findings.append(self._shares_floats(again.functions))
-        return loop if findings[0] else None
+            cached.append(self._shares_floats(again.functions))
+        return loop if cached[0] else None
 
-    def _shares_floats(self, traced: Functions) -> bool:
+    def _shares_floats(self, traced: TracedFunctions) -> bool:
         experiment = traced.experiment
         if not jax.tree.leaves(experiment.knobs):
             return True
         if traced.is_bare:
             with fresh_traces():
-                plain = Functions(experiment, self._data, self._arrays, traces_floats=False)
+                plain = TracedFunctions(experiment, self._data, self._arrays, traces_floats=False)
         else:
             plain = self.loop(experiment, traces_floats=False).functions
         return plain.scalars_carried == traced.scalars_carried
 
 
 @functools.lru_cache(maxsize=256)
-def _findings(digest: str) -> list[bool]:
-    """A place to keep what the checks found, so that a repeated sweep traces only once."""
+def _check_cache(digest: str) -> list[bool]:
+    """A cache slot for whether a loop shares its floats, so a repeated sweep traces only once."""
     return []

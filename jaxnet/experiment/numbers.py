@@ -57,7 +57,7 @@ def solved(scores: Measurements) -> Array:
 
 
 class Scores(dict[str, Array]):
-    """What `until` gets. `read` has the names that it has asked for."""
+    """The dict that `until` receives. `read` collects the names that it looks up."""
 
     def __init__(self, measurements: Measurements, hint: str) -> None:
         super().__init__(measurements)

@@ -22,8 +22,9 @@ class NamedArrays(dict[str, Any]):
 
 @dataclass(frozen=True)
 class Skeleton:
-    """`shapes` has the arrays' paths, and `others` the remaining leaves, with None for an array.
+    """The static part of a pytree: its structure, its arrays' paths and shapes, and other leaves.
 
+    `others` has an entry for every leaf, which is None for an array.
     A Python number in a dict, list or tuple counts as an array, as it does for `jax.grad`. In any
     other node, such as a module, it is a setting, and stays what it is.
     """
@@ -54,7 +55,7 @@ class Skeleton:
         return all(other is None for other in self.others) and _is_plain(self.structure)
 
     def arrays(self, tree: PyTree) -> list[Any]:
-        """Those of a whole tree of this kind."""
+        """The arrays of a tree that has this skeleton."""
         leaves = zip(jax.tree.leaves(tree), self.others, strict=True)
         return [leaf for leaf, other in leaves if other is None]
 
@@ -102,7 +103,7 @@ class Skeleton:
 
 
 def named_leaves(tree: PyTree) -> dict[str, Any]:
-    """By path. The Python numbers that count as arrays have become arrays."""
+    """A tree's leaves by path, with the Python numbers in plain containers made arrays."""
     tree = jax.tree.map(
         lambda node: np.asarray(node) if isinstance(node, int | float) else node,
         tree,
@@ -116,7 +117,7 @@ def is_array(leaf: object) -> bool:
 
 
 def on_device(tree: PyTree) -> PyTree:
-    """With JAX's arrays, unless that would round 64-bit numbers."""
+    """The tree with JAX arrays in place of NumPy's, unless that would round 64-bit numbers."""
     fits = all(a.dtype == jax.dtypes.canonicalize_dtype(a.dtype) for a in jax.tree.leaves(tree))
     return jax.device_put(tree) if fits else tree
 

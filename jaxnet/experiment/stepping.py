@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped, UInt32
 from jaxnet.checks import Numbers
 from jaxnet.compiler.cost import Cost, bytes_of, work_of
 from jaxnet.compiler.program import is_key
-from jaxnet.experiment.functions import Context, Functions
+from jaxnet.experiment.functions import Context, TracedFunctions
 from jaxnet.experiment.loop import Measurements, RunInputs, Step, Target
 from jaxnet.experiment.numbers import Scores
 from jaxnet.experiment.tracing import Trace, depends_on, equations, scalar
@@ -29,30 +29,30 @@ class Shared(NamedTuple):
     steps: Int[Numbers, ""]
 
 
-class Sum(NamedTuple):
+class KahanSum(NamedTuple):
     """Kahan's sum: `lost` makes up for rounding, which would swamp the last of a million steps."""
 
     total: Float[Array, "..."]
     lost: Float[Array, "..."]
 
-    def plus(self, value: Shaped[Array, "..."]) -> "Sum":
+    def plus(self, value: Shaped[Array, "..."]) -> "KahanSum":
         term = value.astype(self.total.dtype) + self.lost
         total = self.total + term
-        return Sum(total, jnp.where(jnp.isfinite(total), term - (total - self.total), 0))
+        return KahanSum(total, jnp.where(jnp.isfinite(total), term - (total - self.total), 0))
 
 
 class State(NamedTuple):
     """The user's arrays, and the step's numbers over the `steps` since the last record."""
 
     arrays: list[Array]
-    sums: dict[str, Sum]
+    sums: dict[str, KahanSum]
     steps: Int[Array, ""]
 
 
 class ExperimentLoop:
-    """Two are equal if they compute the same, even from other functions."""
+    """An `Experiment` as the engine's `Loop`. Two are equal if their traces are."""
 
-    def __init__(self, functions: Functions, until: Callable[..., Any] | None) -> None:
+    def __init__(self, functions: TracedFunctions, until: Callable[..., Any] | None) -> None:
         self.functions, self.until = functions, None
         self.traces = [functions.init, functions.step, functions.measure, functions.keep]
         averages = {name: _average_type(a) for name, a in functions.step.results[1].items()}
@@ -112,7 +112,7 @@ class ExperimentLoop:
             arrays = list(map(from_bits, inputs.given, kinds))
         averaged = {name: self.functions.step.results[1][name] for name in self.functions.averaged}
         sums = {
-            name: Sum(*(jnp.zeros_like(_average_type(kind)) for _ in Sum._fields))
+            name: KahanSum(*(jnp.zeros_like(_average_type(kind)) for _ in KahanSum._fields))
             for name, kind in averaged.items()
         }
         return State(arrays, sums, jnp.zeros((), jnp.int32))
@@ -132,10 +132,10 @@ class ExperimentLoop:
         kept = [jax.random.key_data(a) if is_key(a) else a for a in self.functions.keep(*arguments)]
         return kept, {} if best is None else self.functions.measure(*arguments)
 
-    def conclude(
+    def postprocess(
         self, shared: Shared, inputs: RunInputs, columns: Arrays, kept: list[np.ndarray]
     ) -> tuple[Arrays, np.ndarray]:
-        """What is kept may have any types, so it is saved as bytes."""
+        """The columns, and the kept arrays as bytes, since they may have any types."""
         runs = len(inputs.seed)
         if self.functions.is_bare:
             # It is measured once, and its curves are the arrays that it gave.
@@ -201,7 +201,7 @@ _FLAGS: dict[str, Callable[[Array], Array]] = {
 
 
 def from_bits(array: Any, kind: Any) -> Any:
-    """Keys travel as their bits."""
+    """Wrap raw key data if `kind` is a key's type, as keys are stored as integers."""
     return jax.random.wrap_key_data(array, dtype=kind.dtype) if is_key(kind) else array
 
 
@@ -210,7 +210,7 @@ def _context(shared: Shared, inputs: RunInputs) -> Context:
 
 
 def _key(stream: np.uint32, seed: UInt32[Numbers, ""], index: Any) -> PRNGKeyArray:
-    """Of the generator that JAX is set to use, whose keys may have two words or four."""
+    """The key for a stream, seed and step, in JAX's current generator of two words or four."""
     words = jax.eval_shape(lambda: jax.random.key_data(jax.random.key(0))).size
     bits = jnp.tile(jnp.stack([stream, seed]), words // 2)
     return jax.random.fold_in(jax.random.wrap_key_data(bits), index)

@@ -32,7 +32,7 @@ _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 @contextmanager
 def one_moment() -> Iterator[None]:
-    """No variable changes during this block, so its `fresh_traces` may reuse each other's."""
+    """A block in which users' variables can't change, so its `fresh_traces` share one cache."""
     token = _moment.set(_moment.get() or next(_scopes))
     try:
         yield
@@ -66,12 +66,12 @@ def scalar(dtype: Any) -> jax.ShapeDtypeStruct:
 
 
 def in_full_precision() -> Any:
-    """For users' products, which a GPU would otherwise work out in TF32."""
+    """A block in which matrix products use float32, where a GPU would otherwise use TF32."""
     return jax.default_matmul_precision("highest")
 
 
 class Trace:
-    """A function as JAX saw it, on arguments of these shapes. Calling it runs no Python of theirs.
+    """A function's jaxpr for given shapes of argument. Calling it runs none of the user's Python.
 
     Attributes:
         results: The shapes of what it gives.
@@ -83,7 +83,7 @@ class Trace:
         self.jaxpr, self.results = self._traced.jaxpr, self._traced.out_info
         constants = list(_constants(self.jaxpr))
         has_more_inputs = len(self.jaxpr.in_avals) > len(jax.tree.leaves(arguments))
-        # One that reads a value of an outer transformation is like no other.
+        # A trace that captures a tracer of an outer transformation can't be compared.
         self.is_closed = not (has_more_inputs or any(map(is_traced, constants)))
         if self.is_closed:
             self._constants = {str(index): on_host(each) for index, each in enumerate(constants)}
@@ -96,18 +96,18 @@ class Trace:
         return jax.tree.unflatten(jax.tree.structure(self.results), leaves)
 
     def matches(self, other: "Trace") -> bool:
-        """One that isn't closed can't be told from any other."""
+        """Whether the two compute the same, or can't be compared as one captures a tracer."""
         return self.digest == other.digest or not (self.is_closed and other.is_closed)
 
     @functools.cached_property
     def portable_digest(self) -> str:
-        """Of its StableHLO, for checkpoints: slower, but it outlasts most upgrades of JAX."""
+        """A digest of the StableHLO, for checkpoints. It is slower, but outlasts most upgrades."""
         # For one platform, so that every machine gets the same digest.
         return digest(self._traced.lower(lowering_platforms=("cpu",)).as_text(), self._constants)
 
 
 def check_pure(functions: Iterable[Callable[..., Any]], first: Trace, second: Trace) -> None:
-    """NumPy's random numbers would be drawn once, in the trace, and serve every seed."""
+    """Refuse functions whose two traces differ, as they do if NumPy draws the random numbers."""
     if not first.matches(second):
         names = " or ".join(repr(name_of(each)) for each in functions)
         raise ValueError(
@@ -117,7 +117,7 @@ def check_pure(functions: Iterable[Callable[..., Any]], first: Trace, second: Tr
 
 
 def equations(jaxpr: Any) -> Iterator[Any]:
-    """At any depth."""
+    """All the equations of a jaxpr, with those of nested ones."""
     for equation in jaxpr.eqns:
         yield equation
         for inner in inner_jaxprs(equation):
@@ -135,7 +135,7 @@ def depends_on(jaxpr: Any, inputs: Sequence[int]) -> list[bool]:
 
 
 def _constants(jaxpr: Any) -> Iterator[Any]:
-    """At any depth. A program's text leaves out the large ones."""
+    """All the constants of a jaxpr and its nested ones, as its text leaves out the large ones."""
     yield from getattr(jaxpr, "consts", ())
     jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
     used = [*jaxpr.outvars, *(value for equation in jaxpr.eqns for value in equation.invars)]

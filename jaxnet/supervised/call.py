@@ -34,7 +34,7 @@ def plan_recipe(
     record: Mapping[str, Record] | None,
     tolerance: float | None,
 ) -> RecipePlan:
-    """`common` has the fields that every plan has."""
+    """Check the arguments, and make the plan. `common` has the fields of every plan."""
     if not isinstance(record or {}, Mapping):
         raise TypeError("record must map names to functions of a network, as in {'name': f}")
     settings = common["settings"]

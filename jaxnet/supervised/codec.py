@@ -158,7 +158,7 @@ def encode_extras(plan: RecipePlan) -> dict[str, Encoded]:
 
 
 def _encode_architectures(plan: RecipePlan) -> list[dict[str, Any]]:
-    """Those that only a user's function could tell again, so that networks open without it."""
+    """The shapes that come from a user's function, so that networks open without it."""
     saved = []
     for (setting, dataset), net in plan.architectures.items():
         entry: dict[str, Any] = {"setting": setting, "dataset": dataset, "sizes": net.sizes}

@@ -28,7 +28,7 @@ class RecipeEncoder(Encoder):
 
 
 class RecipeFinder(Finder):
-    """`thresholds` has those of the saved losses, by name. They hold whatever loss is given."""
+    """Also finds models and tasks. The saved `thresholds` override those of the losses given."""
 
     thresholds: dict[str, float] = {}  # noqa: RUF012 (replaced, and never changed)
 

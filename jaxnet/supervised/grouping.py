@@ -11,7 +11,7 @@ from jaxtyping import Int, PRNGKeyArray
 from jaxnet.compiler.cost import WIDEST, Cost
 from jaxnet.engine.groups import Group
 from jaxnet.engine.stages import Stages
-from jaxnet.supervised.loop import Given, RecipeLoop, Shared
+from jaxnet.supervised.loop import RecipeLoop, Shared
 from jaxnet.supervised.plan import RecipePlan
 from jaxnet.supervised.pooling import PooledData, pool_data
 from jaxnet.supervised.scores import SCORES, Scorer, Targets, is_solved, tolerance_for
@@ -21,7 +21,7 @@ from jaxnet.training.behaviour import behaviour_of, trace_of
 from jaxnet.training.data.batches import cut
 from jaxnet.training.data.task import Draws, Source, Task
 from jaxnet.training.objective import Objective
-from jaxnet.training.preparation import check_derivatives, check_length, masks_of, starts_of
+from jaxnet.training.preparation import check_derivatives, check_length
 from jaxnet.training.recipe import Recipe, stack
 
 
@@ -46,11 +46,6 @@ def build_groups(plan: RecipePlan) -> list[Group]:
         )
         return loop, note_version(behaviour, recipe, architecture)
 
-    @functools.cache
-    def given_to(architecture: Architecture, dtype: str) -> Given:
-        starts = starts_of(plan.start, architecture, dtype, len(plan.seeds))
-        return Given(starts, masks_of(plan.mask, architecture, len(plan.seeds)))
-
     pooled: dict[Any, list[PooledData]] = {}
     groups = []
     for settings in plan.settings_by_kind():
@@ -60,14 +55,14 @@ def build_groups(plan: RecipePlan) -> list[Group]:
         if encoding not in pooled:
             pooled[encoding] = pool_data(plan, settings)
         # The epochs reach a program as a number of steps, and so are no part of what is compiled.
-        timeless = recipe.replace(epochs=0)
-        floats = stack(recipes, like=timeless)
+        without_epochs = recipe.replace(epochs=0)
+        floats = stack(recipes, like=without_epochs)
         for data in pooled[encoding]:
             check_length(recipe, data.train.most_rows)
             datasets = np.unique(data.splits // plan.shape[2]).tolist()
             architecture = plan.architecture(settings[0], datasets[0])
-            given = given_to(architecture, recipe.dtype)
-            loop, digests = loop_of(timeless, architecture, data.tasks, data.targets)
+            given = plan.given(architecture, recipe.dtype)
+            loop, digests = loop_of(without_epochs, architecture, data.tasks, data.targets)
             for dataset in datasets:
                 plan.architectures[settings[0], dataset] = architecture
                 plan.digests[settings[0], dataset] = digests | data.digests
@@ -101,7 +96,7 @@ def build_groups(plan: RecipePlan) -> list[Group]:
 def cost_of(
     sizes: tuple[int, int, int], batch_size: int, rows: int, drawn: int, dtype: str
 ) -> Cost:
-    """`sizes` are the counts of parameters, inputs and units. A run has `drawn` numbers of rows."""
+    """A recipe's cost, from its (parameters, inputs, units) and the numbers that a task draws."""
     (parameters, inputs, units), itemsize = sizes, np.dtype(dtype).itemsize
     return Cost(
         # Three products a layer, and the elementwise work on units and parameters.
@@ -110,7 +105,7 @@ def cost_of(
         kept_bytes=parameters * itemsize,
         record_bytes=itemsize,
         matrix_size=parameters,
-        # That of layers of about this many units. Narrow ones leave most of a vector empty.
+        # The vector width in use: narrow layers leave most of a vector empty.
         width=WIDEST / (1 + 20 / units),
         measure_steps=-(-rows // batch_size),
         needs_xla="" if dtype == "float32" else dtype,

@@ -1,4 +1,4 @@
-"""What can be achieved without a network: the yardsticks for a loss."""
+"""What can be achieved without a network: the baselines for a loss."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -32,7 +32,7 @@ def examples_of(result: "RecipeResult", row: int) -> Pool:
 
 
 def examples_of_each(result: "RecipeResult", rows: Int[np.ndarray, " runs"]) -> Iterator[Pool]:
-    """Of runs on one dataset and fold that differ only in floats. Shared rows come once."""
+    """`examples_of` for runs on one dataset and fold that differ only in floats; once if shared."""
     recipe, architecture = result.recipe(rows[0]), result.architecture(rows[0])
     for data in data_of(result.plan, result.numbers(rows)):
         yield pool_of(data, recipe, architecture, "float64")
@@ -62,7 +62,7 @@ def guessing_levels(
 def learnt_nothing(
     result: "RecipeResult", metric: Metric, rows: Int[np.ndarray, " rows"], score: Interval
 ) -> str:
-    """Says so, if the runs of the best setting can't be told from one answer for all rows."""
+    """A warning if the best setting can't be told from guessing, or else an empty string."""
     rows, is_held_out = rows[~result.failed[rows]], metric.name in HELD_OUT
     if not len(rows) or (result.solved[rows].any() and not is_held_out):
         return ""

@@ -49,7 +49,7 @@ class HalfSums(NamedTuple):
 
 
 def held_out_columns(columns: Arrays, best_by: tuple[str, int] | None) -> Arrays:
-    """`halves/NAME`, as `Runs.halves` has them, and the mean square loss, from the engine's.
+    """The columns `halves/NAME` (see `Runs.halves`) and `square_test_loss`, from the half sums.
 
     Where `keep_best` went by a held-out score, this also replaces those scores. Each half is then
     scored at the record that the other half found best.

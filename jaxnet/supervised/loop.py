@@ -43,7 +43,7 @@ class Shared(NamedTuple):
     all_steps: Count
 
 
-class Given(NamedTuple):
+class StartAndMask(NamedTuple):
     """A run's own starting weights and mask, if the user gave any."""
 
     start: Float[Numbers, "*runs parameters"] | None
@@ -51,7 +51,7 @@ class Given(NamedTuple):
 
 
 class Training(NamedTuple):
-    """With fresh rows, `bad_epoch` is one whose rows were invalid, or -1."""
+    """A run's state. With a fresh task, `bad_epoch` is an epoch with invalid rows, or -1."""
 
     state: State
     bad_epoch: Int[Array, ""] | None
@@ -59,7 +59,7 @@ class Training(NamedTuple):
 
 @dataclass(frozen=True)
 class RecipeLoop:
-    """`version` is the digest of the `traces` of the user's functions, and is empty for none."""
+    """A recipe as the engine's `Loop`. `version` is the digest of any functions of the user's."""
 
     architecture: Architecture
     scorer: Scorer
@@ -136,7 +136,7 @@ class RecipeLoop:
             numbers["valid_test"] = are_valid(rows_of(shared.test, recipe, bits, None).pool, recipe)
         return [flatten(net)], numbers
 
-    def conclude(
+    def postprocess(
         self, shared: Shared, inputs: RunInputs, columns: Arrays, kept: list[np.ndarray]
     ) -> tuple[Arrays, Float[np.ndarray, "runs parameters"]]:
         """A run that diverged has the worst scores, so that it ranks last in any table."""
@@ -157,7 +157,7 @@ class RecipeLoop:
         return saved, kept[0]
 
     def _refuse_invalid_rows(self, shared: Shared, inputs: RunInputs, columns: Arrays) -> None:
-        """A task was checked on a few runs' rows. A rare fault must not pass for divergence."""
+        """Raise if any run drew invalid rows, which would otherwise pass for divergence."""
         faults: list[Any] = [
             (source, run, source.stream)
             for source, name in ((shared.train, "valid_train"), (shared.test, "valid_test"))

@@ -20,11 +20,12 @@ from jaxnet.network.losses import Loss, get_loss
 from jaxnet.network.mlp import MLP
 from jaxnet.storage.archive import digest
 from jaxnet.supervised.folds import Fold, make_folds
+from jaxnet.supervised.loop import StartAndMask
 from jaxnet.supervised.scores import SCORES, Record
 from jaxnet.sweeps.plan import Encoded, Plan, Source
 from jaxnet.training.architecture import Architecture
 from jaxnet.training.data.task import Data, tasks_among
-from jaxnet.training.preparation import architecture_of
+from jaxnet.training.preparation import architecture_of, masks_of, starts_of
 from jaxnet.training.recipe import MLP_FIELDS, Recipe
 
 if TYPE_CHECKING:
@@ -43,11 +44,11 @@ TAKEN = (
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class RecipePlan(Plan[Recipe]):
-    """By kind of setting and dataset, it keeps what users' functions gave when it was swept.
+    """The plan of a recipe's sweep. Its two caches are keyed by kind of setting and dataset.
 
     Attributes:
-        architectures: Those that are known so far.
-        digests: Of the traces of users' functions, by what they are for.
+        architectures: The networks' shapes, as they were when the plan was swept.
+        digests: The digests of users' functions at that time, by role.
     """
 
     datasets: tuple[Data, ...]
@@ -63,6 +64,7 @@ class RecipePlan(Plan[Recipe]):
     digests: dict[tuple[int, int], dict[str, str]] = dataclasses.field(
         default_factory=dict, init=False
     )
+    _given: dict[Any, StartAndMask] = dataclasses.field(default_factory=dict, init=False)
 
     saved_loss_knobs: tuple[str, ...] = ()
 
@@ -98,7 +100,7 @@ class RecipePlan(Plan[Recipe]):
         return [name for name in self.fields if not (setting.model and name in MLP_FIELDS)]
 
     def column_of(self, field: str) -> str:
-        """`loss` is taken by the loss's value."""
+        """A field's column. The column `loss` already holds the loss's value."""
         return "loss_function" if field == "loss" else field
 
     def column_of_record(self, name: str) -> str:
@@ -112,7 +114,7 @@ class RecipePlan(Plan[Recipe]):
 
     @property
     def thresholds(self) -> dict[str, float]:
-        """Of the user's own losses, by name."""
+        """The class thresholds of the user's own losses, by name."""
         losses = (each for each in self.function_names if isinstance(each, Loss))
         return {self.label(loss): float(loss.threshold) for loss in losses}
 
@@ -130,14 +132,23 @@ class RecipePlan(Plan[Recipe]):
         return int(self.kinds[setting]), int(dataset)
 
     def architecture(self, setting: int, dataset: int) -> Architecture:
-        """It is kept, as a user's function may give another once the sweep is over."""
+        """A run's architecture. It is cached, as a user's function may change after the sweep."""
         if (key := self.key_of(setting, dataset)) not in self.architectures:
             recipe, data = self.settings[setting], self.datasets[dataset]
             self.architectures[key] = architecture_of(recipe, data, self.start)
         return self.architectures[key]
 
+    def given(self, architecture: Architecture, dtype: str) -> StartAndMask:
+        """The checked starts and masks. They are cached, so that fetching one row stays quick."""
+        if (key := (architecture, dtype)) not in self._given:
+            starts = starts_of(self.start, architecture, dtype, len(self.seeds))
+            self._given[key] = StartAndMask(
+                starts, masks_of(self.mask, architecture, len(self.seeds))
+            )
+        return self._given[key]
+
     def has_own_functions(self, setting: int, dataset: int) -> bool:
-        """Whether any of a user's is differentiated."""
+        """Whether training differentiates any function of the user's."""
         recipe, activations = (
             self.settings[setting],
             self.architecture(setting, dataset).activations,
@@ -146,7 +157,7 @@ class RecipePlan(Plan[Recipe]):
         return bool(recipe.model or recipe.penalty or not is_built_in)
 
     def as_trained(self, setting: Recipe) -> Recipe:
-        """With the layers of `start`, which override the setting's own."""
+        """The setting with the layers of `start`, which override its own."""
         if setting.model or not isinstance(self.start, MLP):
             return setting
         *hidden, output = (
@@ -162,7 +173,7 @@ class RecipePlan(Plan[Recipe]):
 
     @property
     def measurement_to_keep_by(self) -> tuple[str, int] | None:
-        """That of `keep_best`, under its name in the loop, with its direction."""
+        """The metric of `keep_best`, under its name in the loop, with its direction."""
         if self.best_by is None:
             return ("test_loss", -1) if self.keep_best else None
         records = {self.column_of_record(name): f"record/{name}" for name in self.record}

@@ -46,7 +46,7 @@ class PooledData(NamedTuple):
 
 
 class _Checked(NamedTuple):
-    """A dataset is its own sample. A task has the digest of its trace."""
+    """A checked dataset or task, a sample of its rows, and for a task the digest of its trace."""
 
     source: Any
     sample: Pool

@@ -1,4 +1,4 @@
-"""A trial is a run that could have come out otherwise. This finds the runs that couldn't."""
+"""Finding deterministic runs, which every seed repeats, so that they count as one trial."""
 
 import numpy as np
 from jaxtyping import Bool, Float, Int

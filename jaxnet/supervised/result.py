@@ -137,7 +137,7 @@ class RecipeResult(SweepResult):
                 f"{name} is missing, as the targets aren't classes: sweep with tolerance="
             )
         metric = super().metric(name, rows)
-        return metric._replace(direction=0) if self._has_no_yardstick(metric, rows) else metric
+        return metric._replace(direction=0) if self._losses_differ(metric, rows) else metric
 
     def default_metric(self, rows: Any) -> Metric:
         """The held-out score if there is one; else whether a run solved the task; else its fit."""
@@ -154,7 +154,7 @@ class RecipeResult(SweepResult):
             next(name for name in known if name != "solved" or self.solved[rows].any())
         ]
 
-    def _has_no_yardstick(self, metric: Metric, rows: Any) -> bool:
+    def _losses_differ(self, metric: Metric, rows: Any) -> bool:
         if metric.name not in ("loss", "test_loss", "grad_norm") or {
             "loss",
             *self.plan.loss_knobs,
@@ -167,7 +167,7 @@ class RecipeResult(SweepResult):
         return self.runs["test_loss" if self.plan.holds_out else "loss"].to_numpy()
 
     def span_of_failing(self, metric: Metric, rows: RunRows) -> float:
-        """Where runs solve a task, another seed may get stuck: about halfway from guessing."""
+        """How much worse a stuck run would score than solved ones: about half way to guessing."""
         solved = rows[self.solved[rows]]
         if not len(solved) or metric.name not in SCORES:
             return 0
@@ -175,7 +175,7 @@ class RecipeResult(SweepResult):
 
     def caveats(self, metric: Metric, rows: Any) -> list[str]:
         said = []
-        if self._has_no_yardstick(metric, rows):
+        if self._losses_differ(metric, rows):
             said.append(
                 f"These settings have different losses, so a lower {metric.name} isn't a better "
                 "one: record an error that they all share."
@@ -234,7 +234,7 @@ class RecipeResult(SweepResult):
     def curve(
         self, name: str, rows: RunRows
     ) -> tuple[Int[np.ndarray, " epochs"], Float[np.ndarray, "rows epochs elements"]]:
-        """NaN from where a run diverged."""
+        """A curve of some runs, with NaN from where each diverged."""
         (epochs, values), (_, losses) = (
             SweepResult.curve(self, each, rows) for each in (name, "loss")
         )
@@ -242,7 +242,7 @@ class RecipeResult(SweepResult):
 
     @property
     def can_be_solved(self) -> bool:
-        """Noisy classes never are, unless the user has said what counts."""
+        """Whether `solved` means anything: for noisy classes, only with the user's tolerance."""
         return bool(self.solved.any()) or self.plan.tolerance is not None
 
     def guessing(self, rows: RunRows) -> Float[np.ndarray, " rows"]:

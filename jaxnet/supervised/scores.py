@@ -101,7 +101,7 @@ class _Tally(NamedTuple):
 def score(
     objective: Objective, net: Params, rows: Chunks, targets: Targets, split: Any = None
 ) -> Measured:
-    """Given the run's `split`, the rows are also scored in two halves."""
+    """A network's scores on some rows. Given the run's `split`, also on each half of them."""
     loss = objective.loss
 
     def tally(batch: Batch) -> _Tally:
@@ -136,6 +136,6 @@ def score(
 
 
 def gradient_norm(objective: Objective, net: Params, rows: Chunks) -> Float[Array, ""]:
-    """Of what training minimizes, over all the rows."""
+    """The norm of the gradient of what training minimizes, over all the rows."""
     gradient = flatten(objective.gradient(net, rows)[1])
     return jnp.sqrt(jnp.sum(gradient * gradient))

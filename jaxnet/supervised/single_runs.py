@@ -10,12 +10,12 @@ import numpy as np
 from jaxtyping import Array, Float, Int, Shaped, UInt32
 
 from jaxnet.checks import as_numbers
-from jaxnet.engine.groups import given_to
+from jaxnet.engine.groups import entries_for
 from jaxnet.engine.outcomes import RunNumbers
 from jaxnet.experiment.knobs import Knobs
 from jaxnet.experiment.loop import RunInputs
 from jaxnet.experiment.tracing import one_moment, traces_of
-from jaxnet.supervised.loop import Given, first_network
+from jaxnet.supervised.loop import first_network
 from jaxnet.supervised.plan import RecipePlan
 from jaxnet.supervised.versions import LEARNING, NETWORK, ROWS, TEST_ROWS, check_unchanged
 from jaxnet.training.architecture import Architecture, Params, flatten
@@ -23,7 +23,7 @@ from jaxnet.training.data.dataset import Dataset
 from jaxnet.training.data.randomness import Stream, bits_of
 from jaxnet.training.data.task import Drawn, Task
 from jaxnet.training.objective import Objective
-from jaxnet.training.preparation import check_inputs, masks_of, starts_of
+from jaxnet.training.preparation import check_inputs
 from jaxnet.training.recipe import Recipe, stack
 from jaxnet.training.train import Run, train_for
 
@@ -31,28 +31,23 @@ _MOST_ROWS_AT_ONCE, _MOST_RUNS_AT_ONCE = 2**17, 256
 
 
 def inputs_of(plan: RecipePlan, numbers: RunNumbers) -> RunInputs:
-    """For runs on one dataset, whose settings differ only in floats."""
+    """The inputs of runs on one dataset, whose settings differ only in floats."""
     settings, datasets, folds, _ = np.unravel_index(numbers, plan.shape)
     recipes = stack([plan.settings[setting] for setting in settings])
-    architecture, seeds = plan.architecture(settings[0], datasets[0]), len(plan.seeds)
-    given = Given(
-        starts_of(plan.start, architecture, recipes.dtype, seeds),
-        masks_of(plan.mask, architecture, seeds),
-    )
-    return RunInputs(
-        plan.seeds_of(numbers), recipes, folds, given_to(jax.device_get(given), numbers)
-    )
+    architecture = plan.architecture(settings[0], datasets[0])
+    given = plan.given(architecture, recipes.dtype)
+    return RunInputs(plan.seeds_of(numbers), recipes, folds, entries_for(given, numbers))
 
 
 @one_moment()
 def check_learning(plan: RecipePlan, setting: int, dataset: int) -> str:
-    """That all that a run learnt by is unchanged. The narrowest come first, to name the culprit."""
+    """Check that no function used in training has changed, the narrowest first to name it."""
     check_unchanged(plan, setting, dataset, NETWORK, ROWS)
     return check_unchanged(plan, setting, dataset, LEARNING)
 
 
 def first_parameters(plan: RecipePlan, numbers: RunNumbers) -> Float[np.ndarray, "runs parameters"]:
-    """For runs whose networks have one shape."""
+    """The starting parameters of runs whose networks have one shape."""
     settings, datasets, _, _ = np.unravel_index(numbers, plan.shape)
     kinds = np.stack([plan.kinds[settings], datasets], axis=1)
     size = plan.architecture(*kinds[0]).skeleton.size
@@ -86,7 +81,7 @@ def replay(plan: RecipePlan, number: Int[np.ndarray, " 1"], epochs: int) -> Run:
 def outputs_of(
     recipe: Recipe, architecture: Architecture, version: str, net: Any, x: Any
 ) -> Float[Array, "_ _"]:
-    """`version` is the digest of the network's functions."""
+    """A network's outputs for rows of x. `version` is the digest of its functions."""
     x = jnp.asarray(as_numbers("x", x), recipe.dtype)
     check_inputs(x.shape, architecture)
     params = params_of(net, architecture, recipe.dtype)
@@ -101,13 +96,13 @@ def _outputs(architecture: Architecture, knobs: Knobs, params: Params, x: Array)
 
 
 def params_of(net: Any, architecture: Architecture, dtype: str) -> Params:
-    """From a network as its user knows it, or a stack."""
+    """The trained arrays of a user's network, or of a stack."""
     skeleton = architecture.skeleton
     return skeleton.bare(jnp.asarray(array, dtype) for array in skeleton.arrays(net))
 
 
 def data_of(plan: RecipePlan, numbers: RunNumbers, test: bool = False) -> Iterator[Dataset]:
-    """Of runs on one dataset and fold that differ only in floats. Shared rows come once."""
+    """The rows of runs on one dataset and fold that differ only in floats; once, if shared."""
     settings, (index, *_), (fold, *_), _ = np.unravel_index(numbers, plan.shape)
     if test and not plan.holds_out:
         raise ValueError("this sweep held no rows out: it had neither test nor folds")
@@ -143,7 +138,7 @@ def draw_many(
     recipes: Sequence[Recipe],
     seeds: UInt32[np.ndarray, " runs"],
 ) -> tuple[Shaped[np.ndarray, "runs rows inputs"], Shaped[np.ndarray, "runs rows *outputs"]]:
-    """Those that each seed is scored on, under its knobs. `version` is the task's digest."""
+    """The rows that each seed is scored on, under its knobs. `version` is the task's digest."""
     with traces_of(version):
         x, y = jax.device_get(_draw_many(task, stream, stack(recipes).knobs, seeds))
     return x, y

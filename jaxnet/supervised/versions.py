@@ -36,7 +36,7 @@ def note_version(
 
 
 def check_unchanged(plan: RecipePlan, setting: int, dataset: int, *roles: str) -> str:
-    """Gives the digest of the first role's functions, or nothing if none of them is a user's."""
+    """Raise if a function in these roles has changed. Gives the first role's digest, if any."""
     recipe, known = (
         plan.settings[setting],
         plan.digests.setdefault(plan.key_of(setting, dataset), {}),
@@ -67,7 +67,7 @@ def check_unchanged(plan: RecipePlan, setting: int, dataset: int, *roles: str) -
 
 
 def warn_of_changes(plan: RecipePlan) -> None:
-    """For a loaded result. The functions as they are now become those to hold later calls to."""
+    """Warn if the functions given to `load` aren't the sweep's, and accept them from now on."""
     checked = set()
     for (setting, dataset), known in plan.digests.items():
         for role in (role for role in ROLES if role in known and known[role] not in checked):

@@ -43,7 +43,7 @@ class Expanded(NamedTuple, Generic[S]):
 
 
 def expand(base: S, grid: Grid | Sequence[Grid] | None) -> Expanded[S]:
-    """The last field varies fastest."""
+    """The distinct settings of a grid, with the last field varying fastest."""
     is_list = not (grid is None or isinstance(grid, Mapping))
     grids: list[Any] = [grid or {}]
     if is_list and isinstance(grid, Iterable):
@@ -67,7 +67,7 @@ def expand(base: S, grid: Grid | Sequence[Grid] | None) -> Expanded[S]:
 
 
 def _listed(grid: Grid, now: dict[str, Any], is_in_list: bool) -> dict[str, list[Any]]:
-    """Within a list of grids, a value may stand alone, as in a list of plain settings."""
+    """The grid with a list for each field. Within a list of grids, a value may stand alone."""
     is_plain = is_in_list and not any(
         _is_many(v) and not isinstance(v, tuple) for v in grid.values()
     )
@@ -97,7 +97,7 @@ def _is_many(values: object) -> bool:
 
 
 def _crossed(base: S, grid: dict[str, list[Any]], now: dict[str, Any]) -> Iterator[S]:
-    """Whether a float is valid doesn't depend on the others, which spares checking each setting."""
+    """Every combination of values. Each float is validated once, not once for each setting."""
 
     def is_float(name: str, value: Any) -> bool:
         kinds = Real if isinstance(now[name], float) else float | np.floating

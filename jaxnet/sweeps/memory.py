@@ -15,7 +15,7 @@ _TABLE_BYTES_PER_RUN = 200
 
 
 def check_memory(plan: Plan[Any], groups: list[Group], curve_bytes: int = 0) -> None:
-    """`curve_bytes` is the size of a run's curves, once that is known for sure."""
+    """Refuse a sweep that won't fit. Without `curve_bytes`, a run's curves are estimated."""
     guessed = max(group.cost.record_bytes for group in groups) * len(plan.all_recorded)
     kept = sum(group.size * group.cost.kept_bytes for group in groups)
     needs = {
@@ -28,13 +28,13 @@ def check_memory(plan: Plan[Any], groups: list[Group], curve_bytes: int = 0) -> 
 
 
 def allocate(
-    plan: Plan[Any], groups: list[Group], no_outcomes: list[tuple[Arrays, np.ndarray]]
+    plan: Plan[Any], groups: list[Group], empty_outcomes: list[tuple[Arrays, np.ndarray]]
 ) -> Outcomes:
-    """`no_outcomes` has each group's columns and kept arrays, for none of its runs."""
-    schema = common_types(columns for columns, _ in no_outcomes)
+    """Arrays for all results, with the types and shapes of each group's `empty_outcomes`."""
+    schema = common_types(columns for columns, _ in empty_outcomes)
     check_memory(plan, groups, bytes_per_run(schema))
     lengths = np.zeros(len(plan.settings) * plan.splits, int)
-    for group, (_, kept) in zip(groups, no_outcomes, strict=True):
+    for group, (_, kept) in zip(groups, empty_outcomes, strict=True):
         lengths[group.firsts // len(plan.seeds)] = kept.shape[1] * plan.keep_nets
-    dtype = np.result_type(*{kept.dtype for _, kept in no_outcomes})
+    dtype = np.result_type(*{kept.dtype for _, kept in empty_outcomes})
     return Outcomes.empty(schema, lengths, len(plan.seeds), dtype)

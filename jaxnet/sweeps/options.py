@@ -14,7 +14,7 @@ MOST_RECORDS, _MOST_SEEDS_DRAWN = 2_000_000, 10_000_000
 
 
 def as_seeds(seeds: int | Iterable[int]) -> Seeds:
-    """A count stays a range, so that an impossible one can be refused without being built."""
+    """Check `seeds`. A count stays a range, so that a huge one is refused without being built."""
     if not isinstance(seeds, Iterable):
         seeds = range(whole_number("seeds", seeds))
     if isinstance(seeds, range) and seeds:

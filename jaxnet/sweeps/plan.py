@@ -33,7 +33,13 @@ Encoded: TypeAlias = tuple[Any, Arrays]
 
 
 class Source(NamedTuple):
-    """`subject` makes what is swept from `arguments`. `facts` tell of what the call only names."""
+    """The parts of the Python call that made a sweep, for its report.
+
+    Attributes:
+        subject: The start of the line that builds the recipe or experiment from `arguments`.
+        positional: The positional arguments of `sweep`, and `options` its keywords.
+        facts: Descriptions of what the call only names, such as its data.
+    """
 
     subject: str
     arguments: list[str]
@@ -53,7 +59,7 @@ class Plan(ABC, Generic[S]):
     Attributes:
         fields: The grid's keys.
         directions: Metrics of which more (1) or less (-1) is better. The first is the default.
-        names: Those of the datasets, if there are several.
+        names: The datasets' names, if there are several.
     """
 
     fields: tuple[str, ...]
@@ -86,7 +92,7 @@ class Plan(ABC, Generic[S]):
 
     @abstractmethod
     def as_source(self, source: Callable[[Any], str]) -> Source:
-        """Its own part of the call that made it. `source` writes a value as Python."""
+        """The call that made this plan. `source` writes a value as Python code."""
 
     @abstractmethod
     def result(self, outcomes: Outcomes, environment: dict[str, str]) -> "SweepResult": ...
@@ -109,12 +115,12 @@ class Plan(ABC, Generic[S]):
         return len(self.settings) * self.splits * len(self.seeds)
 
     def structure_of(self, setting: S) -> Hashable:
-        """All of it but its floats."""
+        """What decides a setting's compiled program: everything but its floats."""
         return self.length_of(setting), jax.tree.structure(setting.knobs)
 
     @functools.cached_property
     def kinds(self) -> Int[np.ndarray, " settings"]:
-        """For each setting, the first that differs from it at most in floats."""
+        """For each setting, the index of the first setting with the same structure."""
         firsts: dict[Any, int] = {}
         structures = map(self.structure_of, self.settings)
         return np.array([firsts.setdefault(each, place) for place, each in enumerate(structures)])
@@ -141,7 +147,7 @@ class Plan(ABC, Generic[S]):
         return field
 
     def code(self) -> Iterable[Any]:
-        """Values among which are all the users' functions that a setting can hold."""
+        """The settings' values that may be users' functions."""
         return [v for kind in np.unique(self.kinds) for v in self.settings[kind].knobs.values()]
 
     @functools.cached_property
@@ -149,14 +155,14 @@ class Plan(ABC, Generic[S]):
         return name_functions(self.code())
 
     def label(self, value: Any) -> Any:
-        """How a field's value stands in a table."""
+        """A field's value as a table shows it: a function by its name."""
         return self.function_names.get(value) or name_of(value) if is_code(value) else value
 
     def seeds_of(self, runs: Int[np.ndarray, " runs"]) -> UInt32[np.ndarray, " runs"]:
         return seeds_at(self.seeds, runs)
 
     def recorded(self, length: int) -> Int[np.ndarray, " _"]:
-        """When the curves of a run of this length are taken. At 0 it hasn't begun."""
+        """The steps or epochs at which a run of this length is recorded. 0 is its start."""
         if self.record_at is not None:
             return self._record_at[: self._record_at.searchsorted(length, "right")]
         if self.chooses_a_record and len(self.lengths) > 1:
@@ -187,7 +193,7 @@ class Plan(ABC, Generic[S]):
 
     @functools.cached_property
     def all_recorded(self) -> Int[np.ndarray, " records"]:
-        """When any run is recorded: the columns of the curves."""
+        """The steps or epochs at which any run is recorded: the columns of the curves."""
         if self.record_at is not None:
             return self._record_at
         return np.unique(np.concatenate([self._usual_records(each) for each in self.lengths]))
@@ -213,7 +219,7 @@ class Plan(ABC, Generic[S]):
         return None, {"values": self.seeds_of(np.arange(len(self.seeds)))}
 
     def encode_options(self, encoder: Encoder) -> dict[str, Any]:
-        """Those that a plan may leave unused."""
+        """The optional settings, left out when unused so that older checkpoints still match."""
         options: dict[str, Any] = {"record_at": self.record_at}
         if self.until:
             options["until"] = "solved" if self.until is solved else encoder.value(self.until)

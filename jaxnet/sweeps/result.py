@@ -57,7 +57,7 @@ class SweepResult(Runs):
 
     @abstractmethod
     def _measured(self, columns: Arrays) -> tuple[dict[str, Any], list[Metric]]:
-        """The table's columns of numbers, and what any of them would mean."""
+        """The table's columns of numbers, and the metrics that describe them."""
 
     @abstractmethod
     def state(self, rows: SomeRows) -> PyTree:
@@ -221,7 +221,7 @@ class SweepResult(Runs):
         return picked
 
     def _find(self, part: pd.DataFrame) -> Int[np.ndarray, " rows"]:
-        """By their labels, as a part of `runs` may have been numbered again."""
+        """The rows of a part of `runs`, found by their labels, as its index may have been reset."""
         labels = self.label_columns
         if missing := [name for name in labels if name not in part]:
             raise ValueError(f"to find these rows of runs, keep their column {missing[0]!r}")
@@ -248,11 +248,11 @@ def is_one_row(rows: Any) -> bool:
 
 
 def as_bools(values: Float[np.ndarray, " runs"]) -> Any:
-    """NaN stands for a run that has none."""
+    """A column of bools from 0s and 1s, nullable if some runs have NaN."""
     return pd.array(values, "boolean") if np.isnan(values).any() else values > 0
 
 
 def _column(values: Sequence[Any], places: Int[np.ndarray, " runs"]) -> "pd.Series[Any]":
-    """None and tuples stay what they are, where pandas would make NaN or more columns."""
+    """`values[places]` as a column that keeps None and tuples, which pandas would convert."""
     levels = pd.Series(values, dtype=object if None in values else None)
     return levels.take(places).reset_index(drop=True)

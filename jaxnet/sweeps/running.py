@@ -1,4 +1,4 @@
-"""From a plan to its result."""
+"""Running a plan: compiling, training, checkpoints and hosts, up to its result."""
 
 import functools
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from jaxnet.checks import check_name
 from jaxnet.compiler.fallback import BACKENDS, on_backend
 from jaxnet.engine import hosts
 from jaxnet.engine.checkpoint import Checkpoint
-from jaxnet.engine.machine import Devices, Machine, describe_environment, survey
+from jaxnet.engine.machine import Devices, Machine, describe_environment, inspect_machine
 from jaxnet.engine.outcomes import Outcomes
 from jaxnet.engine.queue import Queue
 from jaxnet.engine.runner import Runner
@@ -49,19 +49,19 @@ def run_plan(
     plan: Plan[Any], backend: str, devices: Devices, folder: PathLike | None, progress: bool
 ) -> "SweepResult":
     check_name("backend", backend, BACKENDS)
-    meetings = hosts.Meetings()
-    with one_ctrl_c(), meetings.attending():
+    barrier = hosts.Barrier()
+    with one_ctrl_c(), barrier.participating():
         check_room_to_start()
-        return _Sweep(plan, survey(devices), folder, progress).run(backend, meetings)
+        return _Sweep(plan, inspect_machine(devices), folder, progress).run(backend, barrier)
 
 
 def without_runs(plan: Plan[Any], backend: str, devices: Devices) -> "SweepResult":
     """The plan's result before any training, which already has its columns and metrics."""
     check_name("backend", backend, BACKENDS)
-    sweep = _Sweep(plan, survey(devices), None, progress=False)
+    sweep = _Sweep(plan, inspect_machine(devices), None, progress=False)
     try:
         sweep.queue.prepare(sweep.groups, backend, compile_now=False)
-        return plan.result(allocate(plan, sweep.groups, sweep.queue.no_outcomes), {})
+        return plan.result(allocate(plan, sweep.groups, sweep.queue.empty_outcomes), {})
     finally:
         sweep.queue.close()
 
@@ -79,7 +79,7 @@ class _Sweep:
         self.queue, self.backends = Queue(machine), set[str]()
         self.runner: Runner | None = None
 
-    def run(self, backend: str, meetings: hosts.Meetings) -> "SweepResult":
+    def run(self, backend: str, barrier: hosts.Barrier) -> "SweepResult":
         outcomes = None
         try:
             # A checkpoint may leave nothing to compile.
@@ -88,13 +88,13 @@ class _Sweep:
             # Only now: pandas takes as long to import as the kernels take to compile meanwhile.
             import pandas  # noqa: F401
 
-            outcomes = allocate(self.plan, self.groups, self.queue.no_outcomes)
+            outcomes = allocate(self.plan, self.groups, self.queue.empty_outcomes)
             if distributed := jax.process_count() > 1:
-                meetings.wait_for_all("ready")
+                barrier.wait("ready")
                 hosts.check_agreement(self.plan.fingerprint(self.groups))
             self._train(backend, outcomes, self._checkpoint(outcomes))
             if distributed:
-                meetings.wait_for_all("trained")
+                barrier.wait("trained")
                 hosts.exchange(self.groups, outcomes)
             return self._result(outcomes)
         except KeyboardInterrupt as interrupt:

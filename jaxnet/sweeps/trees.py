@@ -14,7 +14,7 @@ from jaxnet.experiment.skeleton import is_array
 
 
 def describe_tree(tree: PyTree) -> Any:
-    """Any other node than a dict, list or tuple is described by its fields."""
+    """A tree's form as JSON. A node other than a dict, list or tuple is given by its fields."""
     if is_array(tree):
         return {"array": tree.shape, **_describe_type(tree)}
     children, _ = jax.tree.flatten_with_path(tree, lambda node: node is not tree)
@@ -34,7 +34,7 @@ def describe_tree(tree: PyTree) -> Any:
 
 
 def rebuild_tree(described: Any, array: Callable[[jax.ShapeDtypeStruct], Any]) -> PyTree:
-    """`array` is asked for each array, in the order of the original's leaves.
+    """The tree that was described, with `array` called for each array in the order of the leaves.
 
     A node of the user's own type becomes a named tuple, or failing that a dict.
     """

@@ -11,7 +11,7 @@ from jaxnet.sweeps.experiments.plan import ExperimentPlan
 
 
 def plan_experiment(common: dict[str, Any], data: PyTree, start: PyTree) -> ExperimentPlan:
-    """`common` has the fields that every plan has. This checks what can be told without a trace."""
+    """Check what needs no trace, and make the plan. `common` has the fields of every plan."""
     first, (skeleton, arrays) = common["settings"][0], split_data(data)
     plan = ExperimentPlan(
         **common,

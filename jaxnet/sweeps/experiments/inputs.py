@@ -7,13 +7,13 @@ import numpy as np
 from jaxtyping import PyTree
 
 from jaxnet.compiler.program import is_key, on_host
-from jaxnet.experiment.functions import Functions
+from jaxnet.experiment.functions import TracedFunctions
 from jaxnet.experiment.numbers import is_real
 from jaxnet.experiment.skeleton import Skeleton, is_array
 
 
 def split_data(data: PyTree) -> tuple[Skeleton | None, list[Any]]:
-    """Its arrays are shared by all runs. Its other leaves, numbers too, stay what they are."""
+    """Split `data` into a skeleton and the arrays that all runs share. Numbers stay static."""
     if data is None:
         return None, []
     leaves, structure = jax.tree.flatten_with_path(data)
@@ -28,7 +28,9 @@ def split_data(data: PyTree) -> tuple[Skeleton | None, list[Any]]:
     return Skeleton(structure, shapes, others), list(arrays.values())
 
 
-def starts_of(start: dict[str, Any] | None, functions: Functions, seeds: int) -> list[Any] | None:
+def starts_of(
+    start: dict[str, Any] | None, functions: TracedFunctions, seeds: int
+) -> list[Any] | None:
     """The state's arrays, each with an entry for each seed or one for all. Keys are their bits."""
     if start is None:
         return None

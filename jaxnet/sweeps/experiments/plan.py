@@ -31,7 +31,7 @@ _OWN_COLUMNS = ("seed", "solved_at", "stopped_at", "best_step")
 
 
 class Layout(NamedTuple):
-    """Of some settings' runs: what is kept of each, as `describe_tree` has it, and its skeleton.
+    """The form of the state that some settings' runs keep, as `describe_tree` gives it.
 
     A loaded result has no skeleton. Unless `is_random`, every seed gives the same run.
     """
@@ -44,7 +44,7 @@ class Layout(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class ExperimentPlan(Plan[Experiment]):
-    """`groups` fills in the last two attributes.
+    """The plan of an experiment's sweep. `groups` fills in `numbers` and `layouts`.
 
     Attributes:
         data: The skeleton of the data that all runs share, and `arrays` its arrays.
@@ -175,7 +175,7 @@ class ExperimentPlan(Plan[Experiment]):
         }
 
     def fingerprint(self, groups: list[Group]) -> dict[str, str]:
-        """With the numbers of the data and the start, which a saved result doesn't need."""
+        """Also covers the arrays of the data and the start, which a saved result leaves out."""
         digests = super().fingerprint(groups)
         for part, arrays in (("data", self.arrays), ("start", groups[0].given or [])):
             words, named = self.part_words[part], {str(k): on_host(a) for k, a in enumerate(arrays)}

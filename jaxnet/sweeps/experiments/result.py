@@ -169,7 +169,7 @@ def _arrays_in(described: Any) -> list[jax.ShapeDtypeStruct]:
 
 
 def _are_alike(first: Layout, second: Layout) -> bool:
-    """Also in what isn't an array, of which a stack has only one."""
+    """Whether states can be stacked: equal in their shapes, and in leaves that aren't arrays."""
     skeletons: list[Skeleton | None] = [first.skeleton, second.skeleton]
     rest = [each and (each.structure, each.others) for each in skeletons]
     return bool(first.kept == second.kept and rest[0] == rest[1])

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
-from tqdm import tqdm
 
 from jaxnet.stats.metrics import Metric
 from jaxnet.stats.samples import finite_values
@@ -15,8 +14,9 @@ from jaxnet.sweeps.grid import Expanded
 from jaxnet.sweeps.result import SweepResult
 from jaxnet.sweeps.running import SweepInterrupted
 from jaxnet.sweeps.search.space import Points, Space
+from jaxnet.system.progress import progress_bar
 
-# From a round's number, its settings and its count of seeds.
+# Runs one round, given its number, its settings and its count of seeds.
 Sweeper = Callable[[int, Expanded[Any], int], SweepResult]
 
 _BAR = "Round {n}/{total} |{bar}| [{elapsed}<{remaining}]"
@@ -24,7 +24,7 @@ _FEWEST_PARENTS = 4
 
 
 class Round(NamedTuple):
-    """`scores` has a mean for each of the `points`, of which higher is better."""
+    """One round's sweep, the points that it tried, their mean scores, and the points best first."""
 
     result: SweepResult
     points: Points
@@ -33,7 +33,7 @@ class Round(NamedTuple):
 
 
 class Race:
-    """`rounds` holds what has been done, even after Ctrl-C. The first settles the `metric`."""
+    """The state of a search. `rounds` holds the finished rounds, even after Ctrl-C."""
 
     def __init__(self, space: Space[Any], metric: str | None, random: np.random.Generator) -> None:
         self.space, self.rounds, self._name, self._random = space, list[Round](), metric, random
@@ -48,22 +48,23 @@ class Race:
         return self.space.settings_at(self.rounds[-1].ranked[:1]).settings[0]
 
     def run(self, sweep: Sweeper, trials: int, progress: bool) -> None:
-        """A trial is one setting on one seed. Each round gets an equal share of them."""
+        """Spend `trials`, each one setting on one seed, in equal shares among the rounds."""
         sizes = _sizes_of_rounds(trials)
         count, share = len(sizes), trials // len(sizes)
         points = self._random.random((sizes[0], len(self.space.axes)))
-        hidden = None if progress else True
-        for number in tqdm(range(count), disable=hidden, leave=False, delay=0.5, bar_format=_BAR):
-            if number:
-                points = self._next_points(sizes[number], is_last=number == count - 1)
-            points = self.space.snapped(points)
-            try:
-                result = sweep(number, self.space.settings_at(points), share // len(points))
-            except SweepInterrupted as stopped:
-                if not self.rounds and not stopped.result.failed.all():
-                    self._add(stopped.result, points)
-                raise
-            self._add(result, points)
+        with progress_bar(count, _BAR, progress) as bar:
+            for number in range(count):
+                if number:
+                    points = self._next_points(sizes[number], is_last=number == count - 1)
+                points = self.space.snapped(points)
+                try:
+                    result = sweep(number, self.space.settings_at(points), share // len(points))
+                except SweepInterrupted as stopped:
+                    if not self.rounds and not stopped.result.failed.all():
+                        self._add(stopped.result, points)
+                    raise
+                self._add(result, points)
+                bar.update()
 
     def _next_points(self, size: int, is_last: bool) -> Points:
         ranked = self.rounds[-1].ranked
@@ -91,7 +92,7 @@ class Race:
 
 
 def _sizes_of_rounds(trials: int) -> list[int]:
-    """How many settings each has. Many rounds find more than a few large ones do."""
+    """The number of settings in each round. Many rounds find more than a few large ones do."""
     count = int(np.clip(1.5 * math.log2(trials) - 8, 2, 16))
     share = trials // count
     first = share // min(1 + share // 1000, 16)

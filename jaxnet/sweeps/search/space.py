@@ -21,7 +21,7 @@ _MOST_PROGRAMS, _FEWEST_VALUES, _MOST_VALUES = 16, 3, 8
 
 
 class Axis(NamedTuple):
-    """It has either a continuous `distribution` or `values`. Those of a list have no order."""
+    """One setting's range: a continuous `distribution`, or `values`, unordered if from a list."""
 
     name: str
     distribution: Any = None
@@ -29,12 +29,12 @@ class Axis(NamedTuple):
     is_ordered: bool = True
 
     def places(self, coordinates: Float[np.ndarray, " points"]) -> np.ndarray:
-        """In `values`."""
+        """The indices in `values` of coordinates in [0, 1)."""
         return np.asarray(coordinates * len(self.values), int)
 
 
 class Space(Generic[S]):
-    """`notes` say what was thinned."""
+    """A checked search space. `notes` say which ranges of whole numbers were thinned."""
 
     def __init__(self, base: S, space: Mapping[str, Any]) -> None:
         if not isinstance(space, Mapping):
@@ -86,7 +86,7 @@ class Space(Generic[S]):
         }
 
     def settings_at(self, points: Points) -> Expanded[S]:
-        """Floats are put in without a check, which would take as long as a small run."""
+        """The settings at these points. Floats skip validation, which costs as much as a run."""
         values = self.values_at(points)
         floats = [axis.name for axis in self.axes if not _compiles(axis)]
         places = np.array(
@@ -111,7 +111,7 @@ class Space(Generic[S]):
         return Axis(axis.name, values=tuple(map(int, values)))
 
     def _check_ends(self) -> None:
-        """With every other axis in its middle, as one setting may need another."""
+        """Refuse an axis with an invalid end, trying each with the other axes at their middles."""
         middle = {n: v[0] for n, v in self.values_at(np.full((1, len(self.axes)), 0.5)).items()}
         for axis in self.axes:
             ends = axis.values or axis.distribution.ppf([MARGIN, 1 - MARGIN]).tolist()
