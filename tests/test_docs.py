@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,16 @@ def assert_same_but_for_luck(printed, documented):
     assert re.sub(NUMBER, "#", printed).split() == re.sub(NUMBER, "#", documented).split()
     pairs = zip(*(re.findall(f"({NUMBER})(%?)", t) for t in (printed, documented)), strict=True)
     for (actual, percent), (expected, _) in pairs:
-        assert float(actual) == pytest.approx(float(expected), abs=3 if percent else 0.02, rel=0.02)
+        last_digit = 10.0 ** Decimal(expected).as_tuple().exponent if "." in expected else 0
+        allowed = 1.5 if percent else max(0.02 * abs(float(expected)), 1.01 * last_digit)
+        assert abs(float(actual) - float(expected)) <= allowed, f"{actual} is not {expected}"
+
+
+def test_a_small_number_must_match_as_closely_as_a_large_one():
+    assert_same_but_for_luck("loss 0.00203, 47.9% of 1010", "loss 0.00205, 46.9% of 1000")
+    for printed, documented in [("0.012", "0.002"), ("1e-04", "1e-05"), ("50.0%", "46.9%")]:
+        with pytest.raises(AssertionError):
+            assert_same_but_for_luck(printed, documented)
 
 
 # Blocks marked `sh` or `py` install something, or need a cluster or a GPU.

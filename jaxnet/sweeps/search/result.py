@@ -1,5 +1,6 @@
 """What a search returns."""
 
+import html
 from contextlib import suppress
 from typing import Any
 
@@ -50,9 +51,14 @@ class SearchResult(Runs):
         return "\n\n".join(self.paragraphs)
 
     def _repr_html_(self) -> str:
-        table = pd.DataFrame({"": self.paragraphs})
-        with pd.option_context("display.max_colwidth", None):
-            return table.to_html(index=False, header=False)
+        first = self._race.rounds[0].result
+        cells = {name: as_written(first.plan.label(value)) for name, value in self.best.items()}
+        if np.isfinite(self.score):
+            ends = [self._by.write(each, self.high - self.low) for each in (self.low, self.high)]
+            cells[self.metric_name] = self._by.write(self.score, self.high - self.low)
+            cells["95% interval"] = " to ".join(ends)
+        words = "".join(f"<p>{html.escape(paragraph)}</p>" for paragraph in self.paragraphs)
+        return pd.DataFrame([cells]).to_html(index=False) + words
 
     def column_of(self, field: str) -> str:
         return self._race.rounds[0].result.column_of(field)
