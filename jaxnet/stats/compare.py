@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
 from jaxnet.checks import check_name
@@ -16,7 +17,7 @@ from jaxnet.stats.intervals import (
     mean_of,
     wins_interval,
 )
-from jaxnet.stats.labels import as_written, describe, listing
+from jaxnet.stats.labels import as_written, describe, html_paragraph, listing
 from jaxnet.stats.metrics import Metric
 from jaxnet.stats.runs import RunRows, Runs, check_runs
 from jaxnet.stats.samples import (
@@ -99,26 +100,39 @@ class Comparison:
             verdict += (
                 f", though its {self.statistic} is {words[by_statistic]}" if by_statistic else ""
             )
-        width = self.high - self.low
-        first, second = (metric.write(each, width) for each in (self.mean_a, self.mean_b))
-        gap, low, high = (
-            metric.write(v, width, "+") for v in (self.difference, self.low, self.high)
-        )
+        first, second, gap, gap_interval, wins, wins_limits = self._formatted()
         name = self.metric if self.statistic == "mean" else f"{self.statistic} {self.metric}"
         said = [
             f"{verdict}: {name} {first} against {second}, a difference of {gap} (95% interval "
-            f"{low} to {high}, {self._evidence})."
+            f"{gap_interval}, {self._evidence})."
         ]
         # A rate's wins only say its difference again.
         if not metric.is_rate or by_wins not in (0, by_statistic):
             verb = "beats" if metric.direction else "is above"
-            limits = self.wins, self.wins_low, self.wins_high
-            wins, least, most = (_CHANCE.write(v, self.wins_high - self.wins_low) for v in limits)
             said.append(
-                f"A run of the first {verb} one of the second {wins} of the time "
-                f"({least} to {most})."
+                f"A run of the first {verb} one of the second {wins} of the time ({wins_limits})."
             )
         return " ".join([*said, *self.notes])
+
+    def _repr_html_(self) -> str:
+        first, second, gap, gap_interval, wins, wins_limits = self._formatted()
+        rows = [
+            (f"a: {describe(self.a)}", first, ""),
+            (f"b: {describe(self.b)}", second, ""),
+            ("difference, a - b", gap, gap_interval),
+            (f"chance that a run of a is {self._metric.words[1]}", wins, wins_limits),
+        ]
+        table = pd.DataFrame(rows, columns=[f"{self.statistic} {self.metric}", "", "95% interval"])
+        return html_paragraph(repr(self)) + table.to_html(index=False)
+
+    def _formatted(self) -> tuple[str, ...]:
+        """As text: each side's value, the difference and its interval, `wins` and its interval."""
+        write, width = self._metric.write, self.high - self.low
+        first, second = write(self.mean_a, width), write(self.mean_b, width)
+        gap, low, high = (write(v, width, "+") for v in (self.difference, self.low, self.high))
+        chances = self.wins, self.wins_low, self.wins_high
+        wins, least, most = (_CHANCE.write(v, self.wins_high - self.wins_low) for v in chances)
+        return first, second, gap, f"{low} to {high}", wins, f"{least} to {most}"
 
 
 _CHANCE = Metric("wins", kind="share")

@@ -8,7 +8,7 @@ import numpy as np
 from jaxnet.stats.compare import doubts_of_mean
 from jaxnet.stats.failures import Failures
 from jaxnet.stats.intervals import Interval
-from jaxnet.stats.labels import count_of, describe
+from jaxnet.stats.labels import count_of, describe, html_paragraph
 from jaxnet.stats.metrics import Metric
 from jaxnet.stats.ranking import Ranking
 from jaxnet.stats.runs import Runs, check_runs
@@ -65,6 +65,9 @@ class Findings:
 
     def __repr__(self) -> str:
         return "\n\n".join(self.paragraphs)
+
+    def _repr_html_(self) -> str:
+        return "".join(map(html_paragraph, self.paragraphs))
 
     def _judge(self) -> list[str]:
         result, metric = self._result, self._metric

@@ -1,5 +1,6 @@
 """Settings and counts in words."""
 
+import html
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -18,6 +19,11 @@ def as_written(value: object) -> str:
 def describe(setting: Mapping[str, Any]) -> str:
     named = (f"{name}={as_written(value)}" for name, value in setting.items())
     return ", ".join(named) or "the only setting"
+
+
+def html_paragraph(text: str) -> str:
+    """An escaped paragraph that keeps its line breaks and indentation."""
+    return f'<p style="white-space: pre-wrap">{html.escape(text)}</p>'
 
 
 def count_of(number: int, noun: str) -> str:
