@@ -1,7 +1,5 @@
 """`jaxnet fit`: from a table to a model."""
 
-import io
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -50,9 +48,6 @@ def fit(
     given = locals()
     roles = {name: given[name] for name in ROLES if given[name]}
     claim_outputs(context, {"--out": out, "--report": report}, inputs=(file,))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A letter that the terminal's encoding lacks must not cost the whole account.
-        sys.stdout.reconfigure(errors="backslashreplace")
     from jaxnet.tabular import fit_file
 
     account = fit_file(file, target, roles, table_flags, folds=folds, steps=steps, seed=seed)

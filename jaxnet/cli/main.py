@@ -1,6 +1,7 @@
 """The entry point."""
 
 import gc
+import io
 import os
 import shlex
 import sys
@@ -71,6 +72,9 @@ def main(arguments: list[str] | None = None) -> int:
     """Run a command. A user's mistake is one line on standard error, and exit status 2."""
     arguments = sys.argv[1:] if arguments is None else arguments
     typed = shlex.join(["jaxnet", *arguments])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Escape characters that the terminal's encoding lacks, rather than lose the results.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with one_ctrl_c():
             status = app(arguments or ["--help"], "jaxnet", standalone_mode=False, obj=typed)

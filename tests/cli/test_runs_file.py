@@ -1,5 +1,6 @@
 """`jaxnet compare runs.csv`."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -58,11 +59,22 @@ def test_a_score_that_blew_up_is_a_failed_run(run, written):
     assert "1 of 16 runs failed" in run(f"compare runs.csv {FLAGS}")[1]
 
 
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+@pytest.mark.parametrize("sides", ["", "setting=Łódź setting=ppo"])
+def test_a_name_that_the_terminal_cannot_show_is_escaped(run, monkeypatch, encoding, sides):
+    pd.DataFrame({"ppo": SCORES[0], "Łódź": SCORES[1]}).to_csv("wide.csv", index=False)
+    terminal = io.TextIOWrapper(io.BytesIO(), encoding)
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", terminal)
+        assert run(f"compare wide.csv --maximize reward {sides}")[0] == 0
+    assert rb"setting=\u0141" in terminal.buffer.getvalue()
+
+
 @pytest.mark.slow
 def test_the_report(run):
     LONG.to_csv("runs.csv")
     assert run(f"compare runs.csv {FLAGS} --report page.html")[0] == 0
-    assert "The best of 2 settings is algorithm=sac" in Path("page.html").read_text()
+    assert "The best of 2 settings is algorithm=sac" in Path("page.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
