@@ -19,7 +19,7 @@ def result():
 
 def test_the_page_is_self_contained_and_names_stay_text(result, tmp_path):
     jn.report(result, tmp_path / "page.html", title=NASTY)
-    page = (tmp_path / "page.html").read_text()
+    page = (tmp_path / "page.html").read_text("utf-8")
     for text in (page, result._repr_html_()):
         assert "<script" not in text
         assert "&lt;script&gt;" in text
@@ -36,7 +36,7 @@ def test_the_page_is_self_contained_and_names_stay_text(result, tmp_path):
 
 def test_the_page_opens_with_the_findings(result, tmp_path):
     jn.report(result, tmp_path / "page.html")
-    page = html.unescape((tmp_path / "page.html").read_text())
+    page = html.unescape((tmp_path / "page.html").read_text("utf-8"))
     assert page.index(jn.findings(result).paragraphs[0]) < page.index("<table>")
 
 
@@ -44,7 +44,7 @@ def test_the_page_tells_of_the_starting_network(tmp_path):
     start = jn.init(KEY, (2, 2, 1), "tanh", "sigmoid")
     result = jn.sweep(jn.Recipe(hidden=(64,), activation="relu", epochs=3), XOR, 2, start=start)
     jn.report(result, tmp_path / "page.html")
-    page = html.unescape((tmp_path / "page.html").read_text())
+    page = html.unescape((tmp_path / "page.html").read_text("utf-8"))
     assert "2-2-1: tanh, sigmoid" in page
     assert "(64,)" not in page
     assert "'relu'" not in page

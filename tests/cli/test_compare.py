@@ -1,3 +1,5 @@
+import shlex
+
 import optax
 import pytest
 from helpers import XOR
@@ -16,7 +18,7 @@ def saved(tmp_path_factory):
     ]
     result = jn.sweep(jn.Recipe(epochs=20), XOR, 40, grids)
     jn.save(path, result)
-    return path, result
+    return shlex.quote(str(path)), result
 
 
 DEEP, FLAT = {"hidden": (2, 2), "learning_rate": 0.1}, {"hidden": (), "learning_rate": THIRD}

@@ -143,6 +143,7 @@ def test_an_output_that_is_standard_output_is_added_to_it_and_nothing_else_is(tm
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="a closed pipe gives EPIPE only on POSIX")
 def test_a_reader_that_leaves_costs_no_output(tmp_path):
     with start_python("-c", PROGRAM, *QUICK.split(), "--out", tmp_path / "result") as process:
         process.stdout.close()

@@ -18,7 +18,7 @@ def test_it_prints_what_python_does_and_writes_its_outputs(run):
     found = jn.search(jn.Recipe(hidden=2, epochs=50), jn.datasets.xor(), space=space, runs=600)
     assert (status, output) == (0, f"{found}\n")
     assert (len(pd.read_csv("runs.csv")), len(jn.load("best"))) == (len(found), len(found.result))
-    assert "jaxnet search xor" in Path("page.html").read_text()
+    assert "jaxnet search xor" in Path("page.html").read_text("utf-8")
 
 
 def test_a_file_of_ones_own(run):

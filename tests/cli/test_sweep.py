@@ -25,7 +25,7 @@ def test_a_grid_with_its_files_and_a_replay(run, tmp_path):
     assert output.endswith(f"\n\n{jn.findings(saved)}\n")
     assert runs["hidden"].unique().tolist() == ["(2,)", "(4, 4)"]
     assert runs["solved"].tolist() == saved.runs["solved"].tolist()
-    assert "jaxnet sweep xor --hidden 2" in (tmp_path / "r.html").read_text()
+    assert "jaxnet sweep xor --hidden 2" in (tmp_path / "r.html").read_text("utf-8")
     assert list((tmp_path / "folder").iterdir())
 
     status, output, _ = run("replay r.jaxnet --seed 17")

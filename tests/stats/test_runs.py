@@ -193,7 +193,7 @@ def test_pictures_and_the_report_keep_names_as_text(frame, tmp_path):
     pyplot.close("all")
 
     jn.report(runs, tmp_path / "page.html")
-    page = (tmp_path / "page.html").read_text()
+    page = (tmp_path / "page.html").read_text("utf-8")
     assert "<script" not in page
     assert len(re.findall("<img", page)) == 3
     assert jn.findings(runs).verdict in html.unescape(page)
