@@ -1,7 +1,7 @@
-"""A GPU kernel's LLVM text, run on the CPU: each thread in turn, from one barrier to the next.
+"""Runs a GPU kernel's LLVM text on the CPU: one thread at a time, from one barrier to the next.
 
-Threads take their turns in a new order each time, and shared memory starts as NaN. So a race, or
-a read of what was never written, gives a wrong answer. Each thread is a ucontext of Linux.
+The threads are shuffled after each barrier, and shared memory starts as NaN. So a race, or a read
+of what was never written, gives a wrong answer. Each thread is a ucontext of Linux.
 """
 
 import ctypes
@@ -144,7 +144,7 @@ def skip_unless_linux():
 
 
 def pretend_to_have_a_gpu(monkeypatch, spec=H100):
-    """JAX's CPU devices pass for GPUs, and each launch on them is emulated."""
+    """Make JAX's CPU devices pass for GPUs. Returns a log of the emulated launches."""
     skip_unless_linux()
     launches = []
 

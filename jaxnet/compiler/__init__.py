@@ -1,1 +1,1 @@
-"""A function of one run becomes a kernel of many. Nothing here knows of networks."""
+"""Compiles a JAX function of one run into a kernel for many runs, on a CPU or a GPU."""

@@ -1,4 +1,4 @@
-"""An array is a function from an index to a value, and takes memory only when it is stored.
+"""Lazy arrays: functions from an index to a value, which take memory only once materialized.
 
 So a chain of elementwise operations becomes one loop, and a transpose is only index arithmetic.
 """
@@ -6,18 +6,19 @@ So a chain of elementwise operations becomes one loop, and a transpose is only i
 from collections.abc import Callable, Iterator, Sequence
 
 from jaxnet.compiler.buffers import Buffer
-from jaxnet.compiler.code import Code, Index
+from jaxnet.compiler.code import Code
 from jaxnet.compiler.graph import Tensor
+from jaxnet.compiler.indices import Index
 from jaxnet.compiler.values import Value
 
-# An array that costs this much is stored, rather than computed again for each of its uses.
+# An array of this cost is materialized, rather than recomputed for each of its uses.
 COSTLY = 12
 
 
 class LazyArray:
-    """`element` reads `sources`: at the same index, unless the array `moves` its elements.
+    """`element(index)` emits one element. It reads `sources` at that index, unless it `remaps`.
 
-    `work` is roughly how many instructions it adds to theirs. A view adds none.
+    `work` is roughly how many instructions `element` adds to those of the sources: 0 for a view.
     """
 
     def __init__(
@@ -28,20 +29,20 @@ class LazyArray:
         sources: Sequence["LazyArray"] = (),
         *,
         work: int = 0,
-        moves: bool = False,
+        remaps: bool = False,
     ) -> None:
         self.code, self.tensor, self.shape = code, tensor, tensor.shape
-        self.element, self.sources, self.work, self.moves = element, sources, work, moves
+        self.element, self.sources, self.work, self.remaps = element, sources, work, remaps
         self.buffer: Buffer | None = None
-        # Whether all its uses are over, but for the one that is about to take it.
-        self.is_released = False
-        # The longest chain of work behind an element, and of calls in Python.
+        # Whether its only remaining use is the operation about to call `donate`.
+        self.is_donatable = False
+        # The critical path of an element, in instructions and in nested Python calls.
         self.cost: int = work + max((source.cost for source in sources), default=0)
         self.depth: int = 1 + max((source.depth for source in sources), default=0)
         if tensor.size == 1:
-            # Computed now, a lone number stays in a register for all of its uses.
-            value = element((0,) * len(self.shape))
-            self._settle(lambda _: value)
+            # A scalar is computed at once, and stays in a register for all of its uses.
+            value = element(tensor.origin)
+            self._become_leaf(lambda _: value)
 
     @classmethod
     def of(cls, buffer: Buffer, tensor: Tensor | None = None) -> "LazyArray":
@@ -51,41 +52,41 @@ class LazyArray:
 
     def __getitem__(self, index: Index) -> Value:
         key = self, index
-        if key not in self.code.known:
-            self.code.known[key] = self.element(index)
-        return self.code.known[key]
+        if key not in self.code.cse_cache:
+            self.code.cse_cache[key] = self.element(index)
+        return self.code.cse_cache[key]
 
-    def stored(self) -> "LazyArray":
-        """Make elements cheap to read many times."""
+    def precomputed(self) -> "LazyArray":
+        """Materialize any arithmetic behind the array, so that reads are cheap. Views stay lazy."""
         if self.work:
-            self.store()
+            self.materialize()
         else:
-            self.cost = max((source.stored().cost for source in self.sources), default=0)
+            self.cost = max((source.precomputed().cost for source in self.sources), default=0)
         return self
 
-    def store(self) -> None:
-        self.buffer = self._written(self._spare(self.tensor), self.tensor)
-        self._settle(self.buffer.__getitem__)
+    def materialize(self) -> None:
+        self.buffer = self._write_to(self._reusable_buffer(self.tensor), self.tensor)
+        self._become_leaf(self.buffer.__getitem__)
 
     def copy(self, like: Tensor) -> Buffer:
-        return self._written(None, like)
+        return self._write_to(None, like)
 
-    def taken(self, like: Tensor) -> Buffer:
-        """A buffer with these elements to write over: its own, if nothing else will read that."""
-        spare = self._spare(like) if self.tensor.uses == 1 or self.is_released else None
-        self.is_released = False
-        return spare if spare and spare is self.buffer else self._written(spare, like)
+    def donate(self, like: Tensor) -> Buffer:
+        """The elements in a buffer to overwrite: the array's own if it is dead, or else a copy."""
+        spare = self._reusable_buffer(like) if self.tensor.uses == 1 or self.is_donatable else None
+        self.is_donatable = False
+        return spare if spare and spare is self.buffer else self._write_to(spare, like)
 
-    def release(self, live: Sequence["LazyArray"]) -> None:
-        """Free its buffer by storing the `live` arrays that read it, if that beats a copy."""
+    def prepare_donation(self, live: Sequence["LazyArray"]) -> None:
+        """Materialize the `live` arrays that read this buffer, if that is cheaper than a copy."""
         readers = [each for each in live if self.buffer in dict(each.reads())]
         if self.buffer and sum(reader.tensor.size for reader in readers) < self.tensor.size:
             for reader in readers:
-                reader.store()
-            self.is_released = True
+                reader.materialize()
+            self.is_donatable = True
 
     def reads(self) -> Iterator[tuple[Buffer, bool]]:
-        """The buffers behind an element, and whether each is read only at the element's index."""
+        """The buffers that an element reads, and whether each is read at the element's index."""
         pending, seen = [(self, True)], set()
         while pending:
             array, in_place = item = pending.pop()
@@ -93,22 +94,22 @@ class LazyArray:
                 seen.add(item)
                 if array.buffer:
                     yield array.buffer, in_place
-                pending += [(source, in_place and not array.moves) for source in array.sources]
+                pending += [(source, in_place and not array.remaps) for source in array.sources]
 
-    def _spare(self, like: Tensor) -> Buffer | None:
-        """Scratch memory that only this array reads, each element at its own index."""
+    def _reusable_buffer(self, like: Tensor) -> Buffer | None:
+        """A scratch buffer that only this array reads, elementwise, and so can overwrite."""
         if buffer := self.buffer:
             fits = (buffer.tensor.dtype, buffer.tensor.varies) == (like.dtype, like.varies)
-            return buffer if fits and buffer in self.code.lifetimes else None
-        private = [each for each in self.sources if each.tensor.uses == 1 and not self.moves]
-        return next(filter(None, (source._spare(like) for source in private)), None)
+            return buffer if fits and buffer in self.code.live_ranges else None
+        private = [each for each in self.sources if each.tensor.uses == 1 and not self.remaps]
+        return next(filter(None, (source._reusable_buffer(like) for source in private)), None)
 
-    def _written(self, buffer: Buffer | None, like: Tensor) -> Buffer:
+    def _write_to(self, buffer: Buffer | None, like: Tensor) -> Buffer:
         buffer = buffer or Buffer.scratch(self.code, like)
-        ways = 4 if COSTLY <= self.cost < 4 * COSTLY else 1
-        for index in self.code.each(self.shape, ways):
+        interleave = 4 if COSTLY <= self.cost < 4 * COSTLY else 1
+        for index in self.code.parallel_for(self.shape, interleave):
             buffer[index] = self[index]
         return buffer
 
-    def _settle(self, element: Callable[[Index], Value]) -> None:
+    def _become_leaf(self, element: Callable[[Index], Value]) -> None:
         self.element, self.sources, self.work, self.cost, self.depth = element, (), 0, 0, 0

@@ -1,4 +1,4 @@
-"""Using a kernel where one can be had, and XLA where it can't."""
+"""Running on a kernel where the compiler supports the program, and otherwise on XLA."""
 
 import warnings
 from collections.abc import Callable
@@ -15,7 +15,7 @@ BACKENDS = ("auto", "kernel", "xla")
 
 
 def on_backend(backend: str, kernel: Callable[[], T], xla: Callable[[], T]) -> tuple[T, str]:
-    """What one of the two functions gives, and which it was, with any reason for falling back."""
+    """The result of `kernel()` or `xla()`, and the backend used, as "kernel" or "xla (reason)"."""
     if backend == "xla":
         return xla(), "xla"
     try:

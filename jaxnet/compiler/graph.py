@@ -1,4 +1,4 @@
-"""A program as plain Python objects, and the errors for one that a kernel can't run."""
+"""The compiler's intermediate representation, and the errors for a program it can't compile."""
 
 import functools
 import math
@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-# LLVM takes seconds over this many, and XLA is no slower to start.
-MOST_INSTRUCTIONS = 100_000
+# Beyond this, LLVM takes seconds to compile, and XLA is no slower to start.
+MAX_INSTRUCTIONS = 100_000
 
 
 class UnsupportedError(NotImplementedError):
-    """The program has something that the compiler doesn't translate. `what` is one short line."""
+    """The program uses something that the compiler lacks. `what` names it in one short line."""
 
     def __init__(self, what: str, *details: str) -> None:
         super().__init__("\n".join([f"a kernel can't have {what}; XLA can run this", *details]))
@@ -21,7 +21,7 @@ class UnsupportedError(NotImplementedError):
 
 
 class CallbackError(UnsupportedError):
-    """A run reached a callback, and the kernel's results are void. XLA must do the call again."""
+    """A run reached a callback, so the kernel's results are void and XLA must repeat the call."""
 
     def __init__(self, what: str = "a run that reaches a callback, as a failed check does") -> None:
         super().__init__(what)
@@ -29,20 +29,24 @@ class CallbackError(UnsupportedError):
 
 @dataclass(eq=False)
 class Tensor:
-    """What is known of an array before it has numbers.
+    """An SSA value of the program: an array's type, and what the passes learn about its uses.
 
-    It `varies` if runs may differ in it, and `is_factor` if a product will need it in memory.
+    It `varies` if it may differ among runs, and `feeds_dot` if a dot or a convolution reads it.
     """
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     varies: bool = False
     uses: int = 0
-    is_factor: bool = False
+    feeds_dot: bool = False
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def origin(self) -> tuple[int, ...]:
+        return (0,) * len(self.shape)
 
 
 @dataclass(eq=False)
@@ -55,17 +59,17 @@ class Operation:
 
     @property
     def captured(self) -> list[Tensor]:
-        """What its regions use from outside."""
+        """The tensors that its regions use from the enclosing scope."""
         return [tensor for region in self.regions for tensor in region.captured]
 
     @property
-    def updated(self) -> dict[Tensor, Tensor]:
-        """Each input that a result is a changed copy of, and so could share memory with."""
+    def aliases(self) -> dict[Tensor, Tensor]:
+        """Maps each input that could be updated in place to the result that would reuse it."""
         if self.name in ("dynamic_update_slice", "scatter", "while"):
             return dict(zip(self.operands, self.results, strict=False))
         if self.name != "case":
             return {}
-        # What some branch hands back as it found it.
+        # A branch that returns a captured tensor unchanged needs no copy of it.
         return {
             tensor: result
             for branch in self.regions
@@ -76,7 +80,7 @@ class Operation:
 
 @dataclass(eq=False)
 class Region:
-    """The whole program, or a loop's test or body, a branch, or a reduction's function."""
+    """The whole program, a loop's condition or body, a branch, or a reduction's combiner."""
 
     arguments: list[Tensor]
     operations: list[Operation] = field(default_factory=list)
@@ -84,14 +88,14 @@ class Region:
 
     @functools.cached_property
     def captured(self) -> list[Tensor]:
-        own = {*self.arguments, *(tensor for op in self.operations for tensor in op.results)}
+        defined = {*self.arguments, *(tensor for op in self.operations for tensor in op.results)}
         used = [tensor for op in self.operations for tensor in (*op.operands, *op.captured)]
-        return [tensor for tensor in dict.fromkeys(used + self.results) if tensor not in own]
+        return [tensor for tensor in dict.fromkeys(used + self.results) if tensor not in defined]
 
     def last_uses(self) -> dict[Tensor, int]:
-        """The number of the last operation that reads each tensor. Results outlast them all."""
+        """The index of the last operation that reads each tensor. Results outlive them all."""
         reads = [*(op.operands + op.captured for op in self.operations), self.results]
-        return {tensor: turn for turn, tensors in enumerate(reads) for tensor in tensors}
+        return {tensor: k for k, tensors in enumerate(reads) for tensor in tensors}
 
     def walk(self) -> Iterator["Region"]:
         yield self
@@ -99,9 +103,12 @@ class Region:
             for region in op.regions:
                 yield from region.walk()
 
+    def all_operations(self) -> list[Operation]:
+        return [op for region in self.walk() for op in region.operations]
 
-def keep_state(loop: Operation, kept: list[int]) -> None:
-    """Drop all but these parts of a loop's state."""
-    test, body = loop.regions
-    for tensors in (loop.operands, loop.results, test.arguments, body.arguments, body.results):
+
+def filter_carry(loop: Operation, kept: list[int]) -> None:
+    """Keep only the entries of a loop's carry whose indices are in `kept`."""
+    cond, body = loop.regions
+    for tensors in (loop.operands, loop.results, cond.arguments, body.arguments, body.results):
         tensors[:] = [tensors[k] for k in kept]

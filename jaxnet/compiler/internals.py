@@ -1,7 +1,7 @@
-"""All that reaches into the parts of JAX that may change in any release.
+"""Every use of JAX's unstable internals.
 
-Names are looked up when they are needed, and not on import. So one that has moved gives a warning
-and an `UnsupportedError`, and XLA does the work instead.
+Names are looked up on use, not on import. One that has moved gives a warning and an
+`UnsupportedError`, so that the caller can fall back to XLA.
 """
 
 import functools
@@ -49,10 +49,10 @@ _random = _Module("jax.extend.random")
 def lower(
     traced: jax.stages.Traced, routines: Mapping[str, Callable[..., Any]]
 ) -> jax.stages.Lowered:
-    """Lower it for a CPU, with these functions in place of the primitives that they are named for.
+    """Lower for a CPU, with each routine in place of the primitive of the same name.
 
-    A routine returns a sequence of arrays. If it raises `NotImplementedError`, the program is left
-    with a custom call of that name.
+    A routine returns a sequence of arrays. If it raises `NotImplementedError`, a custom call of
+    that name is emitted, which the reader reports as unsupported.
     """
     rules = tuple(
         (getattr(_random if name == "threefry2x32" else _linalg, f"{name}_p"), _rule(name, routine))

@@ -1,27 +1,27 @@
-"""What is worked out about a program before it is translated."""
+"""The analyses and optimizations that run on the graph before it is translated."""
 
 from dataclasses import replace
 
-from jaxnet.compiler.graph import Operation, Region, Tensor, keep_state
+from jaxnet.compiler.graph import Operation, Region, Tensor, filter_carry
 
 
 def analyse(program: Region) -> Region:
-    """Its arguments must already say whether they vary."""
+    """Run every pass. The program's arguments must already have `varies` set."""
     program = _pruned(program, program.results)
-    while _spread_variation(program):
+    while _propagate_varying(program):
         pass
     for region in program.walk():
         _count_uses(region)
     for region in program.walk():
         _fuse_multiply_adds(region)
         _fuse_transposes(region)
-        _read_before_updating(region)
-        _start_scalars_early(region)
+        _sink_updates(region)
+        _hoist_scalars(region)
     return program
 
 
 def _pruned(region: Region, results: list[Tensor]) -> Region:
-    """A copy with only what `results` need."""
+    """Dead code elimination: a copy of the region with only what `results` need."""
     needed, kept = set(results), []
     for op in reversed(region.operations):
         if needed.intersection(op.results):
@@ -35,18 +35,18 @@ def _pruned(region: Region, results: list[Tensor]) -> Region:
 
 
 def _pruned_loop(loop: Operation, needed: set[Tensor]) -> Operation:
-    """A part of the state is live if it is wanted afterwards, or feeds the test or a live part."""
-    test, body = loop.regions
-    test = _pruned(test, test.results)
-    live = {k for k, result in enumerate(loop.results) if result in needed} | _arguments_used(test)
+    """Drop dead carry. An entry is live if it is `needed`, or feeds the condition or a live one."""
+    cond, body = loop.regions
+    cond = _pruned(cond, cond.results)
+    live = {k for k, result in enumerate(loop.results) if result in needed} | _arguments_used(cond)
     while True:
         step = _pruned(body, [body.results[k] for k in live])
         if (used := _arguments_used(step)) <= live:
             break
         live |= used
     step.results = list(body.results)
-    loop = Operation("while", list(loop.operands), list(loop.results), {}, [test, step])
-    keep_state(loop, sorted(live))
+    loop = Operation("while", list(loop.operands), list(loop.results), {}, [cond, step])
+    filter_carry(loop, sorted(live))
     return loop
 
 
@@ -55,8 +55,8 @@ def _arguments_used(region: Region) -> set[int]:
     return {k for k, argument in enumerate(region.arguments) if argument in used}
 
 
-def _spread_variation(region: Region) -> bool:
-    """Mark what depends on a varying tensor. Says whether anything new was marked."""
+def _propagate_varying(region: Region) -> bool:
+    """Mark every tensor that depends on a varying one. Returns whether anything changed."""
     changed = False
 
     def mark(targets: list[Tensor], sources: list[Tensor]) -> None:
@@ -68,36 +68,36 @@ def _spread_variation(region: Region) -> bool:
 
     for op in region.operations:
         if op.name == "while":
-            test, body = op.regions
-            for k, first in enumerate(op.operands):
-                state = [test.arguments[k], body.arguments[k], op.results[k]]
-                mark(state, [first, body.results[k], *test.results])
+            cond, body = op.regions
+            for k, init in enumerate(op.operands):
+                carry = [cond.arguments[k], body.arguments[k], op.results[k]]
+                mark(carry, [init, body.results[k], *cond.results])
         else:
             inner = [argument for each in op.regions for argument in each.arguments]
             mark(op.results + inner, op.operands + op.captured)
-        changed |= sum(map(_spread_variation, op.regions)) > 0
+        changed |= sum(map(_propagate_varying, op.regions)) > 0
     return changed
 
 
 def _count_uses(region: Region) -> None:
-    """A tensor with one use may be overwritten by that use."""
+    """Set `uses` and `feeds_dot`. A tensor with one use may be overwritten by that use."""
     for op in region.operations:
-        # An inner region may run many times, so what it captures counts once more.
+        # An inner region may run many times, so a captured tensor counts as one more use.
         reused = op.captured
         if op.name == "while":
-            # The body reads the state after the test.
+            # The body reads the carry after the condition has.
             reused += op.regions[0].arguments
         for tensor in op.operands + reused:
             tensor.uses += 1
-            tensor.is_factor |= op.name in ("dot_general", "convolution")
+            tensor.feeds_dot |= op.name in ("dot_general", "convolution")
     for tensor in region.results:
         tensor.uses += 1
 
 
 def _fuse_multiply_adds(region: Region) -> None:
-    """Decided here rather than by LLVM, so that every processor rounds in the same places.
+    """Turn `a * b + c` into an FMA here, not in LLVM, so that every target rounds alike.
 
-    Differences are left alone, as two equal products must cancel exactly.
+    Subtractions are left alone, as two equal products must cancel exactly.
     """
     products = {
         op.results[0]: op
@@ -115,7 +115,7 @@ def _fuse_multiply_adds(region: Region) -> None:
 
 
 def _fuse_transposes(region: Region) -> None:
-    """A product can be written in any order. JAX transposes the one that is a weight's gradient."""
+    """Fold a transpose into the dot that feeds it. JAX emits one for each weight's gradient."""
     products = {op.results[0]: op for op in region.operations if op.name == "dot_general"}
     for op in [op for op in region.operations if op.name == "transpose"]:
         if op.operands[0] in products and op.operands[0].uses == 1:
@@ -124,11 +124,11 @@ def _fuse_transposes(region: Region) -> None:
             region.operations.remove(op)
 
 
-def _read_before_updating(region: Region) -> None:
-    """Put off an update until the old array has been read, so that it needn't make a copy."""
+def _sink_updates(region: Region) -> None:
+    """Move each update below the last read of the old array, so that it can be done in place."""
     ops = region.operations
-    last_readers = {t: ops[turn] for t, turn in region.last_uses().items() if turn < len(ops)}
-    for update, tensor in [(op, tensor) for op in ops for tensor in op.updated]:
+    last_readers = {t: ops[k] for t, k in region.last_uses().items() if k < len(ops)}
+    for update, tensor in [(op, tensor) for op in ops for tensor in op.aliases]:
         reader = last_readers.get(tensor, update)
         if reader is update or tensor.size == 1:
             continue
@@ -144,13 +144,13 @@ def _read_before_updating(region: Region) -> None:
             ops[start:stop] = independent + waiting
 
 
-def _start_scalars_early(region: Region) -> None:
-    """A chain of single numbers is slow to come, and a core can run loops meanwhile."""
+def _hoist_scalars(region: Region) -> None:
+    """Schedule scalar operations early, so that their latency overlaps the loops after them."""
     ready: dict[Tensor, int] = {}
-    turns = {}
-    for turn, op in enumerate(region.operations, 1):
+    positions = {}
+    for k, op in enumerate(region.operations, 1):
         if not op.regions and all(result.size == 1 for result in op.results):
-            turn = max((ready.get(operand, 0) for operand in op.operands), default=0)
-        turns[op] = turn
-        ready |= dict.fromkeys(op.results, turn)
-    region.operations.sort(key=turns.__getitem__)
+            k = max((ready.get(operand, 0) for operand in op.operands), default=0)
+        positions[op] = k
+        ready |= dict.fromkeys(op.results, k)
+    region.operations.sort(key=positions.__getitem__)

@@ -1,29 +1,29 @@
-"""From the StableHLO that JAX lowers a function to, to a graph of operations that have rules."""
+"""Reads a StableHLO module into a graph whose operations all have translation rules."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from jaxnet.compiler.diagnostics import Missing, unsupported_error
 from jaxnet.compiler.graph import (
-    MOST_INSTRUCTIONS,
+    MAX_INSTRUCTIONS,
     Operation,
     Region,
     Tensor,
     UnsupportedError,
-    keep_state,
+    filter_carry,
 )
 from jaxnet.compiler.internals import ir, passmanager, stablehlo
-from jaxnet.compiler.operations import RULES
 from jaxnet.compiler.operations.limits import unsupported_form
-from jaxnet.compiler.refusals import Missing, refusal
+from jaxnet.compiler.operations.table import RULES
 
 _DTYPES = {"i1": "bool", "f32": "float32", "f64": "float64"} | {
     f"{sign}i{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
-# Stands for any other type, so that reading can go on and find all else that is missing.
-_FOREIGN = np.dtype(object)
-# These steer XLA, and change no value.
+# A placeholder, so that reading goes on and reports everything else that is unsupported.
+_UNSUPPORTED = np.dtype(object)
+# Hints to XLA, which change no value.
 _HINTS = ("optimization_barrier", "sharding_constraint", "custom_call Sharding")
 
 
@@ -32,21 +32,21 @@ def read(module: Any) -> Region:
     main, reader = _body_of(module, "main"), _Reader()
     region = reader.region(main, reader.tensors_of(main.arguments, []))
     if reader.missing:
-        raise refusal(reader.missing)
+        raise unsupported_error(reader.missing)
     return region
 
 
 @dataclass
 class _Reader:
-    """Reads one region, inside the operations named in `enclosing` and by way of `calls`.
+    """Reads one region. `enclosing` names the operations around it, and `calls` is its call stack.
 
-    `tensors` has what each of MLIR's values has become, and `kinds` what each of its types says.
+    `tensors` maps MLIR's values, `types` caches parsed types, and `operations` is the CSE table.
     """
 
     enclosing: tuple[str, ...] = ()
     calls: tuple[Any, ...] = ()
     tensors: dict[Any, Tensor] = field(default_factory=dict)
-    kinds: dict[Any, tuple[str, tuple[int, ...], np.dtype[Any]]] = field(default_factory=dict)
+    types: dict[Any, tuple[str, tuple[int, ...], np.dtype[Any]]] = field(default_factory=dict)
     operations: dict[Any, Operation] = field(default_factory=dict)
     missing: list[Missing] = field(default_factory=list)
 
@@ -57,8 +57,8 @@ class _Reader:
     def inline(self, block: Any, arguments: list[Tensor]) -> list[Tensor]:
         self.tensors.update(zip(block.arguments, arguments, strict=True))
         *body, last = (view.operation for view in block.operations)
-        if len(self.operations) > MOST_INSTRUCTIONS:
-            raise UnsupportedError(f"over {MOST_INSTRUCTIONS:,} instructions")
+        if len(self.operations) > MAX_INSTRUCTIONS:
+            raise UnsupportedError(f"over {MAX_INSTRUCTIONS:,} instructions")
         for op in body:
             results = self.operation(op, [self.tensors[value] for value in op.operands])
             self.tensors.update(zip(op.results, results, strict=True))
@@ -67,9 +67,9 @@ class _Reader:
     def operation(self, op: Any, operands: list[Tensor]) -> list[Tensor]:
         dialect, name = op.name.split(".")
         results = self.tensors_of(op.results, [op])
-        is_foreign = any(each.dtype == _FOREIGN for each in operands + results)
-        if is_foreign and name == "constant":
-            # MLIR can't hand a complex one to Python.
+        has_bad_type = any(each.dtype == _UNSUPPORTED for each in operands + results)
+        if has_bad_type and name == "constant":
+            # MLIR can't convert a complex constant to Python.
             return results
         attributes = {key: op.attributes[key] for key in op.attributes}
         if name == "custom_call":
@@ -83,21 +83,21 @@ class _Reader:
             return inner.inline(_body_of(_module_of(op), callee), operands)
 
         new = Operation(name, operands, results, attributes)
-        form = None if is_foreign else unsupported_form(new, self.enclosing)
+        form = None if has_bad_type else unsupported_form(new, self.enclosing)
         if name not in RULES or form:
             if dialect == "chlo":
-                # Of a foreign type, only the type is known to be missing.
-                made = results if is_foreign else self.decomposed(op, operands)
-                if made:
-                    return made
-            self.note(f"the operation {name} {form or ''}".strip(), [op])
+                # If the type is unsupported, report only the type: the operation may be fine.
+                expanded = results if has_bad_type else self.decomposed(op, operands)
+                if expanded:
+                    return expanded
+            self.report_missing(f"the operation {name} {form or ''}".strip(), [op])
         if op.regions:
-            return self.nested(op, new)
+            return self.with_regions(op, new)
         key = (name, *operands, *attributes.items(), *(value.type for value in op.results))
         return self.operations.setdefault(key, new).results
 
-    def nested(self, op: Any, new: Operation) -> list[Tensor]:
-        """JAX passes a loop's constants round in its state. Here they are captured instead."""
+    def with_regions(self, op: Any, new: Operation) -> list[Tensor]:
+        """Read an operation's regions. Loop invariants leave the carry, and are captured."""
         blocks = [region.blocks[0] for region in op.regions]
         fixed = {}
         if new.name == "while":
@@ -110,12 +110,12 @@ class _Reader:
             new.regions.append(inner.region(block, [fixed.get(k, each) for k, each in arguments]))
         results = [fixed.get(k, tensor) for k, tensor in enumerate(new.results)]
         if fixed:
-            keep_state(new, [k for k in range(len(results)) if k not in fixed])
+            filter_carry(new, [k for k in range(len(results)) if k not in fixed])
         self.operations[new] = new
         return results
 
     def decomposed(self, op: Any, operands: list[Tensor]) -> list[Tensor] | None:
-        """StableHLO has formulas for rarer functions, such as sinh, in terms of common ones."""
+        """Expand a CHLO operation such as sinh into StableHLO, or give None if that fails."""
         with op.context, ir.Location.unknown():
             types = [", ".join(str(v.type) for v in side) for side in (op.operands, op.results)]
             module = ir.Module.parse(f"func.func private @main({types[0]}) -> ({types[1]})")
@@ -136,19 +136,19 @@ class _Reader:
         return None if inner.missing else results
 
     def tensors_of(self, values: Any, ops: list[Any]) -> list[Tensor]:
-        """`ops` has the operation that makes them, if one does."""
+        """A new tensor for each MLIR value. An unsupported type is reported at `ops`."""
         tensors = []
-        for kind in (value.type for value in values):
-            if (known := self.kinds.get(kind)) is None:
-                element = str(getattr(kind, "element_type", kind))
-                dtype = np.dtype(_DTYPES.get(element, _FOREIGN))
-                known = self.kinds[kind] = element, tuple(getattr(kind, "shape", ())), dtype
+        for type_ in (value.type for value in values):
+            if (known := self.types.get(type_)) is None:
+                element = str(getattr(type_, "element_type", type_))
+                dtype = np.dtype(_DTYPES.get(element, _UNSUPPORTED))
+                known = self.types[type_] = element, tuple(getattr(type_, "shape", ())), dtype
             if known[0] not in _DTYPES:
-                self.note(f"values of type {known[0]}", ops)
+                self.report_missing(f"values of type {known[0]}", ops)
             tensors.append(Tensor(*known[1:]))
         return tensors
 
-    def note(self, what: str, ops: list[Any]) -> None:
+    def report_missing(self, what: str, ops: list[Any]) -> None:
         self.missing.append(Missing(what, [op.location for op in (*ops, *self.calls)]))
 
 

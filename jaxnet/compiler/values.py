@@ -1,4 +1,4 @@
-"""One number of a run, with Python's operators. Using one writes an LLVM instruction."""
+"""LLVM values with Python's operators. Applying an operator emits an instruction."""
 
 import functools
 import itertools
@@ -18,7 +18,7 @@ BOOL = np.dtype(bool)
 
 @dataclass(eq=False, slots=True)
 class Value:
-    """One that `varies` is a vector, with a lane for each run. One that runs share is a scalar.
+    """An SSA value: a vector if it `varies` among lanes, and otherwise a scalar.
 
     The operators are LLVM's own: an integer divisor must not be 0, nor a shift too long.
     """
@@ -57,7 +57,7 @@ class Value:
         return _binary(other, self, "fdiv", "sdiv", "udiv")
 
     def __divmod__(self, other: int) -> tuple["Value", "Value"]:
-        """Of an index, which is never negative."""
+        """Unsigned, as it is used only on indices."""
         return _binary(self, other, "", "udiv"), _binary(self, other, "", "urem")
 
     def __and__(self, other: Operand) -> "Value":
@@ -103,7 +103,7 @@ class Value:
     __radd__, __rmul__ = __add__, __mul__
 
     def astype(self, dtype: DTypeLike) -> "Value":
-        """As in C. A float must be within the range of an integer type."""
+        """Convert as C does. A float must be within the range of an integer `dtype`."""
         old, new = self.dtype, np.dtype(dtype)
         if new == BOOL:
             return compare("ne", self, 0)
@@ -123,8 +123,8 @@ class Value:
         """The same bits as another type."""
         return self._cast("bitcast", np.dtype(dtype))
 
-    def spread(self) -> "Value":
-        """As a vector."""
+    def splat(self) -> "Value":
+        """A vector with this value in every lane."""
         if self.varies:
             return self
         if not self.text.startswith("%"):
@@ -142,7 +142,7 @@ class Value:
 
 
 class Ramp(Value):
-    """An index that goes up by `step` from lane to lane. One of step 1 is loaded with no gather."""
+    """The index vector `first + step * lane`. With step 1, a load at it needs no gather."""
 
     def __init__(self, code: "Instructions", first: Value | int, step: int) -> None:
         self.code, self.dtype, self.varies = code, code.index_type, True
@@ -170,7 +170,7 @@ class Ramp(Value):
         return super().__mul__(other)
 
     def __divmod__(self, other: int) -> tuple[Value, Value]:
-        # No processor multiplies vectors of 64 bits quickly, which is how LLVM divides.
+        # LLVM divides by multiplying, which is slow on vectors of 64-bit integers.
         whole, rest = divmod(self.astype(np.int32), other)
         return whole.astype(self.dtype), rest.astype(self.dtype)
 
@@ -178,15 +178,15 @@ class Ramp(Value):
 
 
 class Instructions(ABC):
-    """Where values write their instructions. `lanes` is how many numbers a vector holds."""
+    """The stream that values emit instructions to. `lanes` is the width of a vector."""
 
     index_type: ClassVar[np.dtype[Any]] = np.dtype(np.int64)
 
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
         self.declarations: dict[str, None] = {}
-        # What has been computed on every path to here, and so needn't be again.
-        self.known: dict[Any, Value] = {}
+        # Common subexpressions: the values computed on every path to the current line.
+        self.cse_cache: dict[Any, Value] = {}
         self._numbers = itertools.count()
 
     def name(self, prefix: str) -> str:
@@ -197,7 +197,7 @@ class Instructions(ABC):
         return f"<{self.lanes} x {scalar}>" if varies else scalar
 
     def suffix_of(self, value: Value) -> str:
-        """How the names of LLVM's intrinsics spell its type."""
+        """The value's type as the names of LLVM's intrinsics spell it, such as `v8f32`."""
         scalar = self.type_of(value.dtype, False).replace("float", "f32").replace("double", "f64")
         return f"v{self.lanes}{scalar}" if value.varies else scalar
 
@@ -210,11 +210,11 @@ class Instructions(ABC):
         return name
 
     def emit(self, instruction: str, dtype: np.dtype[Any], varies: bool) -> Value:
-        """For an instruction that depends only on its operands."""
+        """Emit a pure instruction, or reuse the result of an identical earlier one."""
         key = instruction, dtype
-        if key not in self.known:
-            self.known[key] = Value(self, self.assign(instruction), dtype, varies)
-        return self.known[key]
+        if key not in self.cse_cache:
+            self.cse_cache[key] = Value(self, self.assign(instruction), dtype, varies)
+        return self.cse_cache[key]
 
     def call(
         self, function: str, arguments: Sequence[Value], dtype: np.dtype[Any], varies: bool
@@ -236,31 +236,31 @@ def literal(code: Instructions, number: Any, dtype: DTypeLike) -> Value:
 
 
 def constants(code: Instructions, numbers: Sequence[int], dtype: DTypeLike) -> Value:
-    """A vector with one of these integers in each lane."""
+    """A constant vector whose lanes are `numbers`."""
     lanes = ", ".join(str(literal(code, number, dtype)) for number in numbers)
     return Value(code, f"<{lanes}>", np.dtype(dtype), True)
 
 
-def alike(*operands: Operand) -> list[Value]:
-    """Python's numbers take the type of the values, and all become vectors if one is."""
+def promote(*operands: Operand) -> list[Value]:
+    """Give Python numbers the dtype of the values, and splat all if any is a vector."""
     values = [each for each in operands if isinstance(each, Value)]
     code, dtype, varies = values[0].code, values[0].dtype, any(each.varies for each in values)
     typed = [each if isinstance(each, Value) else literal(code, each, dtype) for each in operands]
-    return [each.spread() for each in typed] if varies else typed
+    return [each.splat() for each in typed] if varies else typed
 
 
 def compare(relation: str, left: Operand, right: Operand) -> Value:
-    a, b = alike(left, right)
+    a, b = promote(left, right)
     if a.dtype.kind == "f":
-        test = f"fcmp {'u' if relation == 'ne' else 'o'}{relation}"
+        opcode = f"fcmp {'u' if relation == 'ne' else 'o'}{relation}"
     else:
-        test = f"icmp {'' if relation in ('eq', 'ne') else 'su'[a.dtype.kind != 'i']}{relation}"
-    return a.code.emit(f"{test} {a}, {b.text}", BOOL, a.varies)
+        opcode = f"icmp {'' if relation in ('eq', 'ne') else 'su'[a.dtype.kind != 'i']}{relation}"
+    return a.code.emit(f"{opcode} {a}, {b.text}", BOOL, a.varies)
 
 
-def where(test: Value, if_true: Operand, if_false: Operand) -> Value:
-    a, b, test = alike(*alike(if_true, if_false), test)
-    return a.code.emit(f"select {test}, {a}, {b}", a.dtype, a.varies)
+def where(cond: Value, if_true: Operand, if_false: Operand) -> Value:
+    a, b, cond = promote(*promote(if_true, if_false), cond)
+    return a.code.emit(f"select {cond}, {a}, {b}", a.dtype, a.varies)
 
 
 def clip(x: Value, low: float, high: float) -> Value:
@@ -270,8 +270,8 @@ def clip(x: Value, low: float, high: float) -> Value:
 
 
 def call(intrinsic: str, *operands: Operand) -> Value:
-    """One of LLVM's own functions whose arguments and result have one type."""
-    values = alike(*operands)
+    """Call an LLVM intrinsic whose arguments and result all have one type."""
+    values = promote(*operands)
     a = values[0]
     return a.code.call(f"llvm.{intrinsic}.{a.code.suffix_of(a)}", values, a.dtype, a.varies)
 
@@ -282,7 +282,7 @@ def fma(a: Operand, b: Operand, c: Operand) -> Value:
 
 
 def _binary(left: Operand, right: Operand, floats: str, signed: str, unsigned: str = "") -> Value:
-    a, b = alike(left, right)
+    a, b = promote(left, right)
     instruction = {"f": floats, "i": signed}.get(a.dtype.kind, unsigned or signed)
     return a.code.emit(f"{instruction} {a}, {b.text}", a.dtype, a.varies)
 

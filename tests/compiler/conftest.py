@@ -63,17 +63,17 @@ class Target:
 
 
 class Emulated(Target):
-    """The kernel's own answers are tested, with no check against the CPU to hide behind."""
+    """Runs the kernel in the emulator, without the check against the CPU that a launch has."""
 
     def __init__(self, mode):
         emulator.skip_unless_linux()
         self.name = mode
 
     def kernel(self, program):
-        # So few threads that most arrays take several turns, and some threads have one less. So
-        # little shared memory that larger programs have arrays in global memory too.
+        # So few threads that most arrays take several iterations, unevenly split. So little shared
+        # memory that larger programs spill to global memory too.
         if self.name == "block":
-            return gpu.in_blocks(program, threads=5, room=1024)
+            return gpu.block_kernel(program, threads=5, capacity=1024)
         return gpu.kernel_for(program, emulator.H100, "thread")
 
     def fuse(self, function, in_axes):

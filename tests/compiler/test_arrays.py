@@ -199,6 +199,6 @@ def test_long_chains_neither_overflow_the_stack_nor_explode(target):
             blurred = blurred[:, 1:] + blurred[:, :-1]
         return chain, blurred
 
-    # XLA does explode, so NumPy is the judge.
+    # XLA does explode, so NumPy is the reference.
     x = whole(2, 32, dtype=np.int32)
     np.testing.assert_equal([each[-1] for each in target(function, x)], function(x[-1]))

@@ -34,7 +34,7 @@ STEPS = {
 
 @pytest.mark.parametrize("step", STEPS)
 @pytest.mark.slow
-def test_a_loops_state(target, step):
+def test_a_loops_carry(target, step):
     def function(a, b, count):
         return lax.fori_loop(0, count, lambda i, state: STEPS[step](i, *state), (a, b)), a + 1
 
@@ -43,14 +43,14 @@ def test_a_loops_state(target, step):
         target.check(function, *given, in_axes=in_axes)
 
 
-def test_a_test_that_writes_leaves_the_state_alone(target):
+def test_a_condition_that_writes_leaves_the_carry_alone(target):
     def function(x, limit):
         return lax.while_loop(lambda x: x.at[0, 0].set(0).sum() < limit, lambda x: x + 1, x)
 
     target.check_sharing(function, X, COUNTS * 9)
 
 
-def test_variation_goes_round_a_loop(target):
+def test_varying_propagates_through_the_carry(target):
     def function(x):
         zero = jnp.zeros(3, np.int32)
         return lax.fori_loop(0, 4, lambda _, s: (s[1], s[2], s[2] + x), (zero, zero, zero))[0]

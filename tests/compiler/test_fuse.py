@@ -149,7 +149,7 @@ def test_arrays_beyond_the_free_memory_are_refused(monkeypatch):
 
 
 def test_an_enormous_program_is_refused(monkeypatch):
-    monkeypatch.setattr(code, "MOST_INSTRUCTIONS", 100)
+    monkeypatch.setattr(code, "MAX_INSTRUCTIONS", 100)
     with pytest.raises(NotImplementedError, match="100 instructions"):
         jn.fuse(train)(np.arange(2), np.ones(2))
 
@@ -181,7 +181,7 @@ def test_a_kernel_checks_the_arrays_that_it_is_given():
 
 
 @pytest.mark.parametrize("backend", ["auto", "xla"])
-def test_other_back_ends_run_what_a_kernel_cannot(backend):
+def test_other_backends_run_what_a_kernel_cannot(backend):
     def spectrum(signal):
         return abs(jnp.fft.rfft(signal))
 
@@ -191,7 +191,7 @@ def test_other_back_ends_run_what_a_kernel_cannot(backend):
 
 
 @pytest.mark.parametrize("runs", [0, 1, 7, 200])
-def test_xla_shares_out_any_number_of_runs(runs):
+def test_xla_splits_any_number_of_runs(runs):
     def function(key, scale):
         return jax.random.split(key), scale * jax.random.bits(key, (3,), np.uint8)
 
@@ -201,7 +201,7 @@ def test_xla_shares_out_any_number_of_runs(runs):
 
 
 @pytest.mark.parametrize("backend", ["auto", "xla"])
-def test_other_back_ends_can_be_differentiated(backend):
+def test_other_backends_can_be_differentiated(backend):
     def total(a):
         return jn.fuse(lambda x: x * a, backend=backend)(X).sum()
 

@@ -39,11 +39,11 @@ def launches(monkeypatch):
 
 
 def test_removing_barriers_gives_wrong_answers(launches):
-    kernel = gpu.in_blocks(program(mixing, X), threads=5)
+    kernel = gpu.block_kernel(program(mixing, X), threads=5)
     assert is_right(kernel, mixing)
     parts = kernel.text.split(BARRIER)
     without_each = [BARRIER.join(parts[:k]) + BARRIER.join(parts[k:]) for k in range(1, len(parts))]
-    # The others stand beside another barrier, or after the last write.
+    # The other barriers are redundant: next to another, or after the last write.
     assert sum(not is_right(kernel._replace(text=text), mixing) for text in without_each) >= 2
     assert not is_right(kernel._replace(text="".join(parts)), mixing)
 
@@ -52,12 +52,12 @@ def test_a_number_that_all_threads_read_is_not_overwritten_first(launches, monke
     def function(x):
         return jax.lax.fori_loop(0, 3, lambda _, x: x + x[1, 2], x)
 
-    kernel = gpu.in_blocks(program(function, X), threads=5)
+    kernel = gpu.block_kernel(program(function, X), threads=5)
     assert is_right(kernel, function)
     monkeypatch.setattr(
-        gpu._BlockCode, "_is_reading", property(lambda _: False, lambda *_: None), False
+        gpu._BlockCode, "_has_pending_reads", property(lambda _: False, lambda *_: None), False
     )
-    assert not is_right(gpu.in_blocks(program(function, X), threads=5), function)
+    assert not is_right(gpu.block_kernel(program(function, X), threads=5), function)
 
 
 @pytest.mark.parametrize(
@@ -87,37 +87,39 @@ def test_the_least_used_array_is_the_one_that_is_spilled(order):
 
         return jax.lax.fori_loop(0, 9, step, (x, jnp.tile(x, 2)[:960])[::order])
 
-    kernel = gpu.in_blocks(program(function, np.zeros((1, 1024), np.int32)), 32, room=4096)
+    kernel = gpu.block_kernel(program(function, np.zeros((1, 1024), np.int32)), 32, capacity=4096)
     assert (kernel.shared_bytes, kernel.spilled_bytes) == (4 * 1024, 4 * 960)
 
 
 @pytest.mark.parametrize("terms", [129, 1000, 40_000])
 @pytest.mark.slow
-def test_a_sum_that_is_shared_out_has_the_bits_of_the_cpus(launches, terms):
+def test_a_sum_split_across_threads_has_the_bits_of_the_cpus(launches, terms):
     def function(x):
         return x.sum(), jnp.tanh(x).sum(0), x[:, 0] @ x
 
     x = np.random.default_rng(0).normal(size=(2, terms, 2)).astype(np.float32)
-    kernel = gpu.in_blocks(program(function, x), threads=5)
+    kernel = gpu.block_kernel(program(function, x), threads=5)
     expected = cpu.CpuKernel(program(function, x, in_lanes=True), cpu.host())(x)
     np.testing.assert_equal(emulator.emulate(kernel, len(x), [x], expected, seed=0), expected)
 
 
 @pytest.mark.parametrize(
-    ("function", "turns"),
+    ("function", "iterations"),
     [
         (lambda x, i: x.sum(), 3),
         (lambda x, i: x.at[i].add(1).max(), 11),
         (lambda x, i: jax.vmap(lambda row, k: row.at[k].add(1))(x[:7], i).max(), 7),
     ],
 )
-def test_sums_and_scatters_are_shared_out(monkeypatch, function, turns):
-    counts, each = [], gpu._BlockCode.each
+def test_sums_and_scatters_are_split_across_threads(monkeypatch, function, iterations):
+    counts, usual = [], gpu._BlockCode.parallel_for
     monkeypatch.setattr(
-        gpu._BlockCode, "each", lambda code, *a: counts.append(np.prod(a[0])) or each(code, *a)
+        gpu._BlockCode, "parallel_for", lambda c, *a: counts.append(np.prod(a[0])) or usual(c, *a)
     )
-    gpu.in_blocks(program(function, np.zeros((1, 30, 11), np.float32), np.zeros((1, 7), int)), 32)
-    assert turns in counts
+    gpu.block_kernel(
+        program(function, np.zeros((1, 30, 11), np.float32), np.zeros((1, 7), int)), 32
+    )
+    assert iterations in counts
 
 
 def test_the_launch_lowers_for_cuda_in_the_form_that_xla_parses():
@@ -146,7 +148,7 @@ def test_fuse_launches_on_a_gpu(launches):
     assert [kernel.mode for kernel in launches] == ["thread"]
 
 
-def test_fuse_never_returns_what_a_gpu_got_wrong(launches, monkeypatch):
+def test_fuse_never_reiterations_what_a_gpu_got_wrong(launches, monkeypatch):
     launch = cuda.launch
     monkeypatch.setattr(cuda, "launch", lambda *call: [launch(*call)[0].at[99].multiply(1.001)])
     many = jn.fuse(jnp.exp)

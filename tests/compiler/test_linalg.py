@@ -191,6 +191,6 @@ def test_jacobis_method_converges_on_sparse_and_badly_scaled_matrices():
 
 @pytest.mark.slow
 def test_what_has_not_converged_is_nan(monkeypatch):
-    monkeypatch.setattr(linalg, "_MOST_SWEEPS", 2)
+    monkeypatch.setattr(linalg, "_MAX_SWEEPS", 2)
     values = jn.fuse(jnp.linalg.eigvalsh)(np.array([normal(6, 6)[0], np.eye(6)]))
     np.testing.assert_array_equal(values, [[np.nan] * 6, [1] * 6])

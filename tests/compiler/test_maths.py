@@ -23,7 +23,7 @@ def numbers(seed, dtype=np.float32):
         random.integers(0, 2**kind.bits, 100_000, f"uint{kind.bits}").view(dtype),
         *(random.uniform(-size, size, 50_000) for size in (1, 12, 1.2 * ends[0])),
         np.arange(20_000) * np.pi / 2,
-        # Of the largest numbers, those nearest to a zero of sin and of cos.
+        # Large numbers that lie nearest to a zero of sin and of cos.
         np.ldexp([12438944, 16655493, 6381956970095103], [104, 104, 797]),
         1 + np.arange(-5000, 5000) * float(kind.epsneg),
         [0, -0.0, 1, -1, np.inf, -np.inf, np.nan, *ends, *np.nextafter(ends, 0)],
@@ -125,7 +125,7 @@ def test_functions_of_two_float64s(x64, ours, exact):
 
 @pytest.mark.parametrize(("name", "exact"), [("lgamma", special.gammaln), ("digamma", special.psi)])
 def test_the_gamma_functions_of_a_newer_jax(x64, name, exact):
-    """It calls them by these names, and so they can be tested on any JAX."""
+    """A newer JAX lowers to these custom calls. Making them directly tests them on any JAX."""
 
     def ours(x):
         return jax.ffi.ffi_call(f"cpu_{name}_ffi", jax.typeof(x))(x)

@@ -12,7 +12,7 @@ from jax import lax
 
 from jaxnet.compiler import internals
 from jaxnet.compiler.graph import CallbackError, UnsupportedError
-from jaxnet.compiler.operations import ROUTINES
+from jaxnet.compiler.operations.table import ROUTINES
 from jaxnet.compiler.program import Signature, program_of, trace
 from jaxnet.compiler.targets import cpu, cuda
 

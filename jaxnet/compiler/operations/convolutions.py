@@ -1,7 +1,7 @@
-"""Convolutions, as products whose left factor is a window that slides over a padded image.
+"""Convolutions, as matrix products whose left operand is a window sliding over a padded image.
 
-A transposed convolution spreads its image out, with holes between the elements. The holes are
-never made: outputs that meet the same taps of the filter are a plain convolution of their own.
+A transposed convolution dilates its image with zeros. Those are never stored: the outputs that use
+the same taps of the filter form a phase, which is a plain convolution (a polyphase decomposition).
 """
 
 import itertools
@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 from jaxnet.compiler.arrays import LazyArray
 from jaxnet.compiler.buffers import Buffer
-from jaxnet.compiler.code import Index, Position, unflatten
 from jaxnet.compiler.graph import Operation
+from jaxnet.compiler.indices import Index, Position, unflatten
 from jaxnet.compiler.internals import stablehlo
 from jaxnet.compiler.operations.reductions import multiply_add, sums_in_tiles
-from jaxnet.compiler.operations.transposing import stored_along
+from jaxnet.compiler.operations.transposing import laid_out_along
 from jaxnet.compiler.operations.views import padded
 from jaxnet.compiler.operations.windows import low_padding, per_axis
 from jaxnet.compiler.translator import Translator
@@ -24,7 +24,7 @@ from jaxnet.compiler.values import Value, literal
 
 
 class _Phase(NamedTuple):
-    """Along one axis, the i-th of `outputs` takes the j-th of `taps` times the image's `source`."""
+    """One phase of one axis: `outputs[i]` sums `filter[taps[j]] * image[source(i, j)]` over j."""
 
     outputs: range
     taps: range
@@ -39,7 +39,7 @@ class _Phase(NamedTuple):
 def _phases(
     outputs: int, taps: int, stride: int, dilation: int, spacing: int, low: int
 ) -> list[_Phase]:
-    """Output i meets tap j at `i stride + j dilation - low`, in an image spread by `spacing`."""
+    """Output i reads tap j at `i stride + j dilation - low`, in an image dilated by `spacing`."""
     period, step = (spacing // math.gcd(spacing, each) for each in (stride, dilation))
     phases = []
     for i in range(min(period, outputs)):
@@ -59,14 +59,12 @@ def convolution(t: Translator, op: Operation, image: LazyArray, filters: LazyArr
     # At most one of the two is above 1.
     of_features, of_batch = (op.attributes[f"{n}_group_count"].value for n in ("feature", "batch"))
     groups = of_features * of_batch
-    steps = (
-        per_axis(op, name, rank) for name in ("window_strides", "rhs_dilation", "lhs_dilation")
-    )
+    steps = (per_axis(op, n, rank) for n in ("window_strides", "rhs_dilation", "lhs_dilation"))
     phases = list(map(_phases, extent, window, *steps, low_padding(op, rank)))
-    image, lows = _covering(t, image, image_axes[2:], phases)
-    filters.stored()
+    image, lows = _padded_image(t, image, image_axes[2:], phases)
+    filters.precomputed()
     if t.code.vector_axis([batch, features // groups]) == 1:
-        filters = stored_along(filters, filter_axes[0])
+        filters = laid_out_along(filters, filter_axes[0])
 
     def convolve(phase: Sequence[_Phase]) -> None:
         lengths = [*(len(each.taps) for each in phase), channels]
@@ -99,7 +97,7 @@ def convolution(t: Translator, op: Operation, image: LazyArray, filters: LazyArr
 
 
 def _axes(numbers: Any) -> list[list[int]]:
-    """Of the image, the filters and the result, in the orders NCHW, OIHW and NCHW."""
+    """The axes of the image, the filters and the result, in the orders NCHW, OIHW and NCHW."""
     orders = {
         "input": ("batch", "feature"),
         "kernel": ("output_feature", "input_feature"),
@@ -112,10 +110,10 @@ def _axes(numbers: Any) -> list[list[int]]:
     ]
 
 
-def _covering(
+def _padded_image(
     t: Translator, image: LazyArray, axes: Sequence[int], phases: Sequence[Sequence[_Phase]]
 ) -> tuple[LazyArray, list[int]]:
-    """The image with zeros wherever else it is read, and how many come first on each axis."""
+    """The image zero-padded to cover every read, and the low padding of each spatial axis."""
     shape, lows = list(image.shape), [0] * len(image.shape)
     for axis, along in zip(axes, phases, strict=True):
         read = [each for each in along if each.taps]
@@ -123,12 +121,9 @@ def _covering(
         ends = (each.source(len(each.outputs) - 1, len(each.taps) - 1) + 1 for each in read)
         shape[axis] = max([shape[axis], *ends]) + lows[axis]
     if tuple(shape) != image.shape:
-        like, zero = (
-            replace(image.tensor, shape=tuple(shape)),
-            literal(t.code, 0, image.tensor.dtype),
-        )
-        image = padded(t, like, image, zero, lows, [1] * len(shape))
-    return image.stored(), [lows[axis] for axis in axes]
+        like = replace(image.tensor, shape=tuple(shape))
+        image = padded(t, like, image, literal(t.code, 0, like.dtype), lows, [1] * len(shape))
+    return image.precomputed(), [lows[axis] for axis in axes]
 
 
 def _nth(numbers: range, n: Position) -> Position:

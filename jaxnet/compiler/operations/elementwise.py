@@ -1,4 +1,4 @@
-"""Operations on each number alone, with XLA's answers wherever LLVM's are undefined."""
+"""Elementwise operations, with XLA's semantics wherever LLVM's are undefined."""
 
 import math
 import operator
@@ -14,11 +14,11 @@ from jaxnet.compiler.operations import gamma, maths, maths64
 from jaxnet.compiler.translator import Rule, Translator
 from jaxnet.compiler.values import BOOL, Value, call, clip, compare, fma, where
 
-Scalars: TypeAlias = Callable[..., Value]
+ScalarOp: TypeAlias = Callable[..., Value]
 
 
-def _by_kind(**functions: Scalars) -> Scalars:
-    """Choose by NumPy's letter for a type: float, int, unsigned or bool. `_` is for the rest."""
+def _by_kind(**functions: ScalarOp) -> ScalarOp:
+    """Dispatch on `dtype.kind`: f, i, u or b. The function named `_` is the default."""
 
     def function(*values: Value) -> Value:
         return (functions.get(values[0].dtype.kind) or functions["_"])(*values)
@@ -26,12 +26,12 @@ def _by_kind(**functions: Scalars) -> Scalars:
     return function
 
 
-def _intrinsic(name: str) -> Scalars:
+def _intrinsic(name: str) -> ScalarOp:
     return lambda *values: call(name, *values)
 
 
-def _elementary(name: str) -> Scalars:
-    """The function of this name in the module for its operands' precision."""
+def _elementary(name: str) -> ScalarOp:
+    """The function called `name` in `maths` or `maths64`, as the operands' precision requires."""
     return lambda *xs: getattr(maths if xs[0].dtype == np.float32 else maths64, name)(*xs)
 
 
@@ -41,7 +41,7 @@ def _quotient(a: Value, b: Value) -> Value:
     return where(b.equals(0), -1, quotient)
 
 
-def _shift(shift: Scalars, kind: str) -> Scalars:
+def _shift(shift: ScalarOp, kind: str) -> ScalarOp:
     def shifted(a: Value, count: Value) -> Value:
         bits, typed = 8 * a.dtype.itemsize, f"{kind}{a.dtype.itemsize}"
         too_far = count.view(f"u{a.dtype.itemsize}") >= bits
@@ -68,7 +68,7 @@ def _convert(a: Value, dtype: np.dtype[Any]) -> Value:
 _maximum = _by_kind(f=_intrinsic("maximum"), i=_intrinsic("smax"), _=_intrinsic("umax"))
 _minimum = _by_kind(f=_intrinsic("minimum"), i=_intrinsic("smin"), _=_intrinsic("umin"))
 
-_CHEAP: dict[str, Scalars] = {
+_CHEAP: dict[str, ScalarOp] = {
     "abs": abs,
     "add": _by_kind(b=operator.or_, _=operator.add),
     "and": operator.and_,
@@ -85,7 +85,7 @@ _CHEAP: dict[str, Scalars] = {
     "not": operator.invert,
     "or": operator.or_,
     "popcnt": _intrinsic("ctpop"),
-    # `jax.checkpoint` leaves these, at full precision.
+    # `jax.checkpoint` emits this at full precision, where it does nothing.
     "reduce_precision": lambda a: a,
     "round_nearest_afz": _intrinsic("round"),
     "round_nearest_even": _intrinsic("roundeven"),
@@ -98,13 +98,13 @@ _CHEAP: dict[str, Scalars] = {
     "subtract": operator.sub,
     "xor": operator.xor,
 }
-_ROOTS_AND_RATIOS: dict[str, Scalars] = {
+_ROOTS_AND_RATIOS: dict[str, ScalarOp] = {
     "divide": _by_kind(f=operator.truediv, _=_quotient),
     "remainder": _by_kind(f=_elementary("remainder"), _=lambda a, b: a - _quotient(a, b) * b),
     "rsqrt": lambda a: 1 / call("sqrt", a),
     "sqrt": _intrinsic("sqrt"),
 }
-_ELEMENTARY: dict[str, Scalars] = {
+_ELEMENTARY: dict[str, ScalarOp] = {
     "atan2": _elementary("atan2"),
     "cbrt": _elementary("cbrt"),
     "cosh": _elementary("cosh"),
@@ -130,9 +130,9 @@ _ELEMENTARY: dict[str, Scalars] = {
 
 
 def _map(
-    t: Translator, op: Operation, arrays: tuple[LazyArray, ...], function: Scalars, work: int = 1
+    t: Translator, op: Operation, arrays: tuple[LazyArray, ...], function: ScalarOp, work: int = 1
 ) -> LazyArray:
-    """Operands of `select` and `clamp` may be single numbers."""
+    """Apply `function` elementwise. Scalar operands, as of `select` and `clamp`, are broadcast."""
     return LazyArray(
         t.code,
         op.results[0],
@@ -142,7 +142,7 @@ def _map(
     )
 
 
-def _rule(function: Scalars, work: int) -> Rule:
+def _rule(function: ScalarOp, work: int) -> Rule:
     return lambda t, op, *arrays: _map(t, op, arrays, function, work)
 
 
@@ -151,13 +151,13 @@ def _compare(t: Translator, op: Operation, *arrays: LazyArray) -> LazyArray:
     in_total_order = "TOTALORDER" in str(op.attributes.get("compare_type"))
 
     def function(*values: Value) -> Value:
-        return compare(relation.lower(), *(map(_rank, values) if in_total_order else values))
+        return compare(relation.lower(), *(map(_order_key, values) if in_total_order else values))
 
     return _map(t, op, arrays, function)
 
 
-def _rank(a: Value) -> Value:
-    """An integer that is ordered as floats are, with -0 below 0 and NaN beyond infinity."""
+def _order_key(a: Value) -> Value:
+    """An integer that sorts in the floats' total order: -0 below 0, and NaN beyond infinity."""
     bits = a.view(f"i{a.dtype.itemsize}")
     return where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
 

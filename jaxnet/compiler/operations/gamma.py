@@ -16,29 +16,29 @@ _SHIFT = 10
 _BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730, 14: 7 / 6}
 
 
-def lgamma(given: Value) -> Value:
-    x = given.astype(float)
+def lgamma(operand: Value) -> Value:
+    x = operand.astype(float)
     z, far = _reflected_and_shifted(x)
     steps = functools.reduce(operator.mul, (z + k for k in range(_SHIFT)))
     series = polynomial(1 / (far * far), (b / (k * (k - 1)) for k, b in _BERNOULLI.items())) / far
     size = (far - 0.5) * (maths64.log(far) - 1) + (series + (math.log(math.tau) - 1) / 2)
     size -= maths64.log(where(z < _SHIFT, steps, 1))
-    sine = abs(_sine_and_cosine_of_half_turns(x)[0])
+    sine = abs(_sincos_pi(x)[0])
     result = where(x < 0, -maths64.log(sine / math.pi) - size, size)
     is_infinite = x.equals(math.inf) | (x < 0) & call("floor", x).equals(x)
     result = where(x.equals(1) | x.equals(2), 0, where(is_infinite, math.inf, result))
-    return result.astype(given.dtype)
+    return result.astype(operand.dtype)
 
 
-def digamma(given: Value) -> Value:
-    x = given.astype(float)
+def digamma(operand: Value) -> Value:
+    x = operand.astype(float)
     z, far = _reflected_and_shifted(x)
     steps = functools.reduce(operator.add, (1 / (z + k if k else z) for k in range(_SHIFT)))
     series = polynomial(1 / (far * far), (b / k for k, b in _BERNOULLI.items())) / (far * far)
     size = maths64.log(far) - 0.5 / far - series - where(z < _SHIFT, steps, 0)
-    sine, cosine = _sine_and_cosine_of_half_turns(x)
+    sine, cosine = _sincos_pi(x)
     reflected = where(sine.equals(0), math.nan, size - math.pi * cosine / sine)
-    return where(x < 0, reflected, size).astype(given.dtype)
+    return where(x < 0, reflected, size).astype(operand.dtype)
 
 
 def _reflected_and_shifted(x: Value) -> tuple[Value, Value]:
@@ -46,8 +46,8 @@ def _reflected_and_shifted(x: Value) -> tuple[Value, Value]:
     return z, where(z < _SHIFT, z + _SHIFT, z)
 
 
-def _sine_and_cosine_of_half_turns(x: Value) -> tuple[Value, Value]:
-    """Of πx, up to a sign that they share. Whole numbers go first, so that none of π is lost."""
+def _sincos_pi(x: Value) -> tuple[Value, Value]:
+    """sin πx and cos πx, up to a common sign. x is reduced before π multiplies it, for accuracy."""
     rest = x - call("roundeven", x)
     quarters = call("roundeven", rest + rest)
     return maths64.sine_and_cosine(abs(quarters), (rest - quarters * 0.5) * math.pi)

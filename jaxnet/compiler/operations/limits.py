@@ -1,4 +1,4 @@
-"""The forms of an operation that its rule doesn't translate. The reader asks about each."""
+"""The variants of supported operations that their rules can't translate."""
 
 from collections.abc import Collection
 
@@ -8,15 +8,15 @@ from jaxnet.compiler.graph import Operation
 
 
 def unsupported_form(op: Operation, enclosing: Collection[str]) -> str | None:
-    """What is wrong with it, if anything. `enclosing` names the operations that it is inside."""
-    given, made = ([each.dtype for each in side] for side in (op.operands, op.results))
+    """A phrase for what is unsupported, or None. `enclosing` names the operations around `op`."""
+    inputs, outputs = ([each.dtype for each in side] for side in (op.operands, op.results))
     match op.name:
-        case "bitcast_convert" if given[0].itemsize != made[0].itemsize:
+        case "bitcast_convert" if inputs[0].itemsize != outputs[0].itemsize:
             return "between types of two sizes"
         case "reduce_precision" if _loses_bits(op):
             return "to fewer bits"
-        # The reader then takes StableHLO's formulas for them.
-        case "erf" | "erfc" | "erf_inv" if made[0] == np.float64:
+        # The reader then falls back to StableHLO's decomposition.
+        case "erf" | "erfc" | "erf_inv" if outputs[0] == np.float64:
             return "on float64"
         case "gather" if 0 in list(op.attributes["slice_sizes"]) and op.results[0].size:
             return "of an empty slice"
@@ -24,10 +24,10 @@ def unsupported_form(op: Operation, enclosing: Collection[str]) -> str | None:
             return "by a chosen algorithm"
         case "convolution" if any(op.attributes.get("window_reversal", ())):
             return "with a reversed window"
-        case "dot_general" | "convolution" if made[0].kind == "b" or not all(
-            np.can_cast(each, made[0]) for each in given
+        case "dot_general" | "convolution" if outputs[0].kind == "b" or not all(
+            np.can_cast(each, outputs[0]) for each in inputs
         ):
-            return f"from {given[0]} to {made[0]}"
+            return f"from {inputs[0]} to {outputs[0]}"
         case "callback" if getattr(op.attributes.get("has_side_effect"), "value", False):
             return "with side effects"
         case "callback" if {*enclosing} - {"while"} != {"case"}:
@@ -36,7 +36,6 @@ def unsupported_form(op: Operation, enclosing: Collection[str]) -> str | None:
 
 
 def _loses_bits(op: Operation) -> bool:
-    kind, wanted = np.finfo(op.results[0].dtype), op.attributes
-    return bool(
-        wanted["exponent_bits"].value < kind.nexp or wanted["mantissa_bits"].value < kind.nmant
-    )
+    info = np.finfo(op.results[0].dtype)
+    exponent, mantissa = (op.attributes[n].value for n in ("exponent_bits", "mantissa_bits"))
+    return bool(exponent < info.nexp or mantissa < info.nmant)

@@ -18,18 +18,18 @@ from jaxtyping import Array, Bool, Float, Int
 Matrix: TypeAlias = Float[Array, "m n"]
 Square: TypeAlias = Float[Array, "n n"]
 Vector: TypeAlias = Float[Array, " k"]
-Number: TypeAlias = Int[Array, ""]
+Position: TypeAlias = Int[Array, ""]
 State = TypeVar("State")
 
-# Jacobi's method takes about ten. If these aren't enough the answer is NaN, as LAPACK's would be.
-_MOST_SWEEPS = 60
+# Jacobi's method takes about ten sweeps. Past this limit the result is NaN, as LAPACK's would be.
+_MAX_SWEEPS = 60
 
 
 def cholesky(a: Square) -> tuple[Square]:
-    """From the lower triangle. All is NaN unless the matrix is positive definite."""
+    """Reads the lower triangle. The result is all NaN unless the matrix is positive definite."""
     rows = jnp.arange(len(a))
 
-    def column(j: Number, low: Square) -> Square:
+    def column(j: Position, low: Square) -> Square:
         rest = a[:, j] - low @ low[j]
         root = jnp.sqrt(rest[j])
         return _put(low, j, jnp.where(rows > j, rest / root, jnp.where(rows == j, root, 0)), 1)
@@ -53,8 +53,8 @@ def triangular_solve(
         a, lower = a.T, not lower
     b, columns = b if left_side else b.T, jnp.arange(len(a))
 
-    def row(turn: Number, x: Matrix) -> Matrix:
-        i = turn if lower else len(a) - 1 - turn
+    def row(k: Position, x: Matrix) -> Matrix:
+        i = k if lower else len(a) - 1 - k
         rest = b[i] - jnp.where(columns < i if lower else columns > i, a[i], 0) @ x
         return _put(x, i, rest if unit_diagonal else rest / a[i, i])
 
@@ -66,7 +66,7 @@ def lu(a: Matrix) -> tuple[Matrix, Int[Array, " k"], Int[Array, " m"]]:
     """Gaussian elimination with partial pivoting: both factors, the swaps, and the rows' order."""
     rows, columns = (jnp.arange(length, dtype=jnp.int32) for length in a.shape)
 
-    def eliminate(j: Number, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def eliminate(j: Position, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         a, pivots, order = state
         pivot = lax.argmax(jnp.where(rows >= j, abs(a[:, j]), -1), 0, jnp.int32)
         a, order = _swapped(a, j, pivot), _swapped(order, j, pivot)
@@ -83,7 +83,7 @@ def geqrf(a: Matrix) -> tuple[Matrix, Vector]:
     """Householder's QR. Q is a product of reflections I - τ v vᵀ, and each v is kept below R."""
     rows, columns = map(jnp.arange, a.shape)
 
-    def reflect(j: Number, state: tuple[Matrix, Vector]) -> tuple[Matrix, Vector]:
+    def reflect(j: Position, state: tuple[Matrix, Vector]) -> tuple[Matrix, Vector]:
         a, taus = state
         top, rest = a[j, j], jnp.where(rows >= j, a[:, j], 0)
         is_done = ((rows == j) | (rest == 0)).all()
@@ -103,8 +103,8 @@ def ormqr(
     """The product of c and the Q that `geqrf` describes."""
     rows = jnp.arange(len(a))
 
-    def reflect(turn: Number, c: Matrix) -> Matrix:
-        j = turn if transpose == left else len(taus) - 1 - turn
+    def reflect(k: Position, c: Matrix) -> Matrix:
+        j = k if transpose == left else len(taus) - 1 - k
         return _reflected(c, jnp.where(rows > j, a[:, j], rows == j), taus[j])
 
     product = _repeat(len(taus), reflect, c if left else c.T)
@@ -118,25 +118,25 @@ def householder_product(a: Matrix, taus: Vector) -> tuple[Matrix]:
 def eigh(
     a: Square, *, lower: bool, sort_eigenvalues: bool, subset_by_index: Any, algorithm: Any
 ) -> tuple[Square, Vector]:
-    """The eigenvectors, each with its largest element positive, and the rising eigenvalues."""
+    """The eigenvectors, each with its largest element positive, and the ascending eigenvalues."""
     if subset_by_index not in (None, (0, len(a))):
         raise NotImplementedError
     a = jnp.where(jnp.tri(len(a), dtype=bool) == lower, a, a.T)
     scale = _scale(a)
-    diagonal, vectors, is_found = _jacobi(a / scale, is_symmetric=True)
+    diagonal, vectors, converged = _jacobi(a / scale, is_symmetric=True)
     values, order = lax.sort_key_val(jnp.diagonal(diagonal) * scale, jnp.arange(len(a)))
     vectors = (vectors * _signs(vectors))[order].T
-    return jnp.where(is_found, vectors, jnp.nan), jnp.where(is_found, values, jnp.nan)
+    return jnp.where(converged, vectors, jnp.nan), jnp.where(converged, values, jnp.nan)
 
 
 def svd(
     a: Matrix, *, full_matrices: bool, compute_uv: bool, subset_by_index: Any, algorithm: Any
 ) -> list[Float[Array, "..."]]:
-    """The falling singular values, U and Vᵀ. The shorter vectors are signed as `eigh`'s are."""
+    """The descending singular values, U and Vᵀ. The shorter vectors are signed as in `eigh`."""
     if subset_by_index not in (None, (0, min(a.shape))):
         raise NotImplementedError
     is_tall, scale = a.shape[0] >= a.shape[1], _scale(a)
-    long, short, is_found = _jacobi((a.T if is_tall else a) / scale, is_symmetric=False)
+    long, short, converged = _jacobi((a.T if is_tall else a) / scale, is_symmetric=False)
     negated, order = lax.sort_key_val(-jax.vmap(_norm)(long), jnp.arange(len(long)))
     results = [-negated * scale]
     if compute_uv:
@@ -144,13 +144,12 @@ def svd(
         # Dividing by the singular values would fail where they vanish. QR completes the basis.
         r, taus = geqrf(long.T)
         width = len(r) if full_matrices else len(taus)
-        signs = jnp.pad(
-            jnp.where(jnp.diagonal(r) < 0, -1, 1), (0, width - len(taus)), constant_values=1
-        )
+        signs = jnp.where(jnp.diagonal(r) < 0, -1, 1)
+        signs = jnp.pad(signs, (0, width - len(taus)), constant_values=1)
         identity = jnp.eye(len(r), width, dtype=a.dtype)
         (q,) = ormqr(r, taus, identity * signs, left=True, transpose=False)
         results += [q, short] if is_tall else [short.T, q.T]
-    return [jnp.where(is_found, each, jnp.nan) for each in results]
+    return [jnp.where(converged, each, jnp.nan) for each in results]
 
 
 def _jacobi(a: Matrix, is_symmetric: bool) -> tuple[Matrix, Float[Array, "m m"], Bool[Array, ""]]:
@@ -158,17 +157,17 @@ def _jacobi(a: Matrix, is_symmetric: bool) -> tuple[Matrix, Float[Array, "m m"],
 
     This gives the result, the product of the rotations, and whether it converged.
     """
-    kind, columns = np.finfo(a.dtype), jnp.arange(a.shape[1])
-    tolerance = float(kind.eps) * (1 if is_symmetric else math.sqrt(len(columns)))
+    info, columns = np.finfo(a.dtype), jnp.arange(a.shape[1])
+    tolerance = float(info.eps) * (1 if is_symmetric else math.sqrt(len(columns)))
 
-    def rotate(p: Number, q: Number, state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def rotate(p: Position, q: Position, state: tuple[Array, ...]) -> tuple[Array, ...]:
         a, rotations, has_moved = state
         x, y = a[p], a[q]
         pp, qq, pq = (x[p], y[q], x[q]) if is_symmetric else (x @ x, y @ y, x @ y)
         is_needed = abs(pq) > tolerance * jnp.sqrt(abs(pp)) * jnp.sqrt(abs(qq))
         if not is_symmetric:
-            # Underflow has taken the digits of a smaller square.
-            is_needed &= jnp.minimum(pp, qq) > kind.tiny / kind.eps**2
+            # A smaller squared norm has lost its digits to underflow.
+            is_needed &= jnp.minimum(pp, qq) > info.tiny / info.eps**2
         cotangent = (qq - pp) / (2 * pq)
         # The bound takes over where the square overflows, as it does beside a tiny row.
         cosecant = jnp.minimum(jnp.sqrt(1 + cotangent**2), 1 + abs(cotangent))
@@ -182,7 +181,7 @@ def _jacobi(a: Matrix, is_symmetric: bool) -> tuple[Matrix, Float[Array, "m m"],
         u, v = _rotated(rotations[p], rotations[q], tangent)
         return _put(_put(a, p, x), q, y), _put(_put(rotations, p, u), q, v), has_moved | is_needed
 
-    def with_later_rows(p: Number, state: tuple[Array, ...]) -> Any:
+    def with_later_rows(p: Position, state: tuple[Array, ...]) -> Any:
         return lax.fori_loop(p + 1, len(a), functools.partial(rotate, p), state)
 
     def sweep(state: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -191,14 +190,12 @@ def _jacobi(a: Matrix, is_symmetric: bool) -> tuple[Matrix, Float[Array, "m m"],
 
     is_finite = jnp.isfinite(a).all()
     first = 0, a, jnp.eye(len(a), dtype=a.dtype), is_finite
-    _, a, rotations, has_moved = lax.while_loop(
-        lambda s: s[3] & (s[0] < _MOST_SWEEPS), sweep, first
-    )
+    _, a, rotations, has_moved = lax.while_loop(lambda s: s[3] & (s[0] < _MAX_SWEEPS), sweep, first)
     return a, rotations, is_finite & ~has_moved
 
 
 def _rotated(x: Vector, y: Vector, tangent: Float[Array, ""]) -> tuple[Vector, Vector]:
-    """As a change to each, which rounds less than a product with the cosine does."""
+    """A Givens rotation, as corrections to x and y, which round less than cosine products."""
     secant = jnp.sqrt(1 + tangent**2)
     sine, half = tangent / secant, tangent / (1 + secant)
     return x + -sine * (y + half * x), y + sine * (x + -half * y)
@@ -209,16 +206,16 @@ def _reflected(a: Matrix, v: Float[Array, " m"], tau: Float[Array, ""]) -> Matri
 
 
 def _signs(rows: Matrix) -> Float[Array, "m 1"]:
-    """Of the largest element in each."""
+    """The sign of each row's element of largest magnitude."""
     is_negative = rows.max(1, initial=0) < -rows.min(1, initial=0)
     return jnp.where(is_negative, -1, 1).astype(rows.dtype)[:, None]
 
 
 def _scale(a: Float[Array, "..."]) -> Float[Array, ""]:
-    """A power of two near the largest element. Divided by it, squares stay in range."""
-    kind = np.finfo(a.dtype)
-    bits = abs(a).max(initial=kind.tiny).view(f"int{kind.bits}")
-    return (bits >> kind.nmant << kind.nmant).view(a.dtype)
+    """A power of two near the largest element. Dividing by it keeps squares in range."""
+    info = np.finfo(a.dtype)
+    bits = abs(a).max(initial=info.tiny).view(f"int{info.bits}")
+    return (bits >> info.nmant << info.nmant).view(a.dtype)
 
 
 def _norm(x: Vector) -> Float[Array, ""]:
@@ -226,17 +223,17 @@ def _norm(x: Vector) -> Float[Array, ""]:
     return scale * jnp.sqrt(jnp.sum((x / scale) ** 2))
 
 
-def _swapped(a: Array, i: Number, j: Number) -> Array:
+def _swapped(a: Array, i: Position, j: Position) -> Array:
     return _put(_put(a, i, a[j]), j, a[i])
 
 
-def _put(a: Array, index: Number, part: Array, axis: int = 0) -> Array:
+def _put(a: Array, index: Position, part: Array, axis: int = 0) -> Array:
     new: Array = lax.dynamic_update_index_in_dim(a, part, index, axis, allow_negative_indices=False)
     return new
 
 
-def _repeat(count: int, step: Callable[[Number, State], State], state: State) -> State:
-    """JAX would trace the step even for an empty matrix, which it can't index."""
+def _repeat(count: int, step: Callable[[Position, State], State], state: State) -> State:
+    """`fori_loop`, skipped for 0 steps: JAX would trace one, and can't index an empty matrix."""
     return lax.fori_loop(0, count, step, state) if count > 0 else state
 
 

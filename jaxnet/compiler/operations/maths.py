@@ -1,7 +1,7 @@
 """Elementary functions of float32, from arithmetic alone, so that they vectorize on any target.
 
-Each is within 4 units in the last place, and right at zeros, infinities and NaN. Where float32
-hasn't the digits for that, they work in float64.
+Each is within 4 units in the last place, and correct at zeros, infinities and NaN. Where float32
+is too short for that, they work in float64.
 """
 
 import functools
@@ -20,13 +20,13 @@ _TURNS_PER_RADIAN = 0x28BE60DB9391054A7F09D5F47D4D377036D8A5664F10E410
 
 
 def polynomial(x: Value, coefficients: Iterable[float]) -> Value:
-    """The constant term comes first."""
+    """Evaluate by Horner's rule. The constant coefficient comes first."""
     *rest, second, first = coefficients
     return functools.reduce(lambda total, c: fma(total, x, c), rest[::-1], fma(x, first, second))
 
 
 def _fitted(function: Callable[[float], float], low: float, high: float) -> Callable[..., Value]:
-    """The polynomial that meets `function` at Chebyshev's points, which is nearly the best one."""
+    """The Chebyshev interpolant of `function`, which is nearly its minimax polynomial."""
     centre = (low + high) / 2 if low > 0 else 0
 
     @functools.cache
@@ -42,7 +42,7 @@ def _fitted(function: Callable[[float], float], low: float, high: float) -> Call
 
 
 def _of_square(function: Callable[[float], float]) -> Callable[[float], float]:
-    """An odd function is x f(x²). This is that f."""
+    """The f for which the odd `function` is x f(x²)."""
     return lambda square: function(square**0.5) / square**0.5
 
 
@@ -66,9 +66,9 @@ _ERF_INV_TAIL = _fitted(lambda root: _erf_inv_ratio(root**2), 5**0.5, 4.1)
 
 def _split_exp(x: Value, precise: bool = True) -> tuple[Value, Value]:
     """The n and q for which exp(x) = 2ⁿ (1 + q). n is in the lowest bits, with a float's bias."""
-    kind = np.finfo(x.dtype)
-    # Adding this rounds to a whole number.
-    magic = 1.5 * 2.0**kind.nmant + kind.maxexp - 1
+    info = np.finfo(x.dtype)
+    # Adding `magic` rounds to an integer.
+    magic = 1.5 * 2.0**info.nmant + info.maxexp - 1
     shifted = fma(x, 1 / _LN2, magic)
     n, rounded_ln2 = shifted - magic, float(x.dtype.type(_LN2))
     r = fma(n, -rounded_ln2, x)
@@ -79,12 +79,12 @@ def _split_exp(x: Value, precise: bool = True) -> tuple[Value, Value]:
 
 
 def _power_of_two(biased: Value) -> Value:
-    kind = np.finfo(f"f{biased.dtype.itemsize}")
-    return (biased << kind.nmant).view(kind.dtype)
+    info = np.finfo(f"f{biased.dtype.itemsize}")
+    return (biased << info.nmant).view(info.dtype)
 
 
 def exp(x: Value) -> Value:
-    """In float64, only for answers that float32 can hold."""
+    """Also takes a float64, but only if the result is within float32's range."""
     n, q = _split_exp(clip(x, -110, 100))
     if x.dtype == np.float64:
         return fma(q, _power_of_two(n), _power_of_two(n))
@@ -120,7 +120,7 @@ def cosh(x: Value) -> Value:
 
 
 def split_exponent(x: Value) -> tuple[Value, Value]:
-    """The whole n, and the m near 1, for which x = 2ⁿ m."""
+    """The integer n, and the m near 1, for which x = 2ⁿ m."""
     places, integers = np.finfo(x.dtype).nmant, f"i{x.dtype.itemsize}"
     root_half = int(np.array(0.5**0.5, x.dtype).view(integers))
     n = x.view(integers) - root_half >> places
@@ -173,8 +173,8 @@ def cbrt(x: Value) -> Value:
 def _sine(x: Value, phase: float) -> Value:
     """sin(x + 2π phase), in float64.
 
-    x is multiplied by 1 / 2π in pieces of 24 bits. Each product is exact, and so is taking its
-    half turns away, so even the largest x loses no digits.
+    x is multiplied by 1 / 2π in pieces of 24 bits. Each product is exact, and so is its reduction
+    modulo half a revolution, so even the largest x loses no digits.
     """
     wide, turns, halves = x.astype(float), None, None
     for place in range(24, 193, 24):

@@ -1,7 +1,7 @@
 """Elementary functions of float64, each within 4 units in the last place.
 
-There is no wider type to work in. Where more digits are needed a number is a pair: its rounded
-value, and what the rounding lost (Dekker, 1971). The polynomials are Taylor's.
+With no wider type to work in, extra digits come from double-double arithmetic (Dekker, 1971): a
+`Pair` is a rounded value and its rounding error. The polynomials are Taylor's.
 """
 
 import functools
@@ -19,7 +19,7 @@ from jaxnet.compiler.values import Operand, Value, call, clip, fma, literal, whe
 Pair: TypeAlias = tuple[Value, Value]
 
 _TINY = float(np.finfo(float).tiny)
-# A reduction of an angle takes so many pieces of 2 / π, of so many bits.
+# Argument reduction multiplies by this many pieces of 2 / π, of this many bits each.
 _PIECES, _PIECE_BITS = 5, 48
 _BITS_OF_PI = 2000
 
@@ -30,7 +30,7 @@ def _split(exact: Fraction) -> tuple[float, float]:
 
 @functools.cache
 def _pi() -> Fraction:
-    """By Machin's formula."""
+    """π to `_BITS_OF_PI` bits, by Machin's formula."""
 
     def arccot(n: int) -> int:
         terms = range(1, _BITS_OF_PI // 2, 2)
@@ -42,31 +42,31 @@ def _pi() -> Fraction:
 _LN2 = _split(Fraction(Decimal(2).ln()))
 
 
-def _sum(a: Operand, b: Value) -> Pair:
+def _two_sum(a: Operand, b: Value) -> Pair:
     total = a + b
     share = total - a
     return total, (a - (total - share)) + (b - share)
 
 
-def _product(a: Value, b: Operand) -> Pair:
+def _two_product(a: Value, b: Operand) -> Pair:
     return a * b, fma(a, b, -(a * b))
 
 
 def _times(a: Pair, b: tuple[Operand, Operand]) -> Pair:
-    high, low = _product(a[0], b[0])
+    high, low = _two_product(a[0], b[0])
     return high, fma(a[0], b[1], fma(a[1], b[0], low))
 
 
 def _split_exp(x: Value, low: Operand = 0.0) -> tuple[Value, Value]:
-    """The whole n, and the q, for which exp(x + low) = 2ⁿ (1 + q)."""
+    """The integer n, and the q, for which exp(x + low) = 2ⁿ (1 + q)."""
     n = call("roundeven", x * (1 / _LN2[0]))
-    r, lost = _sum(fma(n, -_LN2[0], x), fma(n, -_LN2[1], low))
+    r, lost = _two_sum(fma(n, -_LN2[0], x), fma(n, -_LN2[1], low))
     tail = polynomial(r, (1 / math.factorial(k) for k in range(2, 15)))
     return n, r + fma(r * r, tail, fma(lost, r, lost))
 
 
 def _power_of_two(n: Value) -> Value:
-    # Adding this leaves a whole number in the lowest bits, with a float's bias.
+    # The sum has n plus the exponent's bias in its lowest bits.
     return ((n + (1.5 * 2**52 + 1023)).view(np.int64) << 52).view(float)
 
 
@@ -84,7 +84,7 @@ def expm1(x: Value) -> Value:
 
 
 def exp2(x: Value) -> Value:
-    high, low = _product(x, _LN2[0])
+    high, low = _two_product(x, _LN2[0])
     return exp(high, fma(x, _LN2[1], low))
 
 
@@ -94,7 +94,7 @@ def tanh(x: Value) -> Value:
 
 
 def _half_exp(x: Value) -> Value:
-    high, low = _sum(-_LN2[0], x)
+    high, low = _two_sum(-_LN2[0], x)
     return exp(high, low - _LN2[1])
 
 
@@ -110,20 +110,20 @@ def cosh(x: Value) -> Value:
 
 
 def _log(x: Value) -> Pair:
-    """As in float32, but to the extra 11 bits that a power needs."""
+    """The algorithm of `maths.log`, with the extra 11 bits that `power` needs."""
     n, m = maths.split_exponent(x)
-    below, lost = _sum(1, m)
+    below, lost = _two_sum(1, m)
     s = (m - 1) / below
     s_low = fma(-s, lost, fma(-s, below, m - 1)) / below
     cube = _times(_times((s, s_low), (s, s_low)), (s, s_low))
     third, third_low = _times(cube, _split(Fraction(2, 3)))
     tail = cube[0] * (s * s) * polynomial(s * s, (2 / k for k in range(5, 27, 2)))
-    high, low = _product(n, _LN2[0])
+    high, low = _two_product(n, _LN2[0])
     low = fma(n, _LN2[1], low) + fma(s_low, 2, third_low)
     for term in (s + s, third, tail):
-        high, lost = _sum(high, term)
+        high, lost = _two_sum(high, term)
         low += lost
-    # A GPU flushes no subnormal float64, so here they are taken for the zeros that a CPU sees.
+    # A GPU doesn't flush float64 subnormals, so treat them as the zeros that a CPU sees.
     is_plain = (x >= _TINY) & (x < math.inf)
     edge = where(abs(x) < _TINY, -math.inf, where(x > 0, x, math.nan))
     return where(is_plain, high, edge), where(is_plain, low, 0)
@@ -151,11 +151,11 @@ def cbrt(x: Value) -> Value:
     return call("copysign", exp(*_times(_log(abs(x)), _split(Fraction(1, 3)))), x)
 
 
-def _quarter_turns(x: Value) -> tuple[Value, Value]:
-    """The q in 0..3 and the angle r within ±π/4 for which x = q π/2 + r, but for whole turns.
+def _reduce_angle(x: Value) -> tuple[Value, Value]:
+    """The q in 0..3 and the angle r within ±π/4 for which x = q π/2 + r, modulo 2π.
 
-    This is Payne and Hanek's method. The larger x is, the more of the first bits of 2 / π give only
-    whole turns. Those are skipped, and each product with the next pieces is exact as a pair.
+    This is Payne and Hanek's reduction. The larger x is, the more leading bits of 2 / π add only
+    multiples of 2π. Those are skipped, and each product with the next pieces is exact as a pair.
     """
     skips = [2**k for k in reversed(range(5))]
     places = range(_PIECE_BITS, _PIECE_BITS * (sum(skips) + _PIECES) + 1, _PIECE_BITS)
@@ -170,18 +170,18 @@ def _quarter_turns(x: Value) -> tuple[Value, Value]:
         pieces = [where(is_large, *pair) for pair in pairs]
     high = low = quarters = literal(x.code, 0, float)
     for place, piece in zip(places, pieces, strict=False):
-        for part in _product(scaled * 2.0**-place, piece):
-            high, lost = _sum(high, fma(call("roundeven", part * 0.25), -4, part))
+        for part in _two_product(scaled * 2.0**-place, piece):
+            high, lost = _two_sum(high, fma(call("roundeven", part * 0.25), -4, part))
             whole = call("roundeven", high)
             high, low, quarters = high - whole, low + lost, quarters + whole
-    angle, lost = _times(_sum(high, low), _split(_pi() / 2))
+    angle, lost = _times(_two_sum(high, low), _split(_pi() / 2))
     quadrant = fma(call("floor", quarters * 0.25), -4, quarters)
     is_small = abs(x) < math.pi / 4
     return where(is_small, 0, quadrant), where(is_small, x, angle + lost)
 
 
 def sine_and_cosine(quadrant: Value, r: Value) -> tuple[Value, Value]:
-    """Of the angle that `_quarter_turns` has taken apart."""
+    """The sine and cosine of `quadrant` π/2 + r, for r within ±π/4."""
     odd, even = (
         polynomial(r * r, ((-1) ** (k // 2) / math.factorial(k) for k in range(first, 20, 2)))
         for first in (3, 2)
@@ -193,11 +193,11 @@ def sine_and_cosine(quadrant: Value, r: Value) -> tuple[Value, Value]:
 
 
 def sin(x: Value) -> Value:
-    return sine_and_cosine(*_quarter_turns(x))[0]
+    return sine_and_cosine(*_reduce_angle(x))[0]
 
 
 def cos(x: Value) -> Value:
-    return sine_and_cosine(*_quarter_turns(x))[1]
+    return sine_and_cosine(*_reduce_angle(x))[1]
 
 
 def tan(x: Value) -> Value:
@@ -205,7 +205,7 @@ def tan(x: Value) -> Value:
 
 
 def _atan(ratio: Value) -> Value:
-    """Of a number in [0, 1]. The larger ones are measured from π/4."""
+    """The arctangent of a ratio in [0, 1]. Above 0.5, it is computed as an offset from π/4."""
     is_large = ratio > 0.5
     t = where(is_large, (ratio - 1) / (ratio + 1), ratio)
     angle = fma(t * t * t, polynomial(t * t, ((-1) ** k / (2 * k + 1) for k in range(1, 26))), t)
@@ -224,7 +224,7 @@ def remainder(x: Value, y: Value) -> Value:
         steps.append(where(larger <= rest, larger, steps[-1]))
     for step in reversed(steps):
         times = call("trunc", rest / step)
-        # The quotient may have been rounded up. The rest then has a sign, even if it is flushed.
+        # If the quotient was rounded up, the remainder has its sign bit set, even when flushed.
         is_over = fma(-times, step, rest).view(np.int64) < 0
         rest = fma(where(is_over, 1 - times, -times), step, rest)
     return where(abs(x) < abs(y), x, call("copysign", rest, x))

@@ -1,6 +1,6 @@
-"""Sorting, by a network: which places are compared never depends on the numbers in them.
+"""Sorting networks, whose comparisons don't depend on the data.
 
-So all the runs of a vector take the same way, and a GPU's threads can share out each pass.
+So the runs in a vector never diverge, and a GPU's threads can split each pass.
 """
 
 import itertools
@@ -12,17 +12,18 @@ import numpy as np
 
 from jaxnet.compiler.arrays import LazyArray
 from jaxnet.compiler.buffers import Buffer
-from jaxnet.compiler.code import Code, Index, Position, Variable
+from jaxnet.compiler.code import Code, Variable
 from jaxnet.compiler.graph import Operation, Tensor
+from jaxnet.compiler.indices import Index, Position, with_position
 from jaxnet.compiler.translator import Translator
 from jaxnet.compiler.values import Value, where
 
-# Of the elements at a lower and a higher place, each with its first place last.
+# Takes the operands' elements at a lower and a higher position, each followed by its first index.
 MustSwap: TypeAlias = Callable[[list[Value], list[Value]], Value]
 
 
 def sort(t: Translator, op: Operation, *arrays: LazyArray) -> list[LazyArray]:
-    """It is always stable, as ties go by the places that their elements began in."""
+    """Always stable: ties are broken by the elements' original positions."""
     code, shape = t.code, arrays[0].shape
     axis = op.attributes["dimension"].value % len(shape)
     ranks = replace(op.results[0], dtype=np.dtype(np.int32))
@@ -36,13 +37,13 @@ def sort(t: Translator, op: Operation, *arrays: LazyArray) -> list[LazyArray]:
 
     if code.vector_axis(shape) == axis:
         return _sort_in_vectors(code, [*arrays, origins], op.results, axis, must_swap)
-    outs = [array.taken(result) for array, result in zip(arrays, op.results, strict=True)]
+    outs = [array.donate(result) for array, result in zip(arrays, op.results, strict=True)]
     buffers, length = [*outs, origins.copy(ranks)], shape[axis]
     for bit, wanted, distance in _merge_exchange(code, length):
-        for index in code.each_branching([*shape[:axis], length // 2, *shape[axis + 1 :]]):
+        for index in code.divergent_for([*shape[:axis], length // 2, *shape[axis + 1 :]]):
             first = index[axis] + (-bit & index[axis]) + wanted
             with code.when(first + distance < length):
-                low, high = _moved(index, axis, first), _moved(index, axis, first + distance)
+                low, high = (with_position(index, axis, i) for i in (first, first + distance))
                 a, b = ([buffer[place] for buffer in buffers] for place in (low, high))
                 swaps = must_swap(a, b)
                 for buffer, x, y in zip(buffers, a, b, strict=True):
@@ -53,25 +54,25 @@ def sort(t: Translator, op: Operation, *arrays: LazyArray) -> list[LazyArray]:
 def _sort_in_vectors(
     code: Code, arrays: list[LazyArray], results: list[Tensor], axis: int, must_swap: MustSwap
 ) -> list[LazyArray]:
-    """Each element looks to both sides for its partner, so that neighbours are read together.
+    """Sort along the vector axis. Each element loads both possible partners, so nothing gathers.
 
-    A pass reads one half of a buffer and writes the other. Margins make it safe to look too far.
+    Passes alternate between two halves of a buffer, whose margins make out-of-range loads safe.
     """
     shape, length = arrays[0].shape, arrays[0].shape[axis]
-    room = (2, *shape[:axis], 3 * length, *shape[axis + 1 :])
-    buffers = [Buffer.scratch(code, replace(a.tensor, shape=room), axis + 1) for a in arrays]
+    padded = (2, *shape[:axis], 3 * length, *shape[axis + 1 :])
+    buffers = [Buffer.scratch(code, replace(a.tensor, shape=padded), axis + 1) for a in arrays]
 
     def place(half: Position, index: Index, shift: Position = 0) -> Index:
-        return half, *_moved(index, axis, index[axis] + shift + length)
+        return half, *with_position(index, axis, index[axis] + shift + length)
 
-    for index in code.each(shape):
+    for index in code.parallel_for(shape):
         for buffer, array in zip(buffers, arrays, strict=True):
             buffer[place(0, index)] = array[index]
     latest = Variable(code, code.index_type, False, 0)
     for numbers in _merge_exchange(code, length):
         half, far = latest.get(), numbers[2]
         bit, wanted, distance = (number.astype(np.int32) for number in numbers)
-        for index in code.each(shape):
+        for index in code.parallel_for(shape):
             i = code.index(index[axis]).astype(np.int32)
             is_low = (i & bit).equals(wanted) & (i + distance < length)
             is_high = (i - distance & bit).equals(wanted) & (i >= distance)
@@ -81,7 +82,7 @@ def _sort_in_vectors(
                 buffer[place(half ^ 1, index)] = where(rises, above, where(falls, below, x))
         latest.set(half ^ 1)
     half, outs = latest.get(), [Buffer.scratch(code, result) for result in results]
-    for index in code.each(shape):
+    for index in code.parallel_for(shape):
         for out, buffer in zip(outs, buffers, strict=False):
             out[index] = buffer[place(half, index)]
     return list(map(LazyArray.of, outs))
@@ -90,8 +91,8 @@ def _sort_in_vectors(
 def _merge_exchange(code: Code, length: int) -> Iterator[tuple[Value, Value, Value]]:
     """The passes of Batcher's method (Knuth's algorithm 5.2.2M), as `bit`, `wanted` and `distance`.
 
-    Each place i for which `i & bit == wanted` is put in order with `i + distance`. The passes are
-    loops of the kernel, so that its code doesn't grow with the array.
+    Each position i with `i & bit == wanted` is compared with `i + distance`. The passes are loops
+    in the kernel, so that its code doesn't grow with the array.
     """
     if length < 2:
         return
@@ -99,10 +100,6 @@ def _merge_exchange(code: Code, length: int) -> Iterator[tuple[Value, Value, Val
     top = code.index(1 << stages - 1)
     for stage in code.range(0, code.index(stages)):
         bit = top >> stage
-        for turn in code.range(0, code.index(stage) + 1):
-            is_first = code.index(turn).equals(0)
-            yield bit, where(is_first, 0, bit), where(is_first, bit, (top + top >> turn) - bit)
-
-
-def _moved(index: Index, axis: int, position: Position) -> Index:
-    return *index[:axis], position, *index[axis + 1 :]
+        for step in code.range(0, code.index(stage) + 1):
+            is_first = code.index(step).equals(0)
+            yield bit, where(is_first, 0, bit), where(is_first, bit, (top + top >> step) - bit)

@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxnet.compiler.arrays import COSTLY, LazyArray
-from jaxnet.compiler.code import Index
 from jaxnet.compiler.graph import Operation
+from jaxnet.compiler.indices import Index
 from jaxnet.compiler.translator import Translator
 from jaxnet.compiler.values import Value, call
 
@@ -22,7 +22,7 @@ _PARITY = 0x1BD11BDA
 
 
 def as_one_call(*operands: Any) -> Any:
-    """Stands in for JAX's primitive, and leaves a custom call for `threefry` to translate."""
+    """Replaces JAX's primitive by a custom call, which `threefry` translates."""
     arrays = jnp.broadcast_arrays(*operands)
     result = jax.ShapeDtypeStruct(arrays[0].shape, jnp.uint32)
     return jax.ffi.ffi_call(NAME, (result, result))(*arrays)
@@ -31,13 +31,13 @@ def as_one_call(*operands: Any) -> Any:
 def threefry(t: Translator, op: Operation, *arrays: LazyArray) -> list[LazyArray]:
     def half(which: int) -> LazyArray:
         def element(index: Index) -> Value:
-            if ((op, which), index) not in t.code.known:
+            if ((op, which), index) not in t.code.cse_cache:
                 for each, value in enumerate(_hash(*(array[index] for array in arrays))):
-                    t.code.known[(op, each), index] = value
-            return t.code.known[(op, which), index]
+                    t.code.cse_cache[(op, each), index] = value
+            return t.code.cse_cache[(op, which), index]
 
-        # Both halves read the operands, so neither may be written over them.
-        return LazyArray(t.code, op.results[which], element, arrays, work=COSTLY, moves=True)
+        # Both halves read the operands, so `remaps` keeps either from overwriting them.
+        return LazyArray(t.code, op.results[which], element, arrays, work=COSTLY, remaps=True)
 
     return [half(0), half(1)]
 
@@ -45,9 +45,9 @@ def threefry(t: Translator, op: Operation, *arrays: LazyArray) -> list[LazyArray
 def _hash(first_key: Value, second_key: Value, x: Value, y: Value) -> tuple[Value, Value]:
     keys = first_key, second_key, first_key ^ second_key ^ _PARITY
     x, y = x + keys[0], y + keys[1]
-    for turn in range(1, 6):
-        for bits in _ROTATIONS[(turn - 1) % 2]:
+    for group in range(1, 6):
+        for bits in _ROTATIONS[(group - 1) % 2]:
             x = x + y
             y = call("fshl", y, y, bits) ^ x
-        x, y = x + keys[turn % 3], y + (keys[(turn + 1) % 3] + turn)
+        x, y = x + keys[group % 3], y + (keys[(group + 1) % 3] + group)
     return x, y

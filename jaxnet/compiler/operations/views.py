@@ -1,4 +1,4 @@
-"""Operations that make or rearrange an array in a way that is known when it is compiled."""
+"""Constants, and operations that rearrange an array in a way known at compile time."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,8 +7,8 @@ import numpy as np
 
 from jaxnet.compiler.arrays import LazyArray
 from jaxnet.compiler.buffers import Buffer
-from jaxnet.compiler.code import Index, Position, unflatten
 from jaxnet.compiler.graph import Operation, Tensor
+from jaxnet.compiler.indices import Index, Position, unflatten, with_position
 from jaxnet.compiler.translator import Translator
 from jaxnet.compiler.values import Value, literal
 
@@ -18,14 +18,14 @@ def view(
 ) -> LazyArray:
     """The array whose element i is the source's element `place(i)`."""
     if source.tensor.uses > 1 or op.results[0].size > source.tensor.size:
-        source.stored()
+        source.precomputed()
     return LazyArray(
-        source.code, op.results[0], lambda i: source[tuple(place(i))], [source], moves=True
+        source.code, op.results[0], lambda i: source[tuple(place(i))], [source], remaps=True
     )
 
 
 def constant(t: Translator, op: Operation) -> LazyArray:
-    """Of one number throughout. The others have become arguments."""
+    """A splat constant. `program_of` has turned all other constants into arguments."""
     value = literal(t.code, np.array(op.attributes["value"]).flat[0], op.results[0].dtype)
     return t.scalar(op.results[0], value)
 
@@ -47,9 +47,7 @@ def transpose(t: Translator, op: Operation, array: LazyArray) -> LazyArray:
 
 def reverse(t: Translator, op: Operation, array: LazyArray) -> LazyArray:
     ends = {axis: array.shape[axis] - 1 for axis in op.attributes["dimensions"]}
-    return view(
-        op, array, lambda index: [ends[k] - i if k in ends else i for k, i in enumerate(index)]
-    )
+    return view(op, array, lambda at: [ends[k] - i if k in ends else i for k, i in enumerate(at)])
 
 
 def slice_(t: Translator, op: Operation, array: LazyArray) -> LazyArray:
@@ -79,8 +77,8 @@ def reshape(t: Translator, op: Operation, array: LazyArray) -> LazyArray:
 def concatenate(t: Translator, op: Operation, *arrays: LazyArray) -> LazyArray:
     out, axis, start = Buffer.scratch(t.code, op.results[0]), op.attributes["dimension"].value, 0
     for array in arrays:
-        for index in t.code.each(array.shape):
-            out[*index[:axis], index[axis] + start, *index[axis + 1 :]] = array[index]
+        for index in t.code.parallel_for(array.shape):
+            out[with_position(index, axis, index[axis] + start)] = array[index]
         start += array.shape[axis]
     return LazyArray.of(out)
 
@@ -99,14 +97,14 @@ def padded(
     lows: Sequence[int],
     steps: Sequence[int],
 ) -> LazyArray:
-    """The array's element i goes to `i * steps + lows`."""
+    """An array of `filler`, with element i of `array` at `i * steps + lows`."""
     # Negative padding crops. These are the positions of each axis that survive it.
     kept = [
         range(max(0, -(low // step)), min(size, -((low - length) // step)))
         for low, step, size, length in zip(lows, steps, array.shape, result.shape, strict=True)
     ]
     out = t.scalar(result, filler).copy(result)
-    for offsets in t.code.each(list(map(len, kept))):
+    for offsets in t.code.parallel_for(list(map(len, kept))):
         index = tuple(i + each.start for i, each in zip(offsets, kept, strict=True))
         out[tuple(i * n + low for i, n, low in zip(index, steps, lows, strict=True))] = array[index]
     return LazyArray.of(out)

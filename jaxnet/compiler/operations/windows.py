@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxnet.compiler.arrays import LazyArray
-from jaxnet.compiler.code import Code, Index, Position, unflatten
+from jaxnet.compiler.code import Code
 from jaxnet.compiler.graph import Operation, Tensor
+from jaxnet.compiler.indices import Index, Position, unflatten, with_position
 from jaxnet.compiler.operations.indexing import clamp
 from jaxnet.compiler.operations.reductions import fold, tabulate
 from jaxnet.compiler.translator import Translator
@@ -24,8 +25,8 @@ def low_padding(op: Operation, rank: int) -> list[int]:
 
 
 def reduce_window(t: Translator, op: Operation, *operands: LazyArray) -> list[LazyArray]:
-    arrays = [array.stored() for array in operands[: len(op.results)]]
-    firsts, shape = [first[()] for first in operands[len(arrays) :]], arrays[0].shape
+    arrays = [array.precomputed() for array in operands[: len(op.results)]]
+    inits, shape = [init[()] for init in operands[len(arrays) :]], arrays[0].shape
     window, strides, dilations, spacings = (
         per_axis(op, name, len(shape))
         for name in ("window_dimensions", "window_strides", "window_dilations", "base_dilations")
@@ -36,7 +37,7 @@ def reduce_window(t: Translator, op: Operation, *operands: LazyArray) -> list[La
         for axis, length in enumerate(shape):
             spans_axis = window[axis] == math.prod(window) == length > 1
             if spans_axis and lows[axis] in (0, length - 1):
-                arrays = _accumulated(t, op, arrays, axis, -1 if lows[axis] else 1)
+                arrays = _prefix_scan(t, op, arrays, axis, -1 if lows[axis] else 1)
                 window[axis], lows[axis] = 1, 0
 
     def element(index: Index) -> list[Value]:
@@ -48,19 +49,19 @@ def reduce_window(t: Translator, op: Operation, *operands: LazyArray) -> list[La
             ]
             return _combined(t, op, totals, arrays, place, spacings)
 
-        return fold(t.code, op.results[0], firsts, step, 0 if 0 in shape else math.prod(window))
+        return fold(t.code, op.results[0], inits, step, 0 if 0 in shape else math.prod(window))
 
     return tabulate(t, op.results, element)
 
 
 def select_and_scatter(
-    t: Translator, op: Operation, array: LazyArray, source: LazyArray, first: LazyArray
+    t: Translator, op: Operation, array: LazyArray, source: LazyArray, init: LazyArray
 ) -> LazyArray:
     """The gradient of max pooling: each window sends its `source` to the element that it selects.
 
-    All windows visit one of their places at a time, so that no address depends on the numbers.
+    The outer loop is over offsets in the window, so that no address depends on the data.
     """
-    (result,), (keeps, combine), code = op.results, op.regions, t.code
+    (result,), (select, combine), code = op.results, op.regions, t.code
     rank, int32 = len(array.shape), np.dtype(np.int32)
     window, strides = (per_axis(op, n, rank) for n in ("window_dimensions", "window_strides"))
     lows, terms = low_padding(op, rank), math.prod(window) if result.size else 0
@@ -72,18 +73,18 @@ def select_and_scatter(
     def selected(index: Index) -> list[Value]:
         def step(best: list[Value], term: Position) -> list[Value]:
             place, inside = locate(index, term)
-            wins = inside & ((best[0] < 0) | ~t.apply(keeps, [best[1], array[place]])[0])
+            wins = inside & ((best[0] < 0) | ~t.apply(select, [best[1], array[place]])[0])
             new = code.index(term).astype(int32), array[place]
             return [where(wins, *pair) for pair in zip(new, best, strict=True)]
 
-        return fold(code, result, [literal(code, -1, int32), first[()]], step, terms)[:1]
+        return fold(code, result, [literal(code, -1, int32), init[()]], step, terms)[:1]
 
-    array.stored()
-    source.stored()
+    array.precomputed()
+    source.precomputed()
     (choices,) = tabulate(t, [Tensor(source.shape, int32, result.varies)], selected)
-    out = t.scalar(result, first[()]).copy(result)
+    out = t.scalar(result, init[()]).copy(result)
     for term in code.range(0, terms):
-        for index in code.each_branching(source.shape):
+        for index in code.divergent_for(source.shape):
             place, inside = locate(index, term)
             with code.when(inside):
                 old, is_chosen = out[place], choices[index].equals(code.index(term).astype(int32))
@@ -91,16 +92,16 @@ def select_and_scatter(
     return LazyArray.of(out)
 
 
-def _accumulated(
+def _prefix_scan(
     t: Translator, op: Operation, arrays: list[LazyArray], axis: int, direction: int
 ) -> list[LazyArray]:
-    """Hillis and Steele's scan: each pass doubles how many neighbours an element has taken in."""
+    """Hillis and Steele's scan: each pass doubles the span that an element has accumulated."""
     for power in range((arrays[0].shape[axis] - 1).bit_length()):
 
         def element(
             index: Index, arrays: list[LazyArray] = arrays, reach: int = direction * 2**power
         ) -> list[Value]:
-            other = [*index[:axis], index[axis] + reach, *index[axis + 1 :]]
+            other = with_position(index, axis, index[axis] + reach)
             return _combined(t, op, [array[index] for array in arrays], arrays, other)
 
         arrays = tabulate(t, op.results, element)
@@ -115,7 +116,7 @@ def _combined(
     place: Sequence[Position],
     spacings: Sequence[int] = (),
 ) -> list[Value]:
-    """The totals with the arrays' elements at `place`, unless they have none there."""
+    """Combine `totals` with the arrays' elements at `place`, unless that is padding or a hole."""
     index, inside = _within(t.code, place, arrays[0].shape, spacings)
     combined = t.apply(op.regions[0], [*totals, *(array[index] for array in arrays)])
     return [where(inside, new, old) for new, old in zip(combined, totals, strict=True)]
@@ -124,10 +125,7 @@ def _combined(
 def _within(
     code: Code, place: Sequence[Position], shape: Sequence[int], spacings: Sequence[int] = ()
 ) -> tuple[Index, Value]:
-    """An index that is safe to read, and whether `place` is that of an element.
-
-    The elements are `spacings` apart, and by default side by side.
-    """
+    """A clamped index, and whether `place` is an element, not padding or a hole of `spacings`."""
     inside, index = literal(code, True, bool), []
     for axis, position in enumerate(map(code.index, place)):
         if spacings and spacings[axis] > 1:

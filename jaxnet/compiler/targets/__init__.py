@@ -1,1 +1,1 @@
-"""What differs among processors: how runs are spread over one, and how its code is launched."""
+"""The code generators for each kind of processor, and the launch of their kernels."""

@@ -1,4 +1,4 @@
-"""Kernels for a CPU. A vector has a lane for each run, or else neighbouring elements of one run."""
+"""CPU kernels. A vector holds either one element of several runs, or several of one run."""
 
 import ctypes
 import functools
@@ -14,10 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxnet.compiler.arrays import LazyArray
-from jaxnet.compiler.buffers import Buffer, strides_of
+from jaxnet.compiler.buffers import Buffer
 from jaxnet.compiler.code import Code
 from jaxnet.compiler.graph import Region, Tensor, UnsupportedError
-from jaxnet.compiler.operations import RULES
+from jaxnet.compiler.indices import strides_of
+from jaxnet.compiler.operations.table import RULES
 from jaxnet.compiler.program import Program
 from jaxnet.compiler.single_run import SingleRunCode
 from jaxnet.compiler.targets.llvm import Processor, load, machine_code
@@ -58,7 +59,7 @@ define void @run(ptr %arrays, ptr %scratch, i64 %runs) {
 
 @functools.cache
 def host() -> Processor:
-    """This machine's processor. XLA's flag that holds it to AVX2 holds kernels too."""
+    """This machine's processor. `--xla_cpu_max_isa=AVX2` in XLA_FLAGS limits kernels too."""
     triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
     name, is_x86 = llvm.get_host_cpu_name(), triple.startswith("x86_64")
     if triple.startswith(("aarch64", "arm64")):
@@ -72,16 +73,16 @@ def host() -> Processor:
 
 
 class CpuKernel:
-    """Translated when it is made, and compiled when it is first needed. Its code goes with it.
+    """A program translated on construction and compiled on first use. It owns its machine code.
 
-    It takes `at_once` runs together. If that is more than one, the runs are an array's last axis in
-    memory. Either way, results can be passed in again with no copy.
+    It does `at_once` runs together. If that is more than one, the run axis comes last in memory.
+    Either way, results can be passed back in as arguments with no copy.
     """
 
     def __init__(self, program: Program, processor: Processor) -> None:
-        # Without its operations, which hold megabytes of MLIR.
-        outline = Region(program.region.arguments, [], program.region.results)
-        self.program, self.processor = program._replace(region=outline), processor
+        # Drop the operations, which keep megabytes of MLIR alive.
+        interface = Region(program.region.arguments, [], program.region.results)
+        self.program, self.processor = program._replace(region=interface), processor
         self.at_once = processor.lanes if program.in_lanes else 1
         self.text, self.scratch_bytes = _translate(program, processor)
         if not fits(self.scratch_bytes * count_cores()):
@@ -102,13 +103,13 @@ class CpuKernel:
         return self._run
 
     def __call__(self, *arguments: Any) -> list[NDArray[Any]]:
-        """Arguments of each run, and all results, have the runs first. This frees Python's lock.
+        """Run with the GIL released. Per-run arguments and all results have the run axis first.
 
-        If a run reaches a callback, it raises `CallbackError`.
+        If a run reaches a callback, this raises `CallbackError`.
         """
         region, constants, per_run, *_ = self.program
         given = list(zip(region.arguments, [*constants, *arguments], per_run, strict=True))
-        runs = next(len(array) for _, array, own in given if own)
+        runs = next(len(array) for _, array, mapped in given if mapped)
         padded, axis = runs + -runs % self.at_once, -self.program.in_lanes
         inputs = [_laid_out(*each, runs, padded, axis) for each in given]
         outputs = [
@@ -134,15 +135,15 @@ def _allocate(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def _laid_out(
-    tensor: Tensor, given: Any, own: bool, runs: int, padded: int, axis: int
+    tensor: Tensor, given: Any, mapped: bool, runs: int, padded: int, axis: int
 ) -> NDArray[Any]:
-    """Checked here, as the kernel trusts the size of everything that it is given."""
+    """An argument in the kernel's layout. It is validated here, as the kernel checks no size."""
     array: NDArray[Any] = np.asarray(given)
-    shape = (runs,) * own + tensor.shape
+    shape = (runs,) * mapped + tensor.shape
     if (array.shape, array.dtype) != (shape, tensor.dtype):
         raise TypeError(f"expected {tensor.dtype} {shape}, and got {array.dtype} {array.shape}")
-    if own and axis:
-        # Spare lanes repeat the last run, so that no loop goes on longer for them.
+    if mapped and axis:
+        # Padding lanes repeat the last run, so that they keep no loop running longer.
         array = array if runs == padded else array[np.minimum(np.arange(padded), runs - 1)]
         array = array.transpose(*range(1, array.ndim), 0)
     return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
@@ -154,23 +155,24 @@ def _translate(program: Program, processor: Processor) -> tuple[str, int]:
     code = (Code if in_lanes else SingleRunCode)(lanes, processor.registers)
     runs = Value(code, "%runs", code.index_type)
     for first in code.range(0, runs, lanes if in_lanes else 1):
-        outside = []
+        buffers = []
         for number, tensor in enumerate(region.arguments + region.results):
-            own = number >= len(per_run) or per_run[number]
+            mapped = number >= len(per_run) or per_run[number]
             slot = code.assign(f"getelementptr ptr, ptr %arrays, i64 {number}")
             pointer = code.assign(f"load ptr, ptr {slot}")
-            if own:
+            if mapped:
                 size = f"[{tensor.dtype.itemsize * (1 if in_lanes else tensor.size)} x i8]"
                 pointer = code.assign(f"getelementptr {size}, ptr {pointer}, {code.index(first)}")
-            strides = strides_of(tensor.shape, runs if own and in_lanes else 1)
-            outside.append(Buffer(code, replace(tensor, varies=own and in_lanes), pointer, strides))
-        arguments = [LazyArray.of(*each) for each in zip(outside, region.arguments, strict=False)]
-        for argument, own in zip(arguments, per_run, strict=True):
+            varies = mapped and in_lanes
+            strides = strides_of(tensor.shape, runs if varies else 1)
+            buffers.append(Buffer(code, replace(tensor, varies=varies), pointer, strides))
+        arguments = [LazyArray.of(*each) for each in zip(buffers, region.arguments, strict=False)]
+        for argument, mapped in zip(arguments, per_run, strict=True):
             # In scratch memory a run's elements are close together, and may be written over.
-            if own and argument.tensor.uses and argument.buffer:
-                argument.store()
-        Translator(code, RULES).run_into(region, arguments, outside[len(arguments) :])
-    scratch = pack(code, code.lifetimes, _CACHE_LINE)
+            if mapped and argument.tensor.uses and argument.buffer:
+                argument.materialize()
+        Translator(code, RULES).run_into(region, arguments, buffers[len(arguments) :])
+    scratch = pack(code, code.live_ranges, _CACHE_LINE)
     code.entry += scratch.instructions("%scratch")
     wide = f'"min-legal-vector-width"="{32 * code.lanes}" "prefer-vector-width"="{32 * code.lanes}"'
     parameters = "ptr noalias %arrays, ptr noalias %scratch, i64 %runs"
@@ -179,12 +181,12 @@ def _translate(program: Program, processor: Processor) -> tuple[str, int]:
 
 
 def _combines_arrays(program: Region) -> bool:
-    """Whether the function of a reduction or a scatter has arrays, which each lane would need."""
-    ops = [op for region in program.walk() for op in region.operations]
-    functions = [each for op in ops if op.name not in ("while", "case") for each in op.regions]
-    inside = [op for each in functions for region in each.walk() for op in region.operations]
+    """Whether a combiner, as of a reduction, makes arrays. Each lane would need its own."""
+    ops = [op for op in program.all_operations() if op.name not in ("while", "case")]
+    inside = [inner for op in ops for region in op.regions for inner in region.all_operations()]
     return any(tensor.size > 1 for op in inside for tensor in op.results)
 
 
 def entry_for(processor: Processor) -> str:
+    """The LLVM text of `run`, the entry point that wraps `body`."""
     return _FLUSH_X86 if processor.triple.startswith("x86") else _FLUSH_ARM

@@ -1,4 +1,4 @@
-"""Launching a GPU kernel on real GPUs, and checking it against the CPU before it is trusted."""
+"""Launches a GPU kernel through XLA, and checks its first results against the CPU's."""
 
 import functools
 import re
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxnet.compiler.graph import UnsupportedError
+from jaxnet.compiler.indices import ceil_div
 from jaxnet.compiler.program import Signature, is_key, on_host, program_of
 from jaxnet.compiler.targets import cpu
 from jaxnet.compiler.targets.gpu import GpuKernel, GpuSpec, kernel_for
@@ -20,16 +21,16 @@ _OLDEST_CAPABILITY = 7.5
 _CHECKED_RUNS = 16
 # Both sides do the same operations in the same order, and so should agree to the bit.
 _TOLERANCE = 1e-4
-# After one of these, CUDA fails every call until the process ends, and so XLA can't take over.
+# After these errors, CUDA fails every call until the process ends, so XLA can't take over.
 _FATAL = re.compile("CUDA_ERROR_(ILLEGAL_(ADDRESS|INSTRUCTION)|MISALIGNED_ADDRESS|LAUNCH_FAILED)")
 
 
 class GpuError(UnsupportedError):
-    """A kernel didn't run on a GPU, or gave another answer there than on the CPU."""
+    """A kernel failed to launch on a GPU, or its results differed from the CPU's."""
 
 
 def spec_of(devices: Sequence[Any]) -> GpuSpec | None:
-    """The least that all these devices offer, or None unless they are NVIDIA's and recent."""
+    """The limits common to all the devices, or None unless they are recent NVIDIA GPUs."""
     if "cuda" not in devices[0].client.platform_version.lower():
         return None
     if min(float(device.compute_capability) for device in devices) < _OLDEST_CAPABILITY:
@@ -40,7 +41,7 @@ def spec_of(devices: Sequence[Any]) -> GpuSpec | None:
 
 
 class GpuLaunch(Sharded):
-    """A kernel for this many runs, on these GPUs. Its first call is checked against the CPU."""
+    """A kernel for `runs` runs on the GPUs `devices`. Its first call is checked on the CPU."""
 
     def __init__(
         self,
@@ -54,15 +55,14 @@ class GpuLaunch(Sharded):
         assert spec is not None
         self.kernel = kernel_for(program_of(traced, signature, in_lanes=False), spec, mode)
         self._signature, self._runs = signature, runs
-        self._judge: cpu.CpuKernel | None = cpu.CpuKernel(
-            program_of(traced, signature, in_lanes=True), cpu.host()
-        )
+        on_cpu = program_of(traced, signature, in_lanes=True)
+        self._reference: cpu.CpuKernel | None = cpu.CpuKernel(on_cpu, cpu.host())
         super().__init__(functools.partial(_on_one_gpu, self.kernel), signature, devices, runs)
         self.results = self.results[0]
 
     def __call__(self, *arguments: Any) -> Any:
         """If a run reaches a callback, this raises `CallbackError`."""
-        if self._judge is None:
+        if self._reference is None:
             return _checked(self.kernel, super().__call__(*arguments))
         try:
             results = _checked(self.kernel, jax.block_until_ready(super().__call__(*arguments)))
@@ -74,14 +74,14 @@ class GpuLaunch(Sharded):
                     'Restart Python, and pass backend="xla"'
                 ) from error
             raise GpuError(f"a launch that failed: {reason}") from error
-        # From the first GPU's first run to the last GPU's last.
+        # Spread evenly, to cover every GPU.
         sample = np.linspace(0, self._runs - 1, _CHECKED_RUNS).astype(int)
-        given = zip(jax.tree.leaves(arguments), self._signature.per_run, strict=True)
-        expected = self._judge(*(on_host(a)[sample] if own else on_host(a) for a, own in given))
+        inputs = zip(jax.tree.leaves(arguments), self._signature.per_run, strict=True)
+        expected = self._reference(*(on_host(a)[sample if mapped else ...] for a, mapped in inputs))
         actual = (on_host(result)[sample] for result in jax.tree.leaves(results))
         if not all(map(_agree, actual, expected)):
             raise GpuError("other results on this GPU than on the CPU")
-        self._judge = None
+        self._reference = None
         return results
 
 
@@ -99,32 +99,31 @@ def _checked(kernel: GpuKernel, outputs: tuple[Any, list[Any]]) -> Any:
 
 
 def _on_one_gpu(kernel: GpuKernel, *leaves: Any) -> tuple[Any, list[Any]]:
-    """The results, and whether each run stopped at a callback if the program has any."""
+    """One GPU's part of a call: its results, and the callback flags if the program has any."""
     region, constants, per_run, results, _ = kernel.program
     arrays = [*constants, *(jax.random.key_data(a) if is_key(a) else a for a in leaves)]
-    runs = next(len(array) for array, own in zip(arrays, per_run, strict=True) if own)
-    blocks = -(-runs // kernel.runs_per_block)
+    runs = next(len(array) for array, mapped in zip(arrays, per_run, strict=True) if mapped)
+    blocks = ceil_div(runs, kernel.runs_per_block)
     if (padded := blocks * kernel.runs_per_block) > runs:
-        # Spare threads repeat the last run.
+        # Padding threads repeat the last run.
         picks = np.minimum(np.arange(padded), runs - 1)
-        arrays = [a[picks] if own else a for a, own in zip(arrays, per_run, strict=True)]
+        arrays = [a[picks] if mapped else a for a, mapped in zip(arrays, per_run, strict=True)]
     shapes = [jax.ShapeDtypeStruct((padded, *t.shape), t.dtype) for t in region.results]
-    spill = (
-        [jax.ShapeDtypeStruct((padded, size), np.uint8)] if (size := kernel.spilled_bytes) else []
-    )
+    size = kernel.spilled_bytes
+    spill = [jax.ShapeDtypeStruct((padded, size), np.uint8)] if size else []
     outputs = [a[:runs] for a in launch(kernel, blocks, arrays, shapes + spill)[: len(shapes)]]
-    kinds, structure = jax.tree.flatten(results)
-    made = [
-        jax.random.wrap_key_data(array, dtype=kind.dtype) if is_key(kind) else array
-        for array, kind in zip(outputs, kinds, strict=False)
+    avals, structure = jax.tree.flatten(results)
+    wrapped = [
+        jax.random.wrap_key_data(array, dtype=aval.dtype) if is_key(aval) else array
+        for array, aval in zip(outputs, avals, strict=False)
     ]
-    return jax.tree.unflatten(structure, made), outputs[len(kinds) :]
+    return jax.tree.unflatten(structure, wrapped), outputs[len(avals) :]
 
 
 def launch(
     kernel: GpuKernel, blocks: int, arrays: list[Any], results: list[jax.ShapeDtypeStruct]
 ) -> Sequence[jax.Array]:
-    """XLA runs PTX on its own stream and buffers. This is internal to XLA, so it is only here."""
+    """Launch the PTX on XLA's stream and buffers, by a custom call that is internal to XLA."""
     escaped = "".join(f"\\{ord(c):02X}" if c in '"\\' or c < " " else c for c in kernel.ptx())
     fields = {
         "name": '"run"',

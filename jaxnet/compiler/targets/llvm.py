@@ -1,4 +1,4 @@
-"""From LLVM's text to machine code, by llvmlite."""
+"""Compiles LLVM IR to machine code with llvmlite, and loads it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ import llvmlite.binding as llvm
 
 
 class Processor(NamedTuple):
-    """`registers` is how many vectors of `lanes` float32 numbers its registers hold."""
+    """An LLVM target, whose register file holds `registers` vectors of `lanes` float32s."""
 
     triple: str
     name: str
@@ -28,7 +28,7 @@ def assembly(text: str, processor: Processor) -> str:
 
 
 def load(code: bytes, processor: Processor) -> Any:
-    """An engine with this code in memory. The code is freed with the engine."""
+    """A JIT engine with the object code loaded. The code is freed with the engine."""
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(processor))
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
@@ -37,7 +37,7 @@ def load(code: bytes, processor: Processor) -> Any:
 
 @contextmanager
 def _optimized(text: str, processor: Processor) -> Iterator[tuple[Any, Any]]:
-    # A context of its own, as a context keeps every constant that it has ever seen.
+    # A fresh context, as a context keeps every constant that it has ever seen.
     with (
         _machine(processor) as machine,
         llvm.create_context() as context,
@@ -45,7 +45,7 @@ def _optimized(text: str, processor: Processor) -> Iterator[tuple[Any, Any]]:
     ):
         module.triple, module.data_layout = processor.triple, str(machine.target_data)
         module.verify()
-        # The loops are already as we want them. LLVM's usual passes would double the wait.
+        # The loops are already tiled and vectorized. LLVM's usual passes would double the wait.
         with (
             llvm.create_pipeline_tuning_options(speed_level=1) as options,
             llvm.create_pass_builder(machine, options) as builder,

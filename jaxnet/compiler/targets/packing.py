@@ -1,4 +1,4 @@
-"""Places for a kernel's buffers in one block of memory. Those never live together may overlap."""
+"""Packs a kernel's buffers into one arena. Buffers with disjoint live ranges may overlap."""
 
 import math
 from collections.abc import Iterable
@@ -6,41 +6,42 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnet.compiler.code import Code, Memory
+from jaxnet.compiler.code import Code, Storage
+from jaxnet.compiler.indices import ceil_div
 
 
 class Packing(NamedTuple):
-    """`left_out` has the buffers that there was no room for."""
+    """Each buffer's offset, the arena's size, and the buffers that didn't fit in the limit."""
 
-    offsets: dict[Memory, int]
+    offsets: dict[Storage, int]
     bytes: int
-    left_out: list[Memory]
+    spilled: list[Storage]
 
     def instructions(self, base: str) -> list[str]:
         pairs = self.offsets.items()
         return [f"{buffer.pointer} = getelementptr i8, ptr {base}, i64 {n}" for buffer, n in pairs]
 
 
-def pack(code: Code, buffers: Iterable[Memory], alignment: int, room: float = math.inf) -> Packing:
-    """Each buffer in turn takes the lowest place that is free for as long as it lives."""
+def pack(code: Code, buffers: Iterable[Storage], align: int, limit: float = math.inf) -> Packing:
+    """First fit: each buffer takes the lowest offset that is free throughout its live range."""
     buffers = list(buffers)
-    # Of each buffer that has a place: where it starts and ends, and its first and last line.
-    taken = np.zeros((4, len(buffers)), int)
-    offsets: dict[Memory, int] = {}
+    # For each placed buffer: its start and end offsets, and its first and last line.
+    placed = np.zeros((4, len(buffers)), int)
+    offsets: dict[Storage, int] = {}
     for buffer in buffers:
-        first, last = code.lifetimes[buffer]
+        first, last = code.live_ranges[buffer]
         for start, end in code.loops:
             if first <= start <= last:
                 last = max(last, end)
-        lows, highs, firsts, lasts = taken[:, : len(offsets)]
-        rivals = (firsts <= last) & (first <= lasts)
-        size, offset = -(-buffer.bytes // alignment) * alignment, 0
-        for low, high in sorted(zip(lows[rivals].tolist(), highs[rivals].tolist(), strict=True)):
+        lows, highs, firsts, lasts = placed[:, : len(offsets)]
+        live = (firsts <= last) & (first <= lasts)
+        size, offset = ceil_div(buffer.bytes, align) * align, 0
+        for low, high in sorted(zip(lows[live].tolist(), highs[live].tolist(), strict=True)):
             if offset + size <= low:
                 break
             offset = max(offset, high)
-        if offset + size <= room:
-            taken[:, len(offsets)] = offset, offset + size, first, last
+        if offset + size <= limit:
+            placed[:, len(offsets)] = offset, offset + size, first, last
             offsets[buffer] = offset
-    left_out = [buffer for buffer in buffers if buffer not in offsets]
-    return Packing(offsets, int(taken[1].max(initial=0)), left_out)
+    spilled = [buffer for buffer in buffers if buffer not in offsets]
+    return Packing(offsets, int(placed[1].max(initial=0)), spilled)

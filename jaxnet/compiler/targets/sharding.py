@@ -1,4 +1,4 @@
-"""Running a function of many runs on JAX's devices, each of which takes its part of the runs."""
+"""Runs a batched function under XLA, with the runs sharded across JAX's devices."""
 
 import re
 import threading
@@ -12,12 +12,12 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxnet.compiler.program import Signature
 
 _OPERATION = re.compile(r"stablehlo\.(custom_call @[\w.]+|\w+)")
-# These wait for XLA's pool of threads from inside it, so two at once can wait for ever.
+# These block on XLA's thread pool from inside it, so two at once can deadlock.
 _WAITS_FOR_THREADS = re.compile(r"fft|custom_call @(?!Sharding|SPMD|xla\.sdy|mhlo)")
 _OPTIONS: dict[str, dict[str, Any]] = {
     # XLA would leave half of an AVX-512 register unused.
     "cpu": {"xla_cpu_prefer_vector_width": 512},
-    # Atomic sums, and choosing algorithms by timing them, would keep a sweep from repeating.
+    # Atomic sums and autotuning would make a sweep irreproducible.
     "gpu": {"xla_gpu_exclude_nondeterministic_ops": True, "xla_gpu_autotune_level": 0},
 }
 
@@ -36,32 +36,32 @@ def sharding_of(devices: Sequence[Any], per_run: bool) -> NamedSharding:
 
 
 def in_batches(function: Callable[..., Any], signature: Signature, size: int) -> Callable[..., Any]:
-    """A function of the signature's leaves for many runs, which takes `size` of them at a time."""
+    """Map `function` over runs, `size` at a time. The result takes the signature's leaves."""
 
     def many(*leaves: Any) -> Any:
         def one(given: dict[int, Any]) -> Any:
             arguments = [given.get(k, leaf) for k, leaf in enumerate(leaves)]
             return function(*signature.structure.unflatten(arguments))
 
-        own = {k: leaf for k, leaf in enumerate(leaves) if signature.per_run[k]}
-        if 1 < len(next(iter(own.values()))) <= size:
-            return jax.vmap(one)(own)
-        return jax.lax.map(one, own, batch_size=size if size > 1 else None)
+        mapped = {k: leaf for k, leaf in enumerate(leaves) if signature.per_run[k]}
+        if 1 < len(next(iter(mapped.values()))) <= size:
+            return jax.vmap(one)(mapped)
+        return jax.lax.map(one, mapped, batch_size=size if size > 1 else None)
 
     return many
 
 
 class Sharded:
-    """`function` takes a signature's leaves for many runs. Devices never communicate.
+    """`function`, which takes a signature's leaves for many runs, under `shard_map`.
 
-    It is traced now, and compiled by XLA when it is first needed. `results` are of one run.
+    It is lowered on construction and compiled on first use. `results` has one run's shapes.
     """
 
     def __init__(
         self, function: Callable[..., Any], signature: Signature, devices: Sequence[Any], runs: int
     ) -> None:
         by_run = sharding_of(devices, True)
-        shardings = tuple(sharding_of(devices, own) for own in signature.per_run)
+        shardings = tuple(sharding_of(devices, mapped) for mapped in signature.per_run)
         on_each = jax.shard_map(
             function,
             mesh=by_run.mesh,
@@ -70,13 +70,13 @@ class Sharded:
             check_vma=False,
         )
         shapes = [
-            jax.ShapeDtypeStruct((runs,) * own + kind.shape, kind.dtype, weak_type=kind.weak_type)
-            for kind, own in zip(signature.types, signature.per_run, strict=True)
+            jax.ShapeDtypeStruct((runs,) * mapped + a.shape, a.dtype, weak_type=a.weak_type)
+            for a, mapped in zip(signature.types, signature.per_run, strict=True)
         ]
         self.traced = jax.jit(on_each, in_shardings=shardings, out_shardings=by_run).trace(*shapes)
         self._lowered = self.traced.lower()
         self.results = jax.tree.map(
-            lambda kind: jax.ShapeDtypeStruct(kind.shape[1:], kind.dtype), self._lowered.out_info
+            lambda aval: jax.ShapeDtypeStruct(aval.shape[1:], aval.dtype), self._lowered.out_info
         )
         on_cpu = devices[0].platform == "cpu"
         self.operations = set(_OPERATION.findall(self._lowered.as_text()))
