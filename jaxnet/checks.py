@@ -15,7 +15,7 @@ Numbers: TypeAlias = jax.Array | np.ndarray
 
 # Steps are counted in 32 bits.
 MOST_STEPS = 2**31 - 1024
-# The share of a column's spread that rounding to float32 may take away.
+# The fraction of a column's range that rounding to float32 may lose.
 _TOLERATED_ROUNDING = 0.01
 
 
@@ -25,7 +25,7 @@ def check_name(kind: str, name: object, valid: Collection[str]) -> None:
 
 
 def type_name(value: object) -> str:
-    """With its package if that is another's, as many have an MLP or a Dataset of their own."""
+    """The name of the value's type, qualified if it is another library's, as many have an MLP."""
     module, name = type(value).__module__, type(value).__qualname__
     return name if module.split(".")[0] in ("builtins", "jaxnet") else f"{module}.{name}"
 
@@ -47,7 +47,7 @@ def at_most(name: str, values: Iterable[Any], limit: int) -> list[Any]:
 
 
 def float_type(dtype: DTypeLike) -> str:
-    """The name of a precision that JAX will really compute in."""
+    """The name of `dtype`, which must be a float type that JAX is set up to compute in."""
     name = dtype if isinstance(dtype, str) else np.dtype(dtype).name
     check_name("dtype", name, ("float32", "float64"))
     if jax.dtypes.canonicalize_dtype(name) != name:
@@ -87,7 +87,7 @@ def as_numbers(name: str, values: Any) -> Numbers:
 
 
 def check_values(name: str, values: NDArray[Any], valid: NDArray[np.bool_], rule: str) -> None:
-    """Name the first entry of `values` that isn't `valid`."""
+    """Raise an error that names the first entry of `values` that isn't `valid`, and the `rule`."""
     if not valid.all():
         index = tuple(np.argwhere(~valid)[0])
         place = ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column"), index, strict=False))
@@ -105,7 +105,7 @@ def check_precision(name: str, values: Numbers, dtype: DTypeLike) -> None:
     if largest.max() > limits.max:
         check_values(name, values, abs(values) <= limits.max, f"float32 can't hold that; {remedy}")
     tolerated = 2 * spread * _TOLERATED_ROUNDING
-    # A spread in float64's last digits is a constant column, reached by two routes.
+    # A spread within float64's last digits is rounding noise in a constant column.
     at_risk = (spread > 1e-14 * largest) & (largest * limits.eps + limits.tiny > tolerated)
     for column in np.flatnonzero(at_risk):
         if abs(table[:, column].astype(dtype) - table[:, column]).max() > tolerated[column]:

@@ -1,4 +1,4 @@
-"""A command's outputs: checked before any work, and each tried after it."""
+"""A command's output files: checked before any work, and each attempted even if another fails."""
 
 import errno
 import sys
@@ -15,9 +15,9 @@ from jaxnet.storage.atomic import STANDARD_OUTPUT, check_writable, descriptor_of
 def claim_outputs(
     context: Context, outputs: dict[str, Path | None], inputs: tuple[Path, ...] = ()
 ) -> None:
-    """`outputs` maps flags to paths. None may be an input, or the same as another.
+    """Check `outputs`, a map from flags to paths: each is writable, no input, and no duplicate.
 
-    If one is standard output, the command prints to standard error, so as not to spoil it.
+    If one is standard output, the command prints to standard error, so as not to corrupt it.
     """
     taken = {realpath(path): "a file that this command reads" for path in inputs}
     for flag, path in outputs.items():
@@ -31,7 +31,7 @@ def claim_outputs(
 
 
 def try_each(*steps: Callable[[], object]) -> None:
-    """Take every step, even if some fail, and then raise what went wrong."""
+    """Call every step, even if some fail, and then raise the failures as a group."""
     failures: list[Exception] = []
     for step in steps:
         try:
@@ -39,7 +39,7 @@ def try_each(*steps: Callable[[], object]) -> None:
         except ExceptionGroup as group:
             failures += group.exceptions
         except Exception as error:
-            # A reader of what is printed, such as `head`, may leave once it has all that it wants.
+            # A closed pipe is no failure: a reader such as `head` exits once it has enough.
             if getattr(error, "errno", None) != errno.EPIPE:
                 failures.append(error)
     if failures:

@@ -45,7 +45,7 @@ def write(path: PathLike, archive: Archive) -> None:
 
 
 def read(path: PathLike) -> Archive:
-    """In today's format, whichever the file has."""
+    """Load and verify a file, and migrate it to the current format."""
     if not Path(path).is_file():
         raise FileNotFoundError(f"there is no file {path}")
     try:

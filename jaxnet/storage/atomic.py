@@ -16,12 +16,12 @@ STANDARD_OUTPUT, STANDARD_ERROR = 1, 2
 
 
 def is_stream(path: PathLike) -> bool:
-    """Whether it is a pipe, a device such as a terminal, or where this process's output goes."""
+    """Whether `path` is a pipe, a character device, or this process's standard output or error."""
     return Path(path).is_fifo() or Path(path).is_char_device() or bool(descriptor_of(path))
 
 
 def descriptor_of(path: PathLike) -> int | None:
-    """Standard output or error, if `path` names it. The shell may have made that a plain file."""
+    """1 or 2 if `path` is this process's standard output or error, which may be a plain file."""
     for descriptor in (STANDARD_OUTPUT, STANDARD_ERROR):
         with suppress(OSError):
             if os.path.samestat(Path(path).stat(), os.fstat(descriptor)):
@@ -48,7 +48,7 @@ def check_writable(path: PathLike) -> None:
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Give a scratch file, which replaces `path` if the block succeeds, or is sent to a stream.
+    """Yield a scratch file. On success it replaces `path`, or is copied to it if that is a stream.
 
     A writer never gets `path` itself, as some rename a file of their own over what they are given.
     """
@@ -57,13 +57,13 @@ def replacing(path: PathLike) -> Iterator[Path]:
         with _sending(path) if is_stream(path) else _renaming(Path(path).resolve()) as scratch:
             yield scratch
     except OSError as error:
-        # The system names the scratch file, or none.
+        # The original error names the scratch file, or no file.
         raise type(error)(f"can't write {path}: {error.strerror or error}") from error
 
 
 @contextmanager
 def _renaming(target: Path) -> Iterator[Path]:
-    # The target's name may be as long as a name can be.
+    # Truncated, as the target's name may already be of the greatest length allowed.
     scratch = target.with_name(f".{target.name[:60]}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         scratch.touch()

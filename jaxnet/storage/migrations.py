@@ -1,4 +1,4 @@
-"""Bringing what an older jaxnet saved to today's format, so that no other code need know of it."""
+"""Upgrades files saved in older formats, so that no other code need know of them."""
 
 import re
 from collections.abc import Callable
@@ -11,22 +11,20 @@ Contents: TypeAlias = tuple[dict[str, Any], dict[str, NDArray[Any]]]
 
 
 def migrate(kind: str, contents: Contents, version: int) -> Contents:
-    """From format `version`, through each later change to that kind of file."""
+    """Apply, in order, each migration of this `kind` of file that is newer than `version`."""
     for (changed, since), migration in _MIGRATIONS.items():
         if changed == kind and since > version:
             contents = migration(*contents)
     return contents
 
 
-def _name_the_parts_of_a_table_model(
-    old: dict[str, Any], numbered: dict[str, NDArray[Any]]
-) -> Contents:
+def _table_model_to_2(old: dict[str, Any], numbered: dict[str, NDArray[Any]]) -> Contents:
     """Format 1 numbered the arrays, and pointed to each from the JSON as {"array": number}."""
     arrays: dict[str, NDArray[Any]] = {}
     unbounded = np.array([-np.inf, np.inf])
 
     def moved(place: str, record: dict[str, Any] | None) -> dict[str, Any] | None:
-        """Puts the record's arrays under `place`, and gives the rest of it."""
+        """Move the record's arrays to `arrays`, under `place`, and return its other fields."""
         if record is None:
             return None
         pointers = {name: value for name, value in record.items() if isinstance(value, dict)}
@@ -37,10 +35,8 @@ def _name_the_parts_of_a_table_model(
         layers = zip(network["weights"], network["biases"], strict=True)
         for index, (weights, bias) in enumerate(layers):
             moved(f"{place}/network/{index}", {"weights": weights, "bias": bias})
-        hidden, last = (
-            ["silu"] * (len(network["biases"]) - 1),
-            "softmax" if classifies else "linear",
-        )
+        hidden = ["silu"] * (len(network["biases"]) - 1)
+        last = "softmax" if classifies else "linear"
         return {"network": [*hidden, last], "bins": None, "plain": False, "logarithmic": False}
 
     def member(place: str, saved: dict[str, Any]) -> dict[str, Any]:
@@ -74,19 +70,19 @@ def _name_the_parts_of_a_table_model(
     return new | {name: old[name] for name in ("settings", "cv_score", "has_names")}, arrays
 
 
-def _note_unchecked_parts(fingerprint: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Contents:
-    """A checkpoint of format 1 may lack these digests, or have one of another kind."""
+def _checkpoint_to_2(fingerprint: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Contents:
+    """Mark as unknown the digests that a format 1 checkpoint lacks, or computed differently."""
     fingerprint.pop("what your own functions compute", None)
     unknown = ["JAX's random settings", "the code or variables of your own functions"]
     return dict.fromkeys(unknown) | fingerprint, arrays
 
 
-def _rename_checkpoint(fingerprint: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Contents:
+def _checkpoint_to_3(fingerprint: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Contents:
     """Format 2 had no digest of a loss's threshold."""
     return fingerprint | {"the threshold of its loss": None}, _rename_runs(arrays)
 
 
-def _rename_sweep(old: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Contents:
+def _sweep_to_3(old: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Contents:
     """In format 2, a model's tree had null for any node but a dict, list or tuple, and no types."""
 
     def typed(tree: Any) -> Any:
@@ -105,7 +101,7 @@ def _rename_sweep(old: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Conte
 
 
 def _rename_runs(old: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-    """Also gives a scalar record its column, where runs from format 1 had only its curve."""
+    """Rename the arrays, and add each scalar record's column where format 1 had only its curve."""
     names = {"parameters": "states", "epochs": "steps"}
     arrays = {names.get(name, name): array for name, array in old.items()}
     for name, curve in old.items():
@@ -114,7 +110,7 @@ def _rename_runs(old: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         if record != name and not is_score and curve.ndim == 2:
             values = old.get(f"columns/record/{record}", np.full(len(curve), np.nan, curve.dtype))
             values = values.copy()
-            # The reported network is that of the record at which the run had its reported loss.
+            # A run's reported value is the one recorded at the same step as its reported loss.
             runs, places = np.nonzero(old["columns/curve/loss"] == old["columns/loss"][:, None])
             lacking = np.isnan(values[runs])
             values[runs[lacking]] = curve[runs[lacking], places[lacking]]
@@ -122,9 +118,7 @@ def _rename_runs(old: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
     return arrays
 
 
-def _list_the_ensembles_of_a_table_model(
-    old: dict[str, Any], arrays: dict[str, NDArray[Any]]
-) -> Contents:
+def _table_model_to_3(old: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Contents:
     """Format 2 had one ensemble at the top, and a `hindcast` for times before the last."""
     past, ensembles = old.get("hindcast"), []
     renames = {
@@ -157,9 +151,9 @@ def _list_the_ensembles_of_a_table_model(
 
 # By the kind of file and the format that changed it, oldest first.
 _MIGRATIONS: dict[tuple[str, int], Callable[..., Contents]] = {
-    ("table model", 2): _name_the_parts_of_a_table_model,
-    ("checkpoint", 2): _note_unchecked_parts,
-    ("checkpoint", 3): _rename_checkpoint,
-    ("sweep", 3): _rename_sweep,
-    ("table model", 3): _list_the_ensembles_of_a_table_model,
+    ("table model", 2): _table_model_to_2,
+    ("checkpoint", 2): _checkpoint_to_2,
+    ("checkpoint", 3): _checkpoint_to_3,
+    ("sweep", 3): _sweep_to_3,
+    ("table model", 3): _table_model_to_3,
 }

@@ -12,12 +12,12 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def to_csv(table: pd.DataFrame) -> str:
-    """Text that would run as a formula gets the apostrophe that marks it as text."""
+    """The table as CSV. Text that a spreadsheet would run as a formula gets an apostrophe."""
     texts = table.select_dtypes(exclude=["number", "bool"])
     safe = table.copy()
     for name in texts:
         safe[name] = texts[name].astype(object).map(_as_text)
-    # Only the characters that end lines get a cell quoted, so both do until the cells are written.
+    # pandas quotes a cell only for the terminator's characters, so write \r\n and then undo that.
     parts = safe.rename(columns=_as_text).to_csv(index=False, lineterminator="\r\n").split('"')
     parts[::2] = [unquoted.replace("\r\n", "\n") for unquoted in parts[::2]]
     return '"'.join(parts)

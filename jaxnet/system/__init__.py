@@ -1,1 +1,1 @@
-"""What the operating system allows this process, and Ctrl-C."""
+"""The process's limits on memory and cores, its threads, and its handling of Ctrl-C."""

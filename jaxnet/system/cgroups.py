@@ -8,19 +8,19 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 _PROCESS = Path("/proc/self")
-# The files of a limit and of its use, and the prefix of the statistics that include subgroups.
+# For versions 2 and 1: the limit's file, the usage's file, and the prefix of recursive statistics.
 _MEMORY_FILES = (
     ("memory.max", "memory.current", ""),
     ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 )
-# Together they hold a quota of time and its period.
+# For versions 2 and 1: the files that hold the CPU quota and its period.
 _CPU_FILES = (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us"))
 # Version 1 writes "no limit" as nearly 2**63.
 _UNLIMITED = 2**62
 
 
 def memory_left() -> Iterator[int]:
-    """The bytes that each limit leaves. Cached files don't count as used, as they make way."""
+    """The bytes left under each limit. The page cache counts as free, as it can be reclaimed."""
     for folder in _folders("memory"):
         for limit_file, usage_file, prefix in _MEMORY_FILES:
             limit = _numbers(folder, limit_file)
@@ -42,7 +42,7 @@ def cpu_quotas() -> Iterator[float]:
 
 
 def _folders(controller: str) -> Iterator[Path]:
-    """Of this process's group, and of those above it as far as they are mounted."""
+    """The folders of this process's group and of its ancestors, as far as they are mounted."""
     groups = {}
     for line in _text(_PROCESS / "cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
@@ -58,7 +58,7 @@ def _folders(controller: str) -> Iterator[Path]:
 
 
 def _numbers(folder: Path, *files: str) -> list[int]:
-    """Without the "max" and "-1" that stand for no limit."""
+    """The integers in the files, leaving out the "max" and "-1" that stand for no limit."""
     return [int(word) for file in files for word in _words(folder / file) if word.isdecimal()]
 
 

@@ -8,7 +8,7 @@ from jaxnet.system import cgroups
 
 @functools.cache
 def count_cores() -> int:
-    """joblib knows affinity and a container's own quota, but not the quotas of nested groups."""
+    """joblib's count, which knows affinity and a container's quota, capped by nested quotas."""
     # Imported here, as training one network needs no count.
     import joblib
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-# Saving can hang, as on a pipe with no reader, so someone who still insists after this is obeyed.
+# Saving can hang, as on a pipe with no reader, so a press this long after the first is obeyed.
 _PATIENCE_SECONDS = 10.0
 
 
@@ -40,10 +40,10 @@ def ctrl_c_deferred() -> Iterator[None]:
 
 @contextmanager
 def _holding_ctrl_c(should_hold: Callable[[], bool]) -> Iterator[list[float]]:
-    """Gives the times of the presses that were held back."""
+    """Hold back Ctrl-C while `should_hold()`. Yields the times of the presses held back."""
     held: list[float] = []
-    usual = signal.getsignal(signal.SIGINT)
-    if not callable(usual) or threading.current_thread() is not threading.main_thread():
+    previous = signal.getsignal(signal.SIGINT)
+    if not callable(previous) or threading.current_thread() is not threading.main_thread():
         yield held
         return
 
@@ -52,10 +52,10 @@ def _holding_ctrl_c(should_hold: Callable[[], bool]) -> Iterator[list[float]]:
             held.append(time.monotonic())
             if held[-1] - held[0] < _PATIENCE_SECONDS:
                 return
-        usual(number, frame)
+        previous(number, frame)
 
     signal.signal(signal.SIGINT, handle)
     try:
         yield held
     finally:
-        signal.signal(signal.SIGINT, usual)
+        signal.signal(signal.SIGINT, previous)

@@ -8,9 +8,9 @@ import psutil
 from jaxnet.system import cgroups
 from jaxnet.system.cores import count_cores
 
-# Reading the limits would be a noticeable part of work this small.
+# Sizes up to this skip the check, which would be a noticeable part of so little work.
 _NEGLIGIBLE_BYTES = 8 * 2**20
-# The stacks of JAX's threads and ours, and the compilers' work.
+# What starting a sweep takes: thread stacks, and the compilers' working memory.
 _STARTING_BYTES, _STARTING_BYTES_PER_CORE = 320 * 2**20, 32 * 2**20
 
 
@@ -23,28 +23,28 @@ def fits(size: int) -> bool:
 
 
 def check_room(who: str, needs: Mapping[str, int]) -> None:
-    """`needs` has the bytes for each purpose, in words that say how to need less."""
+    """Raise unless `needs` fit. It maps each purpose, worded to suggest a remedy, to its bytes."""
     if not fits(total := sum(needs.values())):
-        parts = [f"{_in_words(need)} {what}" for what, need in needs.items() if need > total / 100]
+        parts = [f"{_readable(need)} {what}" for what, need in needs.items() if need > total / 100]
         raise ValueError(
-            f"{who} need about {_in_words(total)} of memory, and "
-            f"{_in_words(available_memory())} is available: {', '.join(parts)}"
+            f"{who} need about {_readable(total)} of memory, and "
+            f"{_readable(available_memory())} is available: {', '.join(parts)}"
         )
 
 
 @functools.cache
 def check_room_to_start() -> None:
-    """Before the first sweep. XLA and LLVM abort the process if `ulimit` stops them starting."""
+    """Raise if `ulimit` leaves too little for XLA and LLVM, which would abort the process."""
     for left in _left_by_ulimit():
         if left < (need := _STARTING_BYTES + count_cores() * _STARTING_BYTES_PER_CORE):
             raise ValueError(
-                f"a sweep needs about {_in_words(need)} of memory to start, and under this "
-                f"process's ulimit {_in_words(left)} is available"
+                f"a sweep needs about {_readable(need)} of memory to start, and under this "
+                f"process's ulimit {_readable(left)} is available"
             )
 
 
 def _left_by_ulimit() -> Iterator[int]:
-    """`ulimit -v` and `ulimit -d`, on the systems that enforce them."""
+    """The bytes left under `ulimit -v` and `ulimit -d`, on the systems that enforce them."""
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()
         used = process.memory_info()
@@ -54,5 +54,5 @@ def _left_by_ulimit() -> Iterator[int]:
                 yield max(0, limit - size)
 
 
-def _in_words(size: int) -> str:
+def _readable(size: int) -> str:
     return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.0f} MiB"

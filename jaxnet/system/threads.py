@@ -27,7 +27,7 @@ def in_thread(function: Callable[..., T], *arguments: Any, daemon: bool = True) 
 
 
 def map_in_threads(function: Callable[[S], T], items: Sequence[S], threads: int) -> list[T]:
-    """Each thread takes the next item when it is free. None is begun after an error or Ctrl-C."""
+    """Map over `items` from a shared queue. No item is started after an error or Ctrl-C."""
     numbered, results = list(enumerate(items)), {}
     waiting = iter(numbered)
 
