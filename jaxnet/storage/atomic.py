@@ -16,7 +16,7 @@ STANDARD_OUTPUT, STANDARD_ERROR = 1, 2
 
 
 def is_stream(path: PathLike) -> bool:
-    """Whether `path` is a pipe, a character device, or this process's standard output or error."""
+    """Whether `path` is a pipe, a device such as /dev/null or NUL, or standard output or error."""
     return Path(path).is_fifo() or Path(path).is_char_device() or bool(descriptor_of(path))
 
 
@@ -24,7 +24,8 @@ def descriptor_of(path: PathLike) -> int | None:
     """1 or 2 if `path` is this process's standard output or error, which may be a plain file."""
     for descriptor in (STANDARD_OUTPUT, STANDARD_ERROR):
         with suppress(OSError):
-            if os.path.samestat(Path(path).stat(), os.fstat(descriptor)):
+            # Windows gives every device and pipe inode 0, so NUL would pass for the console.
+            if (own := os.fstat(descriptor)).st_ino and os.path.samestat(Path(path).stat(), own):
                 return descriptor
     return None
 
@@ -32,7 +33,8 @@ def descriptor_of(path: PathLike) -> int | None:
 def check_writable(path: PathLike) -> None:
     """Fail now, rather than after the work whose result would go to `path`."""
     if is_stream(path):
-        if not descriptor_of(path) and not os.access(path, os.W_OK):
+        # On Windows, `access` reads a file's attributes, which a device may not have.
+        if sys.platform != "win32" and not descriptor_of(path) and not os.access(path, os.W_OK):
             raise PermissionError(f"can't write {path}: it is read-only")
         return
     target = Path(os.path.realpath(path))
