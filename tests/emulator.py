@@ -71,7 +71,8 @@ def guarded(shape, dtype, at_end):
     pages = -(-size // page)
     memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * page), np.uint8)
     memory[:] = 0xFF
-    for number in (0, pages + 1):
+    # Windows has no `mprotect`, so there the pages are only poisoned.
+    for number in () if sys.platform == "win32" else (0, pages + 1):
         address = ctypes.c_void_p(memory.ctypes.data + number * page)
         assert _libc().mprotect(address, ctypes.c_size_t(page), 0) == 0
     start = (pages + 1) * page - size if at_end else page

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 S = TypeVar("S")
@@ -37,6 +37,9 @@ def map_in_threads(function: Callable[[S], T], items: Sequence[S], threads: int)
 
     try:
         for worker in [in_thread(work) for _ in range(min(threads, len(items)))]:
+            # Windows can't interrupt a wait, so Ctrl-C gets through only between them.
+            while wait([worker], timeout=0.1).not_done:
+                pass
             worker.result()
     finally:
         numbered.clear()

@@ -1,6 +1,7 @@
 """What a kernel leaves to XLA: missing operations, callbacks, and a JAX that has changed."""
 
 import inspect
+import os
 import runpy
 
 import emulator
@@ -47,7 +48,9 @@ def test_a_refusal_lists_all_that_is_missing_with_the_users_lines():
 
 
 def test_the_users_line_is_found_through_a_library_and_in_any_folder(tmp_path):
-    library, script = tmp_path / "site-packages" / "library.py", tmp_path / 'Zoë "1A"\\2B.py'
+    # Windows allows no quotes in a name, but has a backslash before it.
+    name = "2B Zoë.py" if os.name == "nt" else 'Zoë "1A"\\2B.py'
+    library, script = tmp_path / "site-packages" / "library.py", tmp_path / name
     library.parent.mkdir()
     library.write_text("def halved(x):\n    return x.astype('bfloat16')\n")
     script.write_text("def run(x):\n    return halved(x)\n")

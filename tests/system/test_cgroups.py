@@ -1,9 +1,13 @@
+import sys
+
 import pytest
 from helpers import XOR
 
 import jaxnet as jn
 from jaxnet.system import cgroups
 from jaxnet.system.cores import count_cores
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has control groups")
 
 MIB = 2**20
 
