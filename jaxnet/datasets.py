@@ -1,4 +1,4 @@
-"""Built-in tasks. The random ones take a seed, and give the same rows for it everywhere."""
+"""Built-in datasets. The random ones take a seed, and give the same rows for it everywhere."""
 
 from collections.abc import Callable, Sequence
 
@@ -49,12 +49,12 @@ def xnor() -> Dataset:
 
 
 def and_() -> Dataset:
-    """1 where both inputs are."""
+    """1 where both inputs are 1."""
     return gate("and")
 
 
 def or_() -> Dataset:
-    """1 where either input is."""
+    """1 where either input is 1."""
     return gate("or")
 
 

@@ -15,12 +15,12 @@ from jaxnet.storage.atomic import PathLike, replacing
 
 # Runtimes from 2022 on read these versions, and every activation can be written in them.
 _OPSET, _IR_VERSION = 17, 8
-# Of a protocol buffer, less room for the graph.
+# A protocol buffer's limit, less room for the graph.
 _MOST_BYTES = 2**31 - 2**20
 
 
 class _Graph:
-    """Nodes in the order in which they run. A value goes by its name."""
+    """Builds an ONNX graph: a call appends a node, and returns the name of the node's output."""
 
     def __init__(self, dtype: np.dtype[Any]) -> None:
         import onnx

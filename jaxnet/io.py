@@ -16,7 +16,7 @@ from jaxnet.sweeps.functions import Functions, Missing, name_functions
 def save(path: PathLike, thing: Any) -> None:
     """Write an `MLP`, a sweep's result or a fitted table model. A failure leaves `path` as it was.
 
-    The file is safetensors with JSON metadata, and holds no code. A pipe or a device is written to.
+    The file is safetensors with JSON metadata, and holds no code. `path` may be a pipe.
     """
     if isinstance(thing, MLP):
         names = name_functions(layer.activation for layer in thing.layers)
@@ -42,7 +42,7 @@ def load(path: PathLike, functions: Functions = ()) -> Any:
         net = Decoder(functions).network(saved.metadata["activations"], saved.arrays)
         for layer in net.layers:
             if isinstance(layer.activation.fn, Missing):
-                layer.activation.fn()
+                layer.activation.fn()  # Raises an error that names the missing function.
         return on_device(net)
     for result in (RecipeResult, ExperimentResult):
         if saved.kind == result.kind:

@@ -1,1 +1,1 @@
-"""What one MLP is: activations, losses, initializers, forward, backprop and its check."""
+"""A multilayer perceptron: activations, losses, initializers, forward pass and backprop."""

@@ -47,7 +47,7 @@ class Activation(Named):
         return self
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
-        # Built-in ones are told by identity, which a pickle of a network must keep.
+        # Built-in activations are compared by identity, so unpickling must give the same object.
         if self.is_built_in:
             return get_activation, (self.name,)
         return super().__reduce_ex__(protocol)
@@ -68,7 +68,7 @@ class Activation(Named):
 
 
 def sum_units(values: Units) -> Float[Array, ""]:
-    """Written out when there are few, which a CPU does several times faster than a reduction."""
+    """A sum, unrolled for few units: a CPU does that several times faster than a reduction."""
     if len(values) > _FEW_UNITS:
         return jnp.sum(values, axis=0)
     total: Array = functools.reduce(operator.add, values)
@@ -98,7 +98,7 @@ def _relu(z: Units) -> Units:
 
 
 def _gelu_slope(z: Units) -> Units:
-    # Of the tanh approximation, which is jax.nn.gelu's default.
+    # For the tanh approximation, which is jax.nn.gelu's default.
     scale, cubic = math.sqrt(2 / math.pi), 0.044715
     t = jnp.tanh(scale * (z + cubic * z**3))
     return 0.5 * (1 + t) + 0.5 * z * (1 - t**2) * scale * (1 + 3 * cubic * z**2)

@@ -23,7 +23,7 @@ from jaxnet.network.mlp import MLP, Layer
 
 
 def backward(net: MLP, batch: Batch, loss: Loss) -> tuple[Float[Array, ""], MLP]:
-    """A batch's loss and gradient. Every MLP that jaxnet trains learns through this."""
+    """A batch's mean loss and its gradient. All training of an MLP uses this function."""
     sums, activations = propagate(net, batch.x)
     inputs = (batch.x, *activations)
 

@@ -1,4 +1,4 @@
-"""Holding the derivatives that users write against autodiff, before anything learns from them."""
+"""Checking users' hand-written derivatives against autodiff, before training starts."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,23 +13,23 @@ from jaxnet.network.activations import Activation
 from jaxnet.network.losses import LOSSES, Loss
 
 _POINTS = 64
-# Of a point's largest slope. This allows for float32, and for constants written to a few digits.
+# Relative to a point's largest slope. It allows for float32, and for rounded constants.
 _TOLERANCE = 2e-3
-# Of the largest slope anywhere: where a function is flat, its slope is all rounding.
+# Relative to the largest slope at any point: where a function is flat, its slope is rounding error.
 _FLOOR = 1e-5
 
 
 def check_activation(activation: Activation, units: int) -> None:
     if activation.derivative is None or not activation.check or activation.is_built_in:
         return
-    # Uneven weights on the outputs show a function whose units depend on each other.
-    weights = np.random.default_rng(1).uniform(0.5, 1.5, (_POINTS, units))
+    # A random cotangent exposes an activation that isn't elementwise.
+    cotangent = np.random.default_rng(1).uniform(0.5, 1.5, (_POINTS, units))
     _compare(
         f"the derivative of the activation {activation.name!r}",
         activation.pull_back,
-        lambda z, weights: jnp.sum(weights * activation.fn(z)),
-        weights,
-        shown_over=weights,
+        lambda z, cotangent: jnp.sum(cotangent * activation.fn(z)),
+        cotangent,
+        divisor=cotangent,
     )
 
 
@@ -42,37 +42,37 @@ def check_loss(loss: Loss, y: Float[np.ndarray, "rows outputs"]) -> None:
 
 def _compare(
     what: str,
-    given: Callable[..., Any],
+    gradient: Callable[..., Any],
     value: Callable[..., Any],
-    others: Float[np.ndarray, "points units"],
-    shown_over: Float[np.ndarray, "points units"] | float = 1.0,
+    extra: Float[np.ndarray, "points units"],
+    divisor: Float[np.ndarray, "points units"] | float = 1.0,
 ) -> None:
-    """`given` and `value` take z and a row of `others`. Random points miss every kink."""
+    """Check `gradient(z, extra)` against `jax.grad(value)`, at random z so as to miss kinks."""
     scales = np.geomspace(0.1, 5, _POINTS)[:, None]
-    z = scales * np.random.default_rng(0).normal(size=others.shape)
+    z = scales * np.random.default_rng(0).normal(size=extra.shape)
     with jax.ensure_compile_time_eval(), jax.numpy_rank_promotion("allow"):
-        points = jnp.asarray(z, jnp.float32), jnp.asarray(others, jnp.float32)
-        theirs = jax.vmap(given)(*points)
+        points = jnp.asarray(z, jnp.float32), jnp.asarray(extra, jnp.float32)
+        manual = jax.vmap(gradient)(*points)
         jax.eval_shape(jax.vmap(value), *points)
         try:
-            true = jax.vmap(jax.grad(value))(*points)
+            auto = jax.vmap(jax.grad(value))(*points)
         except (ValueError, NotImplementedError):
-            return  # Autodiff has no opinion, as of a callback or an open-ended loop.
-    if is_traced(theirs) or is_traced(true):
+            return  # Autodiff can't differentiate it, as with a callback or a while loop.
+    if is_traced(manual) or is_traced(auto):
         return
-    if theirs.shape != true.shape:
+    if manual.shape != auto.shape:
         raise ValueError(f"{what} must have the shape of z: (outputs,)")
-    theirs, true = np.asarray(theirs, float) / shown_over, np.asarray(true, float) / shown_over
-    sizes = np.where(np.isfinite(true), abs(true), 0)
+    manual, auto = np.asarray(manual, float) / divisor, np.asarray(auto, float) / divisor
+    sizes = np.where(np.isfinite(auto), abs(auto), 0)
     allowed = _TOLERANCE * sizes.max(axis=1, keepdims=True) + _FLOOR * min(sizes.max(), 1)
     with np.errstate(invalid="ignore"):
-        wrong = np.isfinite(true) & ~(abs(theirs - true) <= allowed)
+        wrong = np.isfinite(auto) & ~(abs(manual - auto) <= allowed)
     if wrong.any():
         worst = np.unravel_index(
-            np.where(wrong, np.nan_to_num(abs(theirs - true)) + 1, 0).argmax(), z.shape
+            np.where(wrong, np.nan_to_num(abs(manual - auto)) + 1, 0).argmax(), z.shape
         )
         raise ValueError(
-            f"{what} is wrong: at z = {z[worst]:.3g} it gives {theirs[worst]:.4g}, and autodiff "
-            f"gives {true[worst]:.4g}. Correct it, or leave it out to have autodiff's; if it is a "
+            f"{what} is wrong: at z = {z[worst]:.3g} it gives {manual[worst]:.4g}, and autodiff "
+            f"gives {auto[worst]:.4g}. Correct it, or leave it out to have autodiff's; if it is a "
             "deliberate surrogate, pass check=False"
         )

@@ -14,9 +14,9 @@ from jaxnet.network.mlp import MLP, check_network
 
 
 class Batch(NamedTuple):
-    """`shares` is each row's part in the mean loss: 1 / rows, unweighted.
+    """Rows of inputs and targets. `shares` is each row's weight in the mean loss.
 
-    In training, `places` is where each row stands in the whole batch, of which this may be a part.
+    In training, `places` is each row's index in the full batch, which may be split into chunks.
     """
 
     x: Float[Array, "rows inputs"]
@@ -42,7 +42,7 @@ def prepare_batch(net: MLP, x: Any, y: Any, loss: str | Loss, weights: Any = Non
     check_precision("y", targets, net.dtype)
     weights = np.ones(len(x)) if weights is None else as_weights(weights, len(x))
     shares = (weights / weights.sum())[:, None]
-    x, targets = without_weightless(weights, x, targets)
+    x, targets = replace_zero_weight_rows(weights, x, targets)
     return Batch(x, jnp.asarray(targets.astype(net.dtype)), jnp.asarray(shares.astype(net.dtype)))
 
 
@@ -73,8 +73,8 @@ def as_weights(weights: Any, rows: int) -> Numbers:
     return array
 
 
-def without_weightless(weights: Numbers | None, *tables: Any) -> tuple[Any, ...]:
-    """Rows of weight 0 become copies of one that counts: 0 times an overflow would be NaN."""
+def replace_zero_weight_rows(weights: Numbers | None, *tables: Any) -> tuple[Any, ...]:
+    """Replace rows of weight 0 by a row that counts, since 0 times an overflow is NaN."""
     if weights is None or (isinstance(weights, np.ndarray) and weights.all()):
         return tables
     numbers = np if isinstance(weights, np.ndarray) else jnp

@@ -1,4 +1,4 @@
-"""The forward pass, and what is read from it: outputs, classes and the loss."""
+"""The forward pass, and what follows from it: outputs, predicted classes and the loss."""
 
 import functools
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""Backprop against two independent opinions: `jax.grad` and central differences."""
+"""Checking backprop against `jax.grad` and against central differences."""
 
 import functools
 from typing import Any, NamedTuple
@@ -18,12 +18,12 @@ from jaxnet.network.mlp import MLP, check_network
 AUTODIFF_TOLERANCE = 1e-9
 DIFFERENCE_TOLERANCE = 1e-5
 _STEP = 1e-6
-_NUDGE = 1e-4
+_JITTER = 1e-4
 _PROBES_PER_ARRAY = 64
 
 
 class GradientCheck(NamedTuple):
-    """How far backprop is from each opinion, relative to the gradient's largest entry."""
+    """Backprop's distance from each reference, relative to the gradient's largest entry."""
 
     autodiff_error: float
     difference_error: float
@@ -57,7 +57,7 @@ def check_gradients(
     check_network(net)
     random = np.random.default_rng(0)
     with jax.enable_x64(True):
-        nearby = jax.tree.map(lambda p: np.asarray(p) + random.normal(0, _NUDGE, p.shape), net)
+        nearby = jax.tree.map(lambda p: np.asarray(p) + random.normal(0, _JITTER, p.shape), net)
         sizes = [array.size for array in jax.tree.leaves(net)]
         probes = np.concatenate(
             [
@@ -67,7 +67,7 @@ def check_gradients(
         )
         batch = prepare_batch(nearby, x, y, loss, weights)
         value, ours, autodiff, (coarse, fine) = jax.device_get(
-            _opinions(nearby, batch, probes, loss)
+            _three_gradients(nearby, batch, probes, loss)
         )
     # Differences can't resolve a slope that is tiny beside the loss itself.
     scale = max(abs(autodiff).max(), abs(ours).max(), 1e-3 * abs(value), 1e-300)
@@ -80,7 +80,7 @@ def check_gradients(
 
 
 @functools.partial(jax.jit, static_argnames="loss")
-def _opinions(
+def _three_gradients(
     net: MLP, batch: Batch, probes: Int[Array, " probes"], loss: str | Loss
 ) -> tuple[Float[Array, ""], Float[Array, " n"], Float[Array, " n"], Float[Array, "2 probes"]]:
     point, unravel = ravel_pytree(net)

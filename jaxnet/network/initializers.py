@@ -56,7 +56,7 @@ def init(
         initializer = "he" if hidden.name in _RECTIFIERS else "glorot"
     check_initializer(initializer)
     activations = (hidden,) * (len(sizes) - 2) + (last,)
-    # A user's function may read a variable, whose old value a compiled program would keep.
+    # A user's function isn't jitted: the cache would keep stale values of variables it reads.
     draw: Callable[..., MLP] = _draw if callable(initializer) else _compiled_draw
     return draw(key, init_scale, sizes, activations, initializer, float_type(dtype))
 
@@ -95,7 +95,7 @@ _compiled_draw = jax.jit(_draw, static_argnums=(2, 3, 4, 5))
 
 
 def _draw_uniform(key: PRNGKeyArray, shapes: list[tuple[int, int]], name: str) -> _Arrays:
-    # One draw compiles much faster than one a layer. In float32, so both precisions start alike.
+    # One draw for all layers compiles faster. It is float32 so that both dtypes start alike.
     *cuts, total = accumulate((inputs + 1) * outputs for inputs, outputs in shapes)
     draws = jnp.split(jax.random.uniform(key, (total,), jnp.float32, -1, 1), cuts)
     arrays = []

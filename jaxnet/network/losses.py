@@ -35,8 +35,8 @@ class Loss(Named):
     Attributes:
         threshold: An output of this or more stands for class 1.
         check_targets: Raises `ValueError` for targets that the loss makes no sense of.
-        guessing: The least loss of one answer for all rows, given the targets and rows' weights.
-        check: Whether a gradient that you give must agree with autodiff, or is a surrogate.
+        guessing: The loss of the best constant prediction, given the targets and rows' weights.
+        check: Whether to check `gradient` against autodiff. Turn it off for a surrogate.
 
     >>> absolute = Loss("mae", lambda z, y: abs(z - y).sum())
     """
@@ -65,13 +65,13 @@ class Loss(Named):
         return (self.gradient or jax.grad(lambda z, y: jnp.sum(self.value(z, y))))(z, y)
 
     def errors(self, outputs: Float[Array, "*shape"], y: Float[Array, "*shape"]) -> Array:
-        """How far each output is from right, to be held against a sweep's tolerance."""
+        """Each output's distance from its target, which a sweep compares with its tolerance."""
         return abs(outputs - y)
 
 
 class _Hinge(Loss):
     def errors(self, outputs: Float[Array, "*shape"], y: Float[Array, "*shape"]) -> Array:
-        # An output has no value to reach, only a side to be on.
+        # Only the output's sign matters.
         return jnp.where((2 * y - 1) * outputs > 0, 0, jnp.inf).astype(outputs.dtype)
 
 
@@ -90,7 +90,7 @@ def _bce(z: Units, y: Units) -> RowLoss:
 
 
 def _bce_gradient(z: Units, y: Units) -> Units:
-    # sigmoid(z) - y, taken from the near end so that a confident right answer keeps its digits.
+    # sigmoid(z) - y, arranged to avoid cancellation when the answer is confident and right.
     tail = jax.nn.sigmoid(-abs(z))
     return jnp.where(z >= 0, (1 - y) - tail, tail - y) / len(z)
 
@@ -159,7 +159,7 @@ LOSSES = {loss.name: loss for loss in _BUILT_IN}
 
 
 def get_loss(loss: str | Loss, output: str | Activation | None = None) -> Loss:
-    """The loss for a network that ends in `output`; by default, in what the loss needs."""
+    """The loss for a network whose last activation is `output`; by default, the loss's own."""
     if not isinstance(loss, Loss):
         check_name("loss", loss, LOSSES)
     found = loss if isinstance(loss, Loss) else LOSSES[loss]

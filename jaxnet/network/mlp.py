@@ -19,7 +19,7 @@ from jaxnet.network.pytree import pytree
 class Layer:
     """`activation(inputs @ weights + bias)`. The arrays are leaves; the activation is static.
 
-    They are floats, but in a mask.
+    The arrays hold floats, except where an `MLP` serves as a mask.
     """
 
     weights: Shaped[Array, "*runs inputs outputs"]
@@ -37,8 +37,8 @@ class Layer:
 class MLP:
     """A network of any depth. Its gradient is an `MLP` too.
 
-    An output of `threshold` or more stands for class 1. Training sets it to its loss's. It prints
-    as its shape, and its arrays are in `layers`.
+    An output of `threshold` or more stands for class 1. Training copies the threshold from the
+    loss. A network prints as its shape, and its arrays are in `layers`.
 
     >>> MLP([Layer(np.ones((2, 8)), np.ones(8), "tanh"), Layer(np.ones((8, 1)), [0], "sigmoid")])
     MLP(2-8-1: tanh, sigmoid)

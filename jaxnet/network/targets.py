@@ -1,4 +1,4 @@
-"""What the built-in losses ask of their targets, and what guessing costs under each."""
+"""The built-in losses' checks on targets, and their losses for the best constant prediction."""
 
 from typing import TypeAlias
 
@@ -36,7 +36,7 @@ def entropy(y: TargetTable, weights: Weights) -> float:
 
 
 def binary_entropy(y: TargetTable, weights: Weights) -> float:
-    """The mean over the outputs."""
+    """The binary entropy of each output's mean target, averaged over the outputs."""
     return (entropy(y, weights) + entropy(1 - y, weights)) / int(y[0].size)
 
 

@@ -1,1 +1,1 @@
-"""How one network learns: data, optimizers, the recipe, batches and the loop."""
+"""Training one network: data, optimizers, the recipe, batches and the loop."""

@@ -1,4 +1,4 @@
-"""What training needs of a network, for the built-in MLP and for a user's model."""
+"""One interface to the built-in MLP and to a user's model: initialize, apply, differentiate."""
 
 import functools
 import math
@@ -27,7 +27,7 @@ from jaxnet.training.batch_norm import has_batch_norm
 from jaxnet.training.model import Model
 from jaxnet.training.recipe import Recipe
 
-# A network's arrays, in its own tree. Any other leaf, such as a module's activation, is None.
+# A network's pytree with only its arrays. Any other leaf, such as a module's activation, is None.
 Params: TypeAlias = PyTree
 Inputs = Float[Array, "rows inputs"]
 Sums = Float[Array, "rows outputs"]
@@ -36,7 +36,7 @@ Gradient: TypeAlias = tuple[Float[Array, ""], Params]
 
 @dataclass(frozen=True)
 class MLPArchitecture:
-    """An MLP without its numbers. Its gradient is the hand-written one."""
+    """An MLP's structure, without its parameters. Its gradient is the hand-written backprop."""
 
     sizes: tuple[int, ...]
     activations: tuple[Activation, ...]
@@ -69,7 +69,7 @@ class MLPArchitecture:
         ]
         return Skeleton.of(MLP(layers, self.threshold))
 
-    def first(self, recipe: Recipe, key: PRNGKeyArray) -> Params:
+    def init_params(self, recipe: Recipe, key: PRNGKeyArray) -> Params:
         draw = recipe.initializer
         draw = recipe.knobs.give("the initializer", draw) if callable(draw) else draw
         output = self.activations[-1]
@@ -89,11 +89,11 @@ class MLPArchitecture:
 
 @dataclass(frozen=True)
 class ModelArchitecture:
-    """A user's model without its numbers. Its gradient is JAX's.
+    """A user's model, without its parameters. Its gradient comes from autodiff.
 
-    `sizes` are those of its inputs and outputs, `activations` has the one that its loss puts on
-    its outputs, and `units` is about how many values it works out for a row. The arrays at
-    `knob_paths` are a module's settings, which are arrays only because float knobs are traced.
+    `sizes` is (inputs, outputs), `activations` holds only the output activation, and `units`
+    estimates the values computed for a row. The leaves at `knob_paths` are not parameters, but
+    float knobs that a module stores, which tracing has turned into arrays.
     """
 
     model: Model
@@ -105,9 +105,9 @@ class ModelArchitecture:
 
     @classmethod
     def of(cls, recipe: Recipe, inputs: int, arrays: Collection[str] = ()) -> "ModelArchitecture":
-        """Trace the model, so that what is wrong with it shows before any training.
+        """Trace the model, so that its mistakes show before any training.
 
-        `arrays` has the paths of those of a saved network, if that is what it must describe.
+        When a saved network is being loaded, `arrays` has the paths of its arrays.
         """
         model, skeletons = recipe.model, []
         assert model is not None
@@ -115,14 +115,14 @@ class ModelArchitecture:
         def run(knobs: Knobs, key: PRNGKeyArray, x: Float[Array, " inputs"]) -> Any:
             tree = _init(model, knobs, key)
             skeletons.append(Skeleton.of(tree, arrays))
-            params = skeletons[0].bare(_floats(model, skeletons[0], tree, recipe.dtype))
+            params = skeletons[0].bare(_float_arrays(model, skeletons[0], tree, recipe.dtype))
             sums = [_apply(model, knobs, skeletons[0].whole(params), x, k) for k in (key, None)]
             return sums[0] + sums[1]
 
         row = jax.ShapeDtypeStruct((inputs,), recipe.dtype)
         key = jax.eval_shape(jax.random.key, 0)
         with fresh_traces():
-            traced = jax.make_jaxpr(run)(abstract(recipe.knobs, recipe.dtype), key, row)
+            traced = jax.make_jaxpr(run)(abstract_knobs(recipe.knobs, recipe.dtype), key, row)
             knob_paths = _knob_paths(model, recipe.knobs, skeletons[0])
         if not arrays and has_batch_norm(traced):
             raise ValueError(
@@ -140,9 +140,9 @@ class ModelArchitecture:
     def takes_key(self) -> bool:
         return "key" in keywords_of(self.model.apply)
 
-    def first(self, recipe: Recipe, key: PRNGKeyArray) -> Params:
+    def init_params(self, recipe: Recipe, key: PRNGKeyArray) -> Params:
         tree = _init(self.model, recipe.knobs, key)
-        return self.skeleton.bare(_floats(self.model, self.skeleton, tree, recipe.dtype))
+        return self.skeleton.bare(_float_arrays(self.model, self.skeleton, tree, recipe.dtype))
 
     def sums(self, knobs: Knobs, params: Params, x: Inputs, keys: Array | None = None) -> Sums:
         apply = functools.partial(_apply, self.model, knobs, self.skeleton.whole(params))
@@ -161,14 +161,14 @@ class ModelArchitecture:
 Architecture: TypeAlias = MLPArchitecture | ModelArchitecture
 
 
-def abstract(knobs: Knobs, dtype: str) -> Knobs:
-    """With shapes for the floats, so that a trace holds for all their values."""
+def abstract_knobs(knobs: Knobs, dtype: str) -> Knobs:
+    """The knobs with each float replaced by its shape, so that one trace serves all values."""
     shapes: Knobs = jax.tree.map(lambda _: jax.ShapeDtypeStruct((), dtype), knobs)
     return shapes
 
 
 def as_given(architecture: Architecture, params: Params) -> PyTree:
-    """A network as its user knows it, in which a module's knobs are Python's floats again."""
+    """The network in the user's form: non-array leaves restored, and knobs as Python floats."""
     arrays = zip(architecture.skeleton.paths, jax.tree.leaves(params), strict=True)
     return architecture.skeleton.whole(
         [
@@ -182,12 +182,12 @@ def as_given(architecture: Architecture, params: Params) -> PyTree:
 
 
 def flatten(params: Params) -> Float[Array, " parameters"]:
-    """The arrays end to end: for an MLP, each layer's weights and then its bias."""
+    """All the parameters as one vector: for an MLP, each layer's weights and then its bias."""
     return jnp.concatenate([array.reshape(-1) for array in jax.tree.leaves(params)])
 
 
 def _knob_paths(model: Model, knobs: Knobs, skeleton: Skeleton) -> tuple[str, ...]:
-    """The arrays that `init` would leave as Python's floats, if it were given those."""
+    """The paths of the leaves that are arrays only because the float knobs are traced."""
     if all(shape for _, shape in skeleton.shapes) or not jax.tree.leaves(knobs):
         return ()
     floats, arrays = jax.tree.map(lambda knob: 0.5 if is_traced(knob) else knob, knobs), set[str]()
@@ -201,7 +201,7 @@ def _init(model: Model, knobs: Knobs, key: PRNGKeyArray) -> Any:
         return knobs.give("the model's init", model.init)(key)
 
 
-def _floats(model: Model, skeleton: Skeleton, tree: Any, dtype: str) -> list[Array]:
+def _float_arrays(model: Model, skeleton: Skeleton, tree: Any, dtype: str) -> list[Array]:
     who, arrays = f"the model's init {name_of(model.init)!r}", NamedArrays.of(tree)
     if not sum(array.size for array in arrays.values()):
         raise ValueError(f"{who} must give a pytree of arrays to train, and gave {tree!r}")
@@ -233,6 +233,6 @@ def _apply(
 
 
 def _count_units(jaxpr: Any) -> int:
-    """A unit is about three values: a product, a sum and an activation. A row is traced twice."""
+    """Estimate the units: each makes about three values, and `jaxpr` applies the model twice."""
     shapes: Sequence[Any] = [v.aval.shape for each in jaxpr.eqns for v in each.outvars]
     return max(1, sum(math.prod(shape) for shape in shapes if len(shape) == 1) // 6)

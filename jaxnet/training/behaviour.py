@@ -1,4 +1,4 @@
-"""Tracing the users' functions that a recipe learns by, to tell when one has changed.
+"""Fingerprinting the user's functions in a recipe by tracing them, to detect changes.
 
 jaxnet's own loop is left out, so that a checkpoint outlives a change to it, and a repeated sweep
 needn't trace it again.
@@ -15,7 +15,13 @@ from jaxtyping import PRNGKeyArray
 from jaxnet.experiment.knobs import Knobs, is_code
 from jaxnet.experiment.tracing import Trace, check_pure, fresh_traces
 from jaxnet.network.losses import Loss
-from jaxnet.training.architecture import Architecture, MLPArchitecture, Params, abstract, flatten
+from jaxnet.training.architecture import (
+    Architecture,
+    MLPArchitecture,
+    Params,
+    abstract_knobs,
+    flatten,
+)
 from jaxnet.training.data.randomness import bits_of
 from jaxnet.training.data.task import Task
 from jaxnet.training.objective import Objective
@@ -27,19 +33,19 @@ from jaxnet.training.step import optimizer_of
 def behaviour_of(
     recipe: Recipe, architecture: Architecture, tasks: tuple[Task, ...] = ()
 ) -> Trace | None:
-    """Of all the functions that a run learns by, unless none is a user's."""
-    own = (*(value for value in vars(recipe).values() if is_code(value)), *tasks)
-    if not own and all(activation.is_built_in for activation in architecture.activations):
+    """One trace of all the user's functions that training calls, or None if there are none."""
+    user_code = (*(value for value in vars(recipe).values() if is_code(value)), *tasks)
+    if not user_code and all(activation.is_built_in for activation in architecture.activations):
         return None
     trace = functools.partial(trace_of, functools.partial(_call_each, tasks), recipe, architecture)
     now = trace()
-    seen = _last_seen(own, architecture, recipe.dtype, jax.tree.structure(recipe.knobs))
+    seen = _last_seen(user_code, architecture, recipe.dtype, jax.tree.structure(recipe.knobs))
     if seen != [now.digest] and (recipe.model or tasks) and not now.matches(trace()):
         for task in tasks:
             check_pure(task.functions, *(trace_of_task(task, recipe, architecture) for _ in "12"))
         check_pure(recipe.functions, now, trace())
     if seen and seen != [now.digest]:
-        # Or `forward` would look at the new runs through the old functions.
+        # Otherwise `forward` would keep using code compiled from the old functions.
         jax.clear_caches()
     seen[:] = [now.digest]
     return now
@@ -53,10 +59,10 @@ def trace_of_task(task: Task, recipe: Recipe, architecture: Architecture) -> Tra
 
 
 def trace_of_network(recipe: Recipe, architecture: Architecture) -> Trace:
-    """Of what gives a run's outputs."""
+    """A trace of the network's forward pass."""
 
     def outputs(objective: Objective, net: Params, _: PRNGKeyArray) -> Any:
-        return objective.outputs(objective.sums(net, _some_row(net, architecture)))
+        return objective.outputs(objective.sums(net, _dummy_row(net, architecture)))
 
     return trace_of(outputs, recipe, architecture)
 
@@ -66,32 +72,32 @@ def trace_of(
     recipe: Recipe,
     architecture: Architecture,
 ) -> Trace:
-    """It is the same for all values of the recipe's floats."""
+    """Trace `function(objective, params, key)`. The recipe's floats don't affect the result."""
 
     def call(flat: jax.Array, key: PRNGKeyArray, knobs: Knobs) -> list[Any]:
         objective = Objective(recipe.replace(knobs=knobs), architecture)
         return jax.tree.leaves(function(objective, architecture.skeleton.unflatten(flat), key))
 
     flat = jax.ShapeDtypeStruct((architecture.skeleton.size,), recipe.dtype)
-    key, knobs = jax.eval_shape(jax.random.key, 0), abstract(recipe.knobs, recipe.dtype)
+    key, knobs = jax.eval_shape(jax.random.key, 0), abstract_knobs(recipe.knobs, recipe.dtype)
     with fresh_traces():
         return Trace(call, flat, key, knobs)
 
 
 @functools.lru_cache(maxsize=128)
 def _last_seen(*functions: Hashable) -> list[str]:
-    """A place to keep the latest digest of these functions."""
+    """A cached, mutable cell that holds the latest digest of `functions`."""
     return []
 
 
-def _some_row(net: Params, architecture: Architecture) -> jax.Array:
+def _dummy_row(net: Params, architecture: Architecture) -> jax.Array:
     return jnp.resize(flatten(net), (1, architecture.sizes[0]))
 
 
 def _call_each(
     tasks: tuple[Task, ...], objective: Objective, net: Params, key: PRNGKeyArray
 ) -> list[Any]:
-    """Checkpoints hold the digest of this, so what it traces for a given recipe must not change."""
+    """Call each of the user's functions. Checkpoints store the trace's digest: keep it stable."""
     recipe, architecture = objective.recipe, objective.architecture
     results: list[Any] = []
     if isinstance(architecture, MLPArchitecture):
@@ -103,11 +109,11 @@ def _call_each(
                 initializer = recipe.knobs.give("the initializer", recipe.initializer)
                 results.append(initializer(key, layer.weights.shape, net.dtype))
     else:
-        apply = functools.partial(architecture.sums, recipe.knobs, x=_some_row(net, architecture))
-        # Backwards too, as `stop_gradient` and custom derivatives leave no mark on the way forward.
+        apply = functools.partial(architecture.sums, recipe.knobs, x=_dummy_row(net, architecture))
+        # Backwards too, as `stop_gradient` and custom derivatives don't affect the forward pass.
         sums, pull_back = jax.vjp(functools.partial(apply, keys=key[None]), net)
         z, y, output = sums[0], apply(net)[0], architecture.activations[-1]
-        results += jax.tree.leaves(architecture.first(recipe, key)), z, y, pull_back(sums)
+        results += jax.tree.leaves(architecture.init_params(recipe, key)), z, y, pull_back(sums)
         results += () if output.is_built_in else (output.fn(z),)
     if isinstance(recipe.loss, Loss):
         results += objective.loss.value(z, y), objective.loss.delta(z, y)

@@ -13,16 +13,16 @@ from jaxnet.training.data.task import RowsOfEpoch, Source, are_valid, fresh_rows
 from jaxnet.training.objective import Objective
 from jaxnet.training.step import State, learn, take_batch
 
-# The shuffle is worked out for about this many rows at a time: enough to vectorize.
-_ROWS_AHEAD = 128
+# The shuffled order is computed for about this many rows at a time: enough to vectorize.
+_ROWS_PER_BLOCK = 128
 
 
-class Stretch(NamedTuple):
-    """What some steps came to.
+class LoopResult(NamedTuple):
+    """The state after some steps, and what happened in those steps.
 
     Attributes:
-        total_loss: The sum over the rows that they used.
-        bad_epoch: The last in which a task drew rows that the loss can't take, or -1.
+        total_loss: The loss, summed over all the rows used.
+        bad_epoch: The last epoch in which a task drew invalid rows, or -1.
     """
 
     state: State
@@ -31,7 +31,7 @@ class Stretch(NamedTuple):
 
 
 class Learner(NamedTuple):
-    """What stays the same while a run learns. A gradient is summed over `chunk` rows at a time."""
+    """One run's training loop and its constants. Gradients are summed `chunk` rows at a time."""
 
     objective: Objective
     rows: Rows
@@ -50,13 +50,13 @@ class Learner(NamedTuple):
             objective, rows, fresh_rows(source, objective.recipe, key_bits), key_bits, *lengths
         )
 
-    def advance(self, state: State, first: Count, steps: Count) -> Stretch:
+    def advance(self, state: State, first: Count, steps: Count) -> LoopResult:
         """Take `steps` steps from step `first`."""
-        start = Stretch(state, jnp.zeros((), self.objective.recipe.dtype), jnp.int32(-1))
+        start = LoopResult(state, jnp.zeros((), self.objective.recipe.dtype), jnp.int32(-1))
         if (fresh := self.fresh) is None:
             return self._learn(start, first, steps)
 
-        def learn_epoch(epoch: Int[Array, ""], so_far: Stretch) -> Stretch:
+        def learn_epoch(epoch: Int[Array, ""], so_far: LoopResult) -> LoopResult:
             begin = jnp.maximum(first, epoch * self.steps_per_epoch)
             end = jnp.minimum(first + steps, (epoch + 1) * self.steps_per_epoch)
             rows = fresh(epoch)
@@ -66,15 +66,15 @@ class Learner(NamedTuple):
             )
 
         epochs = self._locate(first)[0], self._locate(first + steps + self.steps_per_epoch - 1)[0]
-        stretch: Stretch = jax.lax.fori_loop(*epochs, learn_epoch, start)
-        return stretch
+        result: LoopResult = jax.lax.fori_loop(*epochs, learn_epoch, start)
+        return result
 
-    def _learn(self, start: Stretch, first: Count, steps: Count) -> Stretch:
+    def _learn(self, start: LoopResult, first: Count, steps: Count) -> LoopResult:
         recipe, carry = self.objective.recipe, start[:2]
         batch_size, most_batches = cut(self.rows.pool.most_rows, recipe.batch_size)
         whole = self.rows.whole(self.chunk) if most_batches == 1 else None
 
-        def one(step: Count, carry: Any, chosen: Int[Array, " rows"] | None = None) -> Any:
+        def update(step: Count, carry: Any, chosen: Int[Array, " rows"] | None = None) -> Any:
             _, index = self._locate(step)
             if not (batch := whole):
                 chosen = self.rows.positions(index, batch_size) if chosen is None else chosen
@@ -85,20 +85,20 @@ class Learner(NamedTuple):
             state, loss = learn(self.objective, carry[0], batch, step, self.all_steps, key)
             return state, carry[1] + loss * self.rows.size_of_batch(index, batch_size)
 
-        ahead = max(1, _ROWS_AHEAD // batch_size)
+        ahead = max(1, _ROWS_PER_BLOCK // batch_size)
         ahead = min(ahead, steps) if isinstance(steps, int) else ahead
 
         def shuffled_block(block: Count, carry: Any) -> Any:
             base = first + block * ahead
             order = self._order(base + jnp.arange(ahead, dtype=jnp.int32), batch_size)
             count = jnp.minimum(ahead, steps - block * ahead)
-            return jax.lax.fori_loop(0, count, lambda i, c: one(base + i, c, order[i]), carry)
+            return jax.lax.fori_loop(0, count, lambda i, c: update(base + i, c, order[i]), carry)
 
         if whole or not recipe.shuffle:
-            state, total = jax.lax.fori_loop(first, first + steps, one, carry)
+            state, total = jax.lax.fori_loop(first, first + steps, update, carry)
         else:
             state, total = jax.lax.fori_loop(np.int32(0), -(-steps // ahead), shuffled_block, carry)
-        return Stretch(state, total, start.bad_epoch)
+        return LoopResult(state, total, start.bad_epoch)
 
     def _locate(self, step: int | Int[Array, "*steps"]) -> tuple[Int[Array, "*steps"], ...]:
         """A step's epoch, and its batch in that epoch."""

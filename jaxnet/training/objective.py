@@ -27,7 +27,7 @@ from jaxnet.training.recipe import Recipe
 
 
 class Objective(NamedTuple):
-    """`frozen` says of each of the network's arrays whether training must leave it alone."""
+    """A run's loss, penalty and mask. `frozen` flags the arrays that training mustn't change."""
 
     recipe: Recipe
     architecture: Architecture
@@ -38,7 +38,7 @@ class Objective(NamedTuple):
     def for_training(
         cls, recipe: Recipe, architecture: Architecture, mask: Bool[Numbers, " parameters"] | None
     ) -> "Objective":
-        """With the arrays frozen that hold knobs, or have no gradient. Decay would move those."""
+        """Freeze arrays that hold knobs or get no gradient: weight decay would move them."""
         objective, skeleton = cls(recipe, architecture, mask), architecture.skeleton
         if not isinstance(architecture, ModelArchitecture):
             return objective
@@ -52,13 +52,13 @@ class Objective(NamedTuple):
             return jax.vjp(minimized, skeleton.unflatten(flat))[1](slope)
 
         kinds = (jax.ShapeDtypeStruct(shape, recipe.dtype) for shape in ((), (skeleton.size,)))
-        moves = zip(skeleton.paths, depends_on(jax.make_jaxpr(gradient)(*kinds), [0]), strict=True)
-        frozen = tuple(path in architecture.knob_paths or not does for path, does in moves)
+        paths = zip(skeleton.paths, depends_on(jax.make_jaxpr(gradient)(*kinds), [0]), strict=True)
+        frozen = tuple(path in architecture.knob_paths or not moves for path, moves in paths)
         return objective._replace(frozen=frozen if any(frozen) else ())
 
     @property
     def loss(self) -> Loss:
-        """With the knobs that it reads."""
+        """The recipe's loss, with the knobs that it reads bound to its functions."""
         loss, give = loss_of(self.recipe, self.architecture), self.recipe.knobs.give
         if loss is not self.recipe.loss:
             return loss
@@ -67,14 +67,14 @@ class Objective(NamedTuple):
         return dataclasses.replace(loss, value=value, gradient=gradient)
 
     def first(self, key: PRNGKeyArray, start: Float[Numbers, " parameters"] | None) -> Params:
-        """The network that the run begins with."""
+        """The run's initial parameters: random, or `start` if that is given."""
         architecture = self.architecture
         if start is None:
-            return self.masked(architecture.first(self.recipe, key))
+            return self.masked(architecture.init_params(self.recipe, key))
         net = architecture.skeleton.unflatten(start)
         if architecture.knob_paths:
             are_knobs = [path in architecture.knob_paths for path in architecture.skeleton.paths]
-            net = _either(are_knobs, architecture.first(self.recipe, key), net)
+            net = _select(are_knobs, architecture.init_params(self.recipe, key), net)
         return self.masked(net)
 
     def sums(self, params: Params, x: Inputs) -> Sums:
@@ -105,8 +105,8 @@ class Objective(NamedTuple):
         return jnp.asarray(value, self.recipe.dtype).reshape(())
 
     def constrained(self, moved: Params, before: Params) -> Params:
-        """With the frozen arrays as they were before, and the masked weights at zero."""
-        return self.masked(_either(self.frozen, before, moved) if self.frozen else moved)
+        """`moved`, with frozen arrays restored from `before`, and masked weights zeroed."""
+        return self.masked(_select(self.frozen, before, moved) if self.frozen else moved)
 
     def masked(self, params: Params) -> Params:
         if self.mask is None:
@@ -118,7 +118,7 @@ class Objective(NamedTuple):
         return self.architecture.skeleton.whole(params)
 
 
-def _either(picks: Sequence[bool], picked: Params, others: Params) -> Params:
+def _select(picks: Sequence[bool], picked: Params, others: Params) -> Params:
     choices = zip(picks, jax.tree.leaves(picked), jax.tree.leaves(others), strict=True)
     return jax.tree.unflatten(jax.tree.structure(others), (a if p else b for p, a, b in choices))
 

@@ -1,4 +1,4 @@
-"""Using any of optax's optimizers in a recipe, with the care that some of them need."""
+"""Using any optax optimizer in a recipe, including those that need special handling."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +18,7 @@ _USE_AN_EXPERIMENT = "To use it, write the step yourself, in a jaxnet.Experiment
 def make(
     function: Callable[..., Any], rate: float | Float[Array, ""], knobs: Knobs
 ) -> optax.GradientTransformation:
-    """The optimizer that a user's function gives. Its errors will say whose they are."""
+    """Build the user's optimizer, wrapped so that its errors name it and suggest a remedy."""
     who, made = f"the optimizer {name_of(function)!r}", knobs.give("the optimizer", function)(rate)
     if not isinstance(made, optax.GradientTransformation):
         raise TypeError(
@@ -60,13 +60,13 @@ def update(
     return updates, jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), after, state)
 
 
-def firmly_typed(state: PyTree) -> PyTree:
-    """Weak types would change after the first step, and with them the compiled program."""
+def strongly_typed(state: PyTree) -> PyTree:
+    """Drop weak types, which would change after the first step and cause a recompilation."""
     return jax.tree.map(lambda array: jnp.asarray(array, array.dtype), state)
 
 
 def evaluation_weights(state: PyTree, net: Params) -> Params:
-    """`net`, unless the optimizer takes its gradients at other weights than those to be used."""
+    """The weights to evaluate: `net`, except under schedule-free and SAM optimizers."""
     for node in jax.tree.leaves(state, lambda node: type(node) in _EVALUATORS):
         if evaluator := _EVALUATORS.get(type(node)):
             try:
@@ -80,7 +80,7 @@ def evaluation_weights(state: PyTree, net: Params) -> Params:
 
 
 def _before_ascent(state: SAMState, net: Params) -> Params:
-    """Between its true steps, sharpness-aware minimization stands at worse weights on purpose."""
+    """Undo the ascent that sharpness-aware minimization makes between its real updates."""
     is_synced = state.steps_since_sync == 0
     return jax.tree.map(lambda now, then: jnp.where(is_synced, now, then), net, state.cache)
 

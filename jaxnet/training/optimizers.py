@@ -113,7 +113,7 @@ def check_range(below: float = float("inf"), **values: Any) -> None:
 
 
 def _check_shapes(grads: PyTree, like: PyTree) -> None:
-    """A gradient of another shape would be broadcast, and give a wrong step without a word."""
+    """Refuse a gradient of the wrong shape, which would silently broadcast."""
     if [*map(jnp.shape, jax.tree.leaves(grads))] != [*map(jnp.shape, jax.tree.leaves(like))]:
         import chex  # It names the array, but is slow to import.
 

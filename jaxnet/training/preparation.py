@@ -1,4 +1,4 @@
-"""Fitting a recipe to its data, before the first step: sizes, targets and starting weights."""
+"""Checks and conversions before the first step: sizes, targets, starting weights and masks."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,12 +24,17 @@ from jaxnet.network.derivatives import check_activation, check_loss
 from jaxnet.network.examples import (
     check_width,
     encode_targets,
+    replace_zero_weight_rows,
     takes_class_indices,
-    without_weightless,
 )
 from jaxnet.network.losses import Loss, get_loss
 from jaxnet.network.mlp import check_network
-from jaxnet.training.architecture import Architecture, MLPArchitecture, ModelArchitecture, abstract
+from jaxnet.training.architecture import (
+    Architecture,
+    MLPArchitecture,
+    ModelArchitecture,
+    abstract_knobs,
+)
 from jaxnet.training.data.batches import Pool, cut
 from jaxnet.training.data.dataset import MOST_CLASSES, Dataset
 from jaxnet.training.data.randomness import Stream
@@ -46,7 +51,7 @@ def check_recipe(recipe: Recipe) -> None:
 
 
 def check_length(recipe: Recipe, rows: int) -> None:
-    """Check the number of steps, and what becomes of the rate over them."""
+    """Refuse a run with too many steps, or a schedule that counts steps and not progress."""
     steps = recipe.epochs * cut(rows, recipe.batch_size)[1]
     if steps > MOST_STEPS:
         raise ValueError(
@@ -60,7 +65,7 @@ def check_length(recipe: Recipe, rows: int) -> None:
 def check_derivatives(
     recipes: Sequence[Recipe], architecture: Architecture, y: Float[Numbers, "rows outputs"]
 ) -> None:
-    """Those that users wrote, on some real targets. The recipes differ only in their floats."""
+    """Check users' derivatives against autodiff. The `recipes` differ only in their floats."""
     layers = zip(architecture.activations, architecture.sizes[1:], strict=True)
     for activation, units in dict(layers).items():
         check_activation(activation, units)
@@ -70,12 +75,12 @@ def check_derivatives(
 
 
 def architecture_of(recipe: Recipe, data: Data, start: PyTree = None) -> Architecture:
-    """The recipe's model; else the layers of `start`; else the recipe's, fitted to the data."""
-    knobs = abstract(recipe.knobs, recipe.dtype)
+    """The architecture of the recipe's model, or of `start`, or of an MLP sized for the data."""
+    knobs = abstract_knobs(recipe.knobs, recipe.dtype)
     y: Any
     x, y = data.shapes(knobs) if isinstance(data, Task) else (data.x, data.y)
     if recipe.model is not None:
-        return _fitted_model(recipe, x, y)
+        return _model_architecture(recipe, x, y)
     if start is not None:
         check_network(start, may_be_stack=True)
         check_width(x.shape, start.sizes)
@@ -93,7 +98,7 @@ def architecture_of(recipe: Recipe, data: Data, start: PyTree = None) -> Archite
     return MLPArchitecture.of(recipe, x.shape[1], outputs)
 
 
-def _fitted_model(recipe: Recipe, x: Any, y: Any) -> ModelArchitecture:
+def _model_architecture(recipe: Recipe, x: Any, y: Any) -> ModelArchitecture:
     architecture = ModelArchitecture.of(recipe, x.shape[1])
     outputs = architecture.sizes[-1]
     if y.size != len(y) * outputs and not takes_class_indices(y, get_loss(recipe.loss)):
@@ -113,7 +118,7 @@ def pool_of(data: Dataset, recipe: Recipe, architecture: Architecture, dtype: st
     """The data in the form and precision that training needs, still on the host if concrete."""
     dtype = dtype or recipe.dtype
     check_inputs(data.x.shape, architecture)
-    x, y = without_weightless(data.weights, data.x, data.y)
+    x, y = replace_zero_weight_rows(data.weights, data.x, data.y)
     y = encode_targets(y, loss_of(recipe, architecture), architecture.sizes[-1])
     check_precision("x", x, dtype)
     check_precision("y", y, dtype)
@@ -122,7 +127,7 @@ def pool_of(data: Dataset, recipe: Recipe, architecture: Architecture, dtype: st
 
 
 def sample_pool(task: Task, x: Any, y: Any, recipe: Recipe, architecture: Architecture) -> Pool:
-    """Some rows that a task drew, checked as a dataset's are."""
+    """Rows that a task drew, checked and converted like a dataset's."""
     try:
         return pool_of(Dataset(x, y, classes=task.classes), recipe, architecture)
     except ValueError as error:
@@ -132,8 +137,8 @@ def sample_pool(task: Task, x: Any, y: Any, recipe: Recipe, architecture: Archit
 def refuse_drawn(
     task: Task, key_bits: Any, where: Stream | int, recipe: Recipe, architecture: Architecture
 ) -> None:
-    """Say what is wrong with a run's rows: those of a stream, or the fresh ones of an epoch."""
-    draw: Any = task.scored if isinstance(where, Stream) else task.drawn_in
+    """Redraw a run's rows for a stream or an epoch, and raise the error that they cause."""
+    draw: Any = task.scored if isinstance(where, Stream) else task.draw_epoch
     x, y = draw(recipe.knobs, key_bits, where)
     sample_pool(task, x, y, recipe, architecture)
 
@@ -141,7 +146,7 @@ def refuse_drawn(
 def starts_of(
     start: PyTree, architecture: Architecture, dtype: str, seeds: int | None = None
 ) -> Float[Numbers, "_ parameters"] | None:
-    """A row for one network, or for a stack, one for each of the `seeds`."""
+    """`start` as flat vectors: one for a single network, or one for each seed for a stack."""
     if start is None:
         return None
     rows = _as_rows("start", start, architecture, seeds)
@@ -166,7 +171,7 @@ def masks_of(
 def _as_rows(
     name: str, tree: PyTree, architecture: Architecture, seeds: int | None
 ) -> Shaped[Numbers, "_ parameters"]:
-    """A module's knobs are no part of what a user gives. They stand here as ones."""
+    """Flatten a network, or each in a stack. Ones fill the places of a module's knobs."""
     skeleton, knobs = architecture.skeleton, architecture.knob_paths
     given = {path: array for path, array in NamedArrays.of(tree).items() if path not in knobs}
     weights = replace(skeleton, shapes=tuple(s for s in skeleton.shapes if s[0] not in knobs))

@@ -20,10 +20,10 @@ from jaxnet.training.optimizers import check_range
 from jaxnet.training.schedules import SCHEDULES, Schedule
 
 FLOAT_FIELDS = ("init_scale", "learning_rate", "momentum", "weight_decay", "clip_norm")
-# A model of the user's own, or a starting network, takes the place of these.
+# The fields that a user's model, or a starting network, overrides.
 MLP_FIELDS = ("hidden", "activation", "output", "initializer", "init_scale")
-# A recipe that doesn't use these is shown and saved without them.
-_EXTENSIONS = ("model", "penalty", "knobs")
+# The fields that are printed and saved only when they are set.
+_OPTIONAL_FIELDS = ("model", "penalty", "knobs")
 
 
 @pytree(*FLOAT_FIELDS, "knobs")
@@ -81,30 +81,30 @@ class Recipe:
     def __new__(cls, *positional: Any, **fields: Any) -> "Recipe":
         for name in fields:
             check_name("recipe field", name, FIELDS)
-        # A copy gives every field, so only its values tell which were meant.
+        # `replace` passes every field, so for a copy `__post_init__` checks the values instead.
         if fields.get("model") is not None and len(fields) < len(FIELDS):
-            _refuse_beside_model(fields)
+            _refuse_mlp_fields(fields)
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
         widths = self.hidden if isinstance(self.hidden, Iterable) else (self.hidden,)
-        tidy = vars(self)
-        tidy["hidden"] = tuple(whole_number("a hidden layer's width", width) for width in widths)
-        tidy["epochs"] = whole_number("epochs", self.epochs, least=0)
+        fields = vars(self)
+        fields["hidden"] = tuple(whole_number("a hidden layer's width", width) for width in widths)
+        fields["epochs"] = whole_number("epochs", self.epochs, least=0)
         if self.batch_size is not None:
-            tidy["batch_size"] = whole_number("batch_size", self.batch_size)
+            fields["batch_size"] = whole_number("batch_size", self.batch_size)
         if not isinstance(self.shuffle, bool | np.bool_):
             raise TypeError(f"shuffle must be True or False, not {self.shuffle!r}")
-        tidy["shuffle"] = bool(self.shuffle)
-        tidy["dtype"] = self.dtype if isinstance(self.dtype, str) else np.dtype(self.dtype).name
-        tidy["schedule"] = "constant" if self.schedule is None else self.schedule
+        fields["shuffle"] = bool(self.shuffle)
+        fields["dtype"] = self.dtype if isinstance(self.dtype, str) else np.dtype(self.dtype).name
+        fields["schedule"] = "constant" if self.schedule is None else self.schedule
         for name in FLOAT_FIELDS:
             if name != "clip_norm" or self.clip_norm is not None:
-                tidy[name] = _as_float(name, tidy[name])
-        tidy["knobs"] = self.knobs if isinstance(self.knobs, Knobs) else Knobs(self.knobs or {})
+                fields[name] = _as_float(name, fields[name])
+        fields["knobs"] = self.knobs if isinstance(self.knobs, Knobs) else Knobs(self.knobs or {})
         self._check_names()
         self._check_optimizer()
-        self._check_extensions()
+        self._check_optional_fields()
 
     def __repr__(self) -> str:
         return f"Recipe({', '.join(f'{name}={v!r}' for name, v in self.in_use.items())})"
@@ -112,13 +112,13 @@ class Recipe:
     def replace(self, **changes: Any) -> "Recipe":
         """A copy with some fields or knobs changed."""
         if changes.get("model", self.model) is not None:
-            _refuse_beside_model(changes)
-        if turned := {name: changes.pop(name) for name in self.knobs if name in changes}:
-            changes["knobs"] = Knobs(changes.get("knobs", self.knobs)).replace(turned)
+            _refuse_mlp_fields(changes)
+        if new_knobs := {name: changes.pop(name) for name in self.knobs if name in changes}:
+            changes["knobs"] = Knobs(changes.get("knobs", self.knobs)).replace(new_knobs)
         return Recipe(**vars(self) | changes)
 
     def with_floats(self, values: dict[str, float]) -> "Recipe":
-        """As `replace`, but quick, for floats that are known to be valid."""
+        """A fast `replace` that skips the checks, for floats that are known to be valid."""
         copy = object.__new__(Recipe)
         knobs = self.knobs.with_floats({n: v for n, v in values.items() if n in self.knobs})
         fields = {name: value for name, value in values.items() if name in FLOAT_FIELDS}
@@ -126,37 +126,37 @@ class Recipe:
         return copy
 
     def value_of(self, name: str) -> Any:
-        """Of a field or a knob."""
+        """The value of a field or a knob."""
         return self.knobs[name] if name in self.knobs else getattr(self, name)
 
     @property
     def grid_keys(self) -> list[str]:
-        """What can tell settings apart: the fields, with each knob on its own."""
+        """The names that a grid may vary: the fields, and each knob."""
         return [*(name for name in FIELDS if name != "knobs"), *self.knobs]
 
     @property
     def in_use(self) -> dict[str, Any]:
-        """The fields that mean something here."""
-        unused = [name for name in _EXTENSIONS if not getattr(self, name)]
+        """The fields and their values, without those that are unused or don't apply."""
+        unused = [name for name in _OPTIONAL_FIELDS if not getattr(self, name)]
         unused += MLP_FIELDS if self.model else ()
         return {name: getattr(self, name) for name in FIELDS if name not in unused}
 
     @property
     def functions(self) -> list[Callable[..., Any]]:
-        """Those of the user's that can read knobs."""
+        """The user's functions that can read knobs."""
         values = [self.initializer, self.optimizer, self.schedule, self.penalty]
         values += [self.model.init, self.model.apply] if self.model else []
         values += [self.loss.value, self.loss.gradient] if isinstance(self.loss, Loss) else []
         return [value for value in values if callable(value)]
 
-    def _check_extensions(self) -> None:
+    def _check_optional_fields(self) -> None:
         if not isinstance(self.model, Model | None):
             raise TypeError(
                 f"model must be a jaxnet.Model(init, apply), not {type_name(self.model)}"
             )
         if self.model:
             now = vars(self)
-            _refuse_beside_model(
+            _refuse_mlp_fields(
                 name
                 for name in MLP_FIELDS
                 if is_traced(now[name]) or now[name] != getattr(Recipe, name)
@@ -202,12 +202,12 @@ FIELDS = tuple(field.name for field in dataclasses.fields(Recipe))
 
 
 def stack(recipes: Sequence[Recipe], like: Recipe | None = None) -> Recipe:
-    """Recipes that differ only in floats as one, whose floats are arrays."""
+    """Merge recipes that differ only in floats into one recipe whose floats are arrays."""
     stacked: Recipe = stack_floats(recipes, like or recipes[0], recipes[0].dtype)
     return stacked
 
 
-def _refuse_beside_model(names: Iterable[str]) -> None:
+def _refuse_mlp_fields(names: Iterable[str]) -> None:
     for name in names:
         if name in MLP_FIELDS:
             raise ValueError(

@@ -1,4 +1,4 @@
-"""Schedules of the learning rate, and telling one that counts steps from one of progress."""
+"""Learning-rate schedules, which are functions of progress from 0 to 1."""
 
 import functools
 from collections.abc import Callable
@@ -34,10 +34,10 @@ def factor_at(progress: Float[Array, ""], schedule: str | Schedule, knobs: Knobs
 
 
 def check_schedule(schedule: Schedule, knobs: Knobs) -> None:
-    """Refuse one that expects a count of steps, as most of optax's do.
+    """Refuse a schedule that expects a step count, as most of optax's do.
 
-    Such a schedule has hardly begun at 1, and then goes on through sensible factors. One of
-    progress has run its course at 1, and beyond that stays put, repeats itself or runs wild.
+    Such a schedule barely changes between 0 and 1, and gives sensible factors beyond 1. A schedule
+    of progress has finished by 1, and beyond that is constant, periodic or out of range.
     """
     with jax.ensure_compile_time_eval():
         factors = _factors(schedule, knobs)
@@ -47,7 +47,7 @@ def check_schedule(schedule: Schedule, knobs: Knobs) -> None:
     if not ((factors >= 0) & (factors <= _LARGEST_FACTOR)).all():
         return
     within, beyond = factors[: len(_WITHIN)], factors[len(_WITHIN) :]
-    # One that ends after a few steps is further along at the first.
+    # A schedule that lasts only a few steps changes more in its first step.
     is_short = np.ptp(beyond[_BEYOND >= _SHORT_STEPS]) == 0
     if np.ptp(within) < (0.25 if is_short else 0.06) * np.ptp(factors):
         raise ValueError(

@@ -1,4 +1,4 @@
-"""One step of training: take a batch, backpropagate its loss, and let the optimizer move."""
+"""One step of training: take a batch, backpropagate its loss, and update the parameters."""
 
 from typing import NamedTuple
 
@@ -24,11 +24,11 @@ class State(NamedTuple):
 
 def first_state(recipe: Recipe, net: Params) -> State:
     fresh = optimizer_of(recipe, 1.0).init(net)
-    return State(net, optax_optimizers.firmly_typed(fresh))
+    return State(net, optax_optimizers.strongly_typed(fresh))
 
 
 def take_batch(rows: Rows, chosen: Int[Array, " rows"], index: Count, chunk: int) -> Chunks:
-    """Batch `index` of an epoch has the `chosen` rows. The last batch may be short."""
+    """Gather the `chosen` rows as batch `index` of an epoch. The last batch may be short."""
     return rows.chunks(chunk, chosen, rows.size_of_batch(index, len(chosen)))
 
 
@@ -41,7 +41,7 @@ def learn(
     dropout_key: PRNGKeyArray | None,
 ) -> tuple[State, Float[Array, ""]]:
     """The state after this step, and the batch's loss before it."""
-    recipe, (net, moments) = objective.recipe, state
+    recipe, (net, opt_state) = objective.recipe, state
 
     # For the built-in network, this is the backprop of `network/backprop.py`.
     loss, gradients = objective.gradient(net, batch, dropout_key)
@@ -53,14 +53,14 @@ def learn(
     factor = factor_at(progress, recipe.schedule, recipe.knobs)
     optimizer = optimizer_of(recipe, jnp.asarray(factor, recipe.dtype))
     if callable(recipe.optimizer):
-        updates, moments = optax_optimizers.update(optimizer, gradients, moments, net)
+        updates, opt_state = optax_optimizers.update(optimizer, gradients, opt_state, net)
     else:
-        # The same number, but one that all runs share, so Adam's powers of it are taken once.
-        moments = moments._replace(steps=jnp.asarray(step, jnp.int32))
-        updates, moments = optimizer.update(gradients, moments, net)
+        # `step` equals the state's count, but all runs share it, and so Adam's bias correction.
+        opt_state = opt_state._replace(steps=jnp.asarray(step, jnp.int32))
+        updates, opt_state = optimizer.update(gradients, opt_state, net)
 
     moved = optax.apply_updates(net, updates)
-    return State(objective.constrained(moved, net), moments), loss
+    return State(objective.constrained(moved, net), opt_state), loss
 
 
 def optimizer_of(recipe: Recipe, factor: float | Float[Array, ""]) -> optax.GradientTransformation:

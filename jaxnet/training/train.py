@@ -75,9 +75,9 @@ def train_for(
     key: PRNGKeyArray,
     start: Float[Array, " parameters"] | None,
 ) -> Run:
-    """The first `epochs` of a run."""
+    """Train for only the first `epochs` of the recipe's epochs."""
     recipe, architecture, mask, _ = objective
-    behaviour = behaviour_of(recipe, architecture, tasks_among([data]))
+    user_code = behaviour_of(recipe, architecture, tasks_among([data]))
     source: Source
     if isinstance(data, Task):
         data.check_size(recipe.knobs, runs=1)
@@ -86,8 +86,8 @@ def train_for(
     else:
         source = pool = pool_of(data, recipe, architecture)
     check_derivatives([recipe], architecture, pool.y)
+    version = user_code and user_code.digest
     # Users' functions may broadcast, whatever JAX is set to allow.
-    version = behaviour and behaviour.digest
     with traces_of(version), jax.numpy_rank_promotion("allow"), in_full_precision():
         run, bad_epoch = _train(epochs, architecture, recipe, source, key, start, mask)
     if isinstance(data, Task) and data.fresh and not is_traced(bad_epoch) and bad_epoch >= 0:
@@ -105,7 +105,7 @@ def _train(
     start: Float[Array, " parameters"] | None,
     mask: Bool[Array, " parameters"] | None,
 ) -> tuple[Run, Int[Array, ""]]:
-    """Also gives an epoch whose fresh rows were invalid, or -1."""
+    """The run, and the last epoch in which a task drew invalid rows, or -1."""
     recipe = jax.tree.map(functools.partial(jnp.asarray, dtype=recipe.dtype), recipe)
     objective, rows = Objective.for_training(recipe, architecture, mask), source.most_rows
     _, steps = cut(rows, recipe.batch_size)

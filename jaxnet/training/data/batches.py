@@ -25,7 +25,7 @@ class Subsets(NamedTuple):
 
 
 class Pool(NamedTuple):
-    """The one copy of the data. Without `subsets`, every run has all of it."""
+    """The training arrays that runs share. Without `subsets`, every run uses every row."""
 
     x: Float[Numbers, "rows inputs"]
     y: Float[Numbers, "rows outputs"]
@@ -44,7 +44,7 @@ class Chunks(NamedTuple):
     chunk: Callable[[Count], Batch]
 
     def reduce(self, function: Callable[[Batch], T], combine: Callable[[T, T], T] = tree_add) -> T:
-        """What `function` gives for each chunk, combined from zeros: by default, summed."""
+        """Apply `function` to each chunk, and `combine` the results: by default, sum them."""
         if self.number == 1:
             return function(self.chunk(0))
         visit = jax.jit(lambda index: function(self.chunk(index)))
@@ -71,13 +71,13 @@ class Rows(NamedTuple):
         return jnp.minimum(self.size - index * batch_size, batch_size)
 
     def positions(self, index: int | Int[Array, "*steps"], size: int) -> Int[Array, "*steps size"]:
-        """Where in an epoch batch `index` lies. A short batch is padded with the last position."""
+        """Batch `index`'s positions in an epoch. A short batch repeats its last position."""
         first = jnp.asarray(index, jnp.int32)[..., None] * size
         offsets = jax.lax.broadcast_to_rank(jnp.arange(size, dtype=jnp.int32), first.ndim)
         return jnp.minimum(first + offsets, self.size - 1)
 
     def whole(self, most: int) -> Chunks:
-        """All the rows. A single chunk is gathered now, rather than in each turn of a loop."""
+        """All the rows, in chunks. A single chunk is gathered once, outside any loop."""
         chunks = self.chunks(most, None, self.size)
         if chunks.number > 1:
             return chunks
@@ -85,7 +85,7 @@ class Rows(NamedTuple):
         return Chunks(1, lambda _: batch)
 
     def chunks(self, most: int, chosen: Int[Array, " rows"] | None, real: Count) -> Chunks:
-        """The first `real` of the `chosen` rows, by default of all, in chunks of at most `most`."""
+        """The first `real` of the `chosen` rows (default: all), at most `most` to a chunk."""
         x, y, weights, subsets = jax.tree.map(jnp.asarray, self.pool)
         rows = self.pool.most_rows if chosen is None else len(chosen)
         count = -(-rows // most)
@@ -95,7 +95,7 @@ class Rows(NamedTuple):
             mean = weights.mean() if subsets is None else subsets.mean_weights[self.subset]
 
         def chunk(index: Count) -> Batch:
-            # The last chunk may overlap the one before, and those rows then have no share in it.
+            # The last chunk may overlap the one before, and the repeated rows get weight 0.
             first = 0 if count == 1 else jnp.minimum(index * size, rows - size)
             offsets = first + jnp.arange(size, dtype=jnp.int32)
             shares = ((offsets >= index * size) & (offsets < real)) / jnp.asarray(real, x.dtype)

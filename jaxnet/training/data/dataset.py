@@ -35,7 +35,7 @@ class Dataset:
     def __init__(self, x: Any, y: Any, weights: Any = None, *, classes: int | None = None) -> None:
         x, y = as_numbers("x", x), as_numbers("y", y)
         check_rows(x.shape, y.shape)
-        # Checked here too, as passing a dataset into `jax.jit` rounds it out of our sight.
+        # Checked here too, since `jax.jit` would round the data before training could check it.
         widest = jax.dtypes.canonicalize_dtype(float)
         check_precision("x", x, widest)
         check_precision("y", y, widest)

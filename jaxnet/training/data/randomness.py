@@ -1,4 +1,4 @@
-"""All that a seed decides after its start: each step's order of rows, draws and dropout.
+"""A run's randomness after initialization: shuffling, a task's draws, and dropout.
 
 Each is a function of the seed's key and the step, so a run has no random state to carry.
 
@@ -24,7 +24,7 @@ _GOLDEN_RATIO = np.uint32(0x9E3779B9)
 
 
 class Stream(IntEnum):
-    """Numbered from the top, where a user's own splits of the starting key don't reach."""
+    """The number folded into the key for each use; high, to miss users' own splits of the key."""
 
     SETUP = 2**32 - 1
     ROWS = 2**32 - 2
@@ -39,7 +39,7 @@ def bits_of(key: PRNGKeyArray) -> KeyBits:
 
 
 def stream_key(key_bits: KeyBits, stream: Stream) -> PRNGKeyArray:
-    # Whatever JAX's default is: under `vmap`, rbg would give all runs the first one's numbers.
+    # Always threefry: under `vmap`, rbg would give all runs the first run's numbers.
     key = jax.random.wrap_key_data(key_bits, impl="threefry2x32")
     return jax.random.fold_in(key, np.uint32(stream))
 
@@ -68,7 +68,7 @@ def shuffled(
 
 
 def coin_of(numbers: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
-    """0 or 1 for each number, always the same but with no pattern."""
+    """A deterministic pseudorandom bit for each number."""
     return (_hash(numbers.astype(jnp.uint32) + _GOLDEN_RATIO) >> 31).astype(jnp.int32)
 
 

@@ -30,14 +30,14 @@ _FEW_ROWS = 10_000
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Task:
-    """Stands wherever a `Dataset` can, and gives each seed rows of its own.
+    """Random data, which each seed draws for itself. It can be used wherever a `Dataset` can.
 
     Attributes:
         draw: `draw(key, rows)` gives x and y, shaped as for a `Dataset`.
         rows: How many to draw.
         fresh: Whether each epoch has new rows. Scores are then on a draw that no step sees.
         setup: `setup(key)` is drawn once for each seed, and is `draw`'s third argument.
-        classes: How many there are, where y holds their indices.
+        classes: The number of classes, if y holds class indices.
 
     >>> def draw(key, rows):
     ...     x = jax.random.normal(key, (rows, 2))
@@ -71,14 +71,14 @@ class Task:
         return [self.draw] if self.setup is None else [self.draw, self.setup]
 
     def dataset(self, key: PRNGKeyArray, knobs: Mapping[str, Any] | None = None) -> Dataset:
-        """The training rows of the run with this key; if `fresh`, those that it is scored on."""
+        """The training rows of the run with this key; if `fresh`, the rows it is scored on."""
         check_key(key)
         self.check_size(Knobs(knobs or {}), runs=1)
         x, y = self.scored(Knobs(knobs or {}), bits_of(key))
         return Dataset(x, y, classes=self.classes)
 
     def shapes(self, knobs: Knobs) -> tuple[jax.ShapeDtypeStruct, jax.ShapeDtypeStruct]:
-        """Of x and y."""
+        """The shapes and dtypes of x and y."""
         bits = jax.ShapeDtypeStruct((2,), jnp.uint32)
         with fresh_traces():
             x, y = jax.eval_shape(lambda *each: self.scored(*each), knobs, bits)
@@ -87,15 +87,15 @@ class Task:
     def check_size(self, knobs: Knobs, runs: int) -> None:
         """Refuse rows that wouldn't fit in memory, if this many runs drew theirs at once."""
         if self.rows > _FEW_ROWS:
-            # Drawing a number takes a few more.
+            # Drawing needs a few temporary arrays of the same size.
             size = 4 * runs * sum(map(bytes_of, self.shapes(knobs)))
             remedy = "to draw them (draw fewer, with fresh=True for new ones in each epoch)"
             check_room(f"the {self.rows:,} rows of {self!r}", {remedy: size})
 
-    def drawn_in(self, knobs: Knobs, key_bits: KeyBits, epoch: Any) -> Drawn:
-        """The rows of one epoch, where they are fresh."""
+    def draw_epoch(self, knobs: Knobs, key_bits: KeyBits, epoch: Any) -> Drawn:
+        """The rows of one epoch of a `fresh` task."""
         key = jax.random.fold_in(stream_key(key_bits, Stream.FRESH_ROWS), epoch)
-        return self.drawer(knobs, key_bits)(key)
+        return self.sampler(knobs, key_bits)(key)
 
     def setup_of(self, knobs: Knobs, key_bits: KeyBits) -> Any:
         if self.setup is None:
@@ -104,10 +104,10 @@ class Task:
             return knobs.give("the task's setup", self.setup)(stream_key(key_bits, Stream.SETUP))
 
     def scored(self, knobs: Knobs, key_bits: KeyBits, stream: Stream = Stream.ROWS) -> Drawn:
-        return self.drawer(knobs, key_bits)(stream_key(key_bits, stream))
+        return self.sampler(knobs, key_bits)(stream_key(key_bits, stream))
 
-    def drawer(self, knobs: Knobs, key_bits: KeyBits) -> Callable[[PRNGKeyArray], Drawn]:
-        """From a key to rows, under one seed's setup."""
+    def sampler(self, knobs: Knobs, key_bits: KeyBits) -> Callable[[PRNGKeyArray], Drawn]:
+        """A function from a key to rows, with one seed's setup bound."""
         setup = [self.setup_of(knobs, key_bits)] if self.setup else []
 
         def draw(key: PRNGKeyArray) -> Drawn:
@@ -119,7 +119,7 @@ class Task:
         return draw
 
     def as_test_of(self, data: "Data") -> "Task":
-        """With the setup of the training task, if it has none and its `draw` takes one."""
+        """This task as test data for `data`, whose setup it borrows if `draw` needs one."""
         if self.setup or not isinstance(data, Task):
             return self
         try:
@@ -147,7 +147,7 @@ Data: TypeAlias = Dataset | Task
 @pytree("subsets")
 @dataclasses.dataclass(frozen=True)
 class Draws:
-    """To a program, a task is a pool that each run fills for itself."""
+    """A task as a source of rows in compiled code, where each run draws its own `Pool`."""
 
     task: Task
     stream: Stream
@@ -171,22 +171,22 @@ RowsOfEpoch: TypeAlias = Callable[[Int[Array, ""]], Rows]
 def rows_of(
     source: Source, recipe: Recipe, key_bits: KeyBits, subset: Int[Numbers, ""] | None
 ) -> Rows:
-    """Those that a run is scored on."""
+    """The rows that a run is scored on."""
     if isinstance(source, Draws):
         source = source.pool(recipe, source.task.scored(recipe.knobs, key_bits, source.stream))
     return Rows(source, subset)
 
 
 def fresh_rows(source: Source, recipe: Recipe, key_bits: KeyBits) -> RowsOfEpoch | None:
-    """None where a run learns from the rows that it is scored on."""
+    """A function from an epoch to its newly drawn rows, or None unless the task is `fresh`."""
     if not (isinstance(source, Draws) and source.task.fresh):
         return None
-    draw, key = source.task.drawer(recipe.knobs, key_bits), stream_key(key_bits, Stream.FRESH_ROWS)
+    draw, key = source.task.sampler(recipe.knobs, key_bits), stream_key(key_bits, Stream.FRESH_ROWS)
     return lambda epoch: Rows(source.pool(recipe, draw(jax.random.fold_in(key, epoch))))
 
 
 def are_valid(pool: Pool, recipe: Recipe) -> Bool[Array, ""]:
-    """What the checks of a dataset ask, of rows that are drawn where no error can be raised."""
+    """Whether drawn rows would pass a dataset's checks. Traced code can't raise an error."""
     x, y = jnp.asarray(pool.x), jnp.asarray(pool.y)
     # A class index that is out of range has become NaN.
     valid = jnp.isfinite(y)
