@@ -1,1 +1,1 @@
-"""What the results mean: comparisons, diagnosis, plots and the report."""
+"""Plots of a table of runs, and the HTML report."""

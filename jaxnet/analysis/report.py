@@ -1,4 +1,4 @@
-"""A sweep as one page."""
+"""The HTML report of a sweep, a search or any table of runs."""
 
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
@@ -33,7 +33,7 @@ def report(result: Runs, path: PathLike, title: str | None = None) -> None:
     if not len(result):
         raise ValueError("this result has no finished runs to report")
     if isinstance(result, SearchResult):
-        write_page(path, title or "A search by jaxnet", _of_a_search(result))
+        write_page(path, title or "A search by jaxnet", _search_sections(result))
         return
     found, more = findings(result), result.more_for_report()
     sections = {
@@ -43,12 +43,12 @@ def report(result: Runs, path: PathLike, title: str | None = None) -> None:
         **more,
         "To repeat it": _provenance(result) if isinstance(result, SweepResult) else (),
     }
-    made = [Section(heading, _unless_missing(blocks)) for heading, blocks in sections.items()]
+    built = [Section(heading, _unless_missing(blocks)) for heading, blocks in sections.items()]
     title = title or ("A sweep by jaxnet" if result.is_crossed else "Runs judged by jaxnet")
-    write_page(path, title, [section for section in made if section.blocks])
+    write_page(path, title, [section for section in built if section.blocks])
 
 
-def _of_a_search(found: SearchResult) -> list[Section]:
+def _search_sections(found: SearchResult) -> list[Section]:
     figure, panels = report_panels(
         len(varying_keys(found, found.runs) or found.keys), 2.6, sharey=True
     )
@@ -70,18 +70,18 @@ def _of_a_search(found: SearchResult) -> list[Section]:
 
 
 def _unless_missing(blocks: Iterable[Block]) -> list[Block]:
-    """A loaded result may lack the user's functions. The rest of the page is still worth having."""
-    made = []
+    """The blocks, up to the first that needs a user's function which a loaded result lacks."""
+    built = []
     try:
         for block in blocks:
-            made.append(block)
+            built.append(block)
     except MissingFunctionError as error:
-        made.append(f"Some of this is missing, as {error}.")
-    return made
+        built.append(f"Some of this is missing, as {error}.")
+    return built
 
 
 def ranked_lines(result: Runs) -> Int[np.ndarray, " lines"]:
-    """All the lines of the summary in their own order, or if there are many, the best first."""
+    """The summary's lines: in their own order, or best first if they are too many to show."""
     metric = result.metric()
     means = pd.Series(metric.sign * result.values(metric)).groupby(result.lines)
     if means.ngroups <= MOST_LINES:
@@ -105,13 +105,13 @@ def _provenance(result: SweepResult) -> Iterator[Block]:
     facts = dict(result.environment)
     if command := facts.pop("command", None):
         yield Listing(command)
-    call, more_facts = _call(result.plan)
+    call, more_facts = _as_python(result.plan)
     yield Listing(call)
     yield pd.DataFrame((facts | more_facts).items(), columns=["made with", ""])
 
 
-def _call(plan: Plan[Any]) -> tuple[str, dict[str, str]]:
-    """The sweep as Python, and facts of the arrays and functions that appear in it by name."""
+def _as_python(plan: Plan[Any]) -> tuple[str, dict[str, str]]:
+    """The sweep as Python source, and descriptions of the arrays and functions that it names."""
 
     def source(value: Any) -> str:
         if isinstance(value, Mapping):

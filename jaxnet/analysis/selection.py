@@ -9,15 +9,14 @@ import pandas as pd
 from jaxtyping import Int, Real
 
 from jaxnet.checks import check_name
-from jaxnet.stats.runs import RunRows as RunRows
-from jaxnet.stats.runs import Runs, check_runs
+from jaxnet.stats.runs import RunRows, Runs, check_runs
 from jaxnet.stats.samples import best_first
 
 Where: TypeAlias = Mapping[str, Any] | None
 
 
 def key_of(result: Runs, field: str) -> str:
-    """The column of a field that the grid varies."""
+    """The name of the column for a field that the grid varies."""
     check_runs(result)
     column = result.column_of(field)
     check_name("grid field", column, result.keys or ["(this sweep has no grid)"])
@@ -33,7 +32,7 @@ def matching_rows(result: Runs, where: Where) -> RunRows:
 
 
 def settings_table(result: Runs, where: Where) -> pd.DataFrame:
-    """The lines of the summary that `where` picks, by number, with a `first_row` of each."""
+    """The summary's lines that match `where`, indexed by line, with each one's `first_row`."""
     check_runs(result)
     for name in where or {}:
         key_of(result, name)
@@ -47,7 +46,7 @@ def varying_keys(result: Runs, table: pd.DataFrame) -> list[str]:
 
 
 def standings(result: Runs, rows: RunRows, metric: str | None = None) -> pd.DataFrame:
-    """The lines of `rows`, best first by the metric's mean, and how much `luck` matters in each."""
+    """The lines of `rows`, best mean `score` first. `luck` is the spread of a line's seeds."""
     by = result.metric(metric, rows)
     scores = by.sign * result.values(by)[rows]
     runs = pd.DataFrame({"score": scores}).fillna(-np.inf)
@@ -62,8 +61,8 @@ def standings(result: Runs, rows: RunRows, metric: str | None = None) -> pd.Data
     return table.iloc[order]
 
 
-def telling_settings(result: Runs, rows: RunRows, most: int) -> list[tuple[RunRows, str]]:
-    """`rows` by setting and dataset. Of more than `most`, the telling ones, and why."""
+def representative_settings(result: Runs, rows: RunRows, most: int) -> list[tuple[RunRows, str]]:
+    """`rows` split by line. If over `most`, the best, worst, most varied and so on, labelled."""
     lines = result.lines[rows]
     reasons = dict.fromkeys(np.unique(lines).tolist(), "")
     if len(reasons) > most:
@@ -92,7 +91,7 @@ def telling_settings(result: Runs, rows: RunRows, most: int) -> list[tuple[RunRo
 
 
 def evenly(count: int, most: int) -> Int[np.ndarray, " places"]:
-    """Up to `most` places among `count`, evenly spread from the first to the last.
+    """Up to `most` indices below `count`, evenly spread from the first to the last.
 
     >>> evenly(9, 3).tolist(), evenly(2, 3).tolist()
     ([0, 4, 8], [0, 1])
@@ -100,8 +99,8 @@ def evenly(count: int, most: int) -> Int[np.ndarray, " places"]:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
-def fair_sample(rows: RunRows, order_by: Real[np.ndarray, " rows"], share: float) -> RunRows:
-    """That share of `rows`, and at least one, from the middles of equal slices of their order."""
+def stratified_sample(rows: RunRows, order_by: Real[np.ndarray, " rows"], share: float) -> RunRows:
+    """A `share` of `rows` (at least one), at evenly spaced quantiles of `order_by`."""
     count = int(np.clip(round(share * len(rows)), 1, len(rows)))
     middles = ((np.arange(count) + 0.5) * len(rows) / count).astype(int)
     return np.asarray(rows[np.argsort(order_by, kind="stable")[middles]])

@@ -1,4 +1,4 @@
-"""Is A better than B, or is that the seed?"""
+"""Comparing two settings: is A better than B, or is the difference due to the seeds?"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from jaxnet.stats.intervals import (
     Design,
     interval_of,
     is_heavy_tailed,
-    mean_of,
+    nanmean,
     wins_interval,
 )
 from jaxnet.stats.labels import as_written, describe, html_paragraph, listing
@@ -25,21 +25,21 @@ from jaxnet.stats.samples import (
     Samples,
     Side,
     are_paired,
-    has_enough,
+    count_seeds,
+    has_enough_seeds,
     sample,
-    seeds_in,
 )
 
 Scores = Float[np.ndarray, "tasks seeds"]
 
-# With fewer runs, an ending that 1 run in 5 has is missed more than 1 time in 25.
+# With fewer runs, an outcome that 1 run in 5 has is missed more than 1 time in 25.
 _FEW_RUNS = 15
 _LARGER_SCALE = 10
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """What `compare` found. Printed, it is the verdict.
+    """The result of `compare`. It prints as a verdict in words.
 
     Attributes:
         a, b: The settings that were measured.
@@ -47,7 +47,7 @@ class Comparison:
         low, high: The 95% interval of the `difference`.
         wins: The chance that a run of a beats a run of b on the same task, a tie counting half.
             `wins_low` to `wins_high` is its interval. Without a direction, higher wins.
-        seeds: How many were measured on a task; of unpaired sides, the fewer.
+        seeds: The number of seeds measured on a task; for unpaired sides, the smaller number.
     """
 
     a: dict[str, Any]
@@ -65,7 +65,7 @@ class Comparison:
     paired: bool
     notes: tuple[str, ...]
     _metric: Metric = field(compare=False)
-    _evidence: str = field(compare=False)
+    _sample_size: str = field(compare=False)
 
     @property
     def difference(self) -> float:
@@ -84,7 +84,7 @@ class Comparison:
 
     @property
     def _leads(self) -> tuple[int, int]:
-        """By the statistic and by wins: 1 if a is surely ahead, -1 if b is, and otherwise 0."""
+        """By the statistic and by wins: 1 if a is significantly ahead, -1 if b is, else 0."""
         by_statistic = self._metric.sign * ((self.low > 0) - (self.high < 0))
         return by_statistic, (self.wins_low > 0.5) - (self.wins_high < 0.5)
 
@@ -104,9 +104,9 @@ class Comparison:
         name = self.metric if self.statistic == "mean" else f"{self.statistic} {self.metric}"
         said = [
             f"{verdict}: {name} {first} against {second}, a difference of {gap} (95% interval "
-            f"{gap_interval}, {self._evidence})."
+            f"{gap_interval}, {self._sample_size})."
         ]
-        # A rate's wins only say its difference again.
+        # For a rate, the chance of winning only restates the difference.
         if not metric.is_rate or by_wins not in (0, by_statistic):
             verb = "beats" if metric.direction else "is above"
             said.append(
@@ -154,8 +154,8 @@ def compare(
     "iqm" for the mean of the middle half of the runs.
 
     The default metric is the first of `minimize` or `maximize`. Failing that, a recipe's is
-    `test_accuracy` or `test_loss` if rows were held out, and otherwise `solved`; if no run is,
-    `accuracy` or `loss`.
+    `test_accuracy` or `test_loss` if rows were held out, and otherwise `solved`; if no run is
+    solved, `accuracy` or `loss`.
     """
     check_runs(result)
     check_name("statistic", statistic, TRIMS)
@@ -166,37 +166,37 @@ def compare(
     notes = result.caveats(by, involved) + notes
     if not tasks and not result.is_crossed:
         raise ValueError(f"{describe(a)} and {describe(b)} have no task in common")
-    chooses = any(len(side.settings) > 1 for side in sides)
-    if chooses and not by.direction:
+    selects = any(len(side.settings) > 1 for side in sides)
+    if selects and not by.direction:
         raise ValueError(
             f"a side matches several settings, and nothing says which {by.name} is best: name one "
             "setting on each side, or give the metric a direction with minimize or maximize"
         )
-    choosers = [side.of_seeds(np.s_[::2]) if chooses else side for side in sides]
-    measured = [side.of_seeds(np.s_[1::2]) if chooses else side for side in sides]
-    if not all(has_enough(side.values, Design(crossed=result.is_crossed)) for side in measured):
-        fewest = min(seeds_in(side.values).min(initial=len(result)) for side in sides) * bool(tasks)
+    selection = [side.of_seeds(np.s_[::2]) if selects else side for side in sides]
+    measured = [side.of_seeds(np.s_[1::2]) if selects else side for side in sides]
+    design = Design(crossed=result.is_crossed)
+    if not all(has_enough_seeds(side.values, design) for side in measured):
+        seeds = (count_seeds(side.values).min(initial=len(result)) for side in sides)
+        fewest = min(seeds) if tasks else 0
         raise ValueError(
-            f"this comparison needs at least {FEWEST_SEEDS * (1 + chooses)} seeds on each side, "
+            f"this comparison needs at least {FEWEST_SEEDS * (1 + selects)} seeds on each side, "
             f"and has {fewest}" + "; folds are not independent trials" * (result.shape[2] > 1)
         )
-    best = [int(np.argmax(by.sign * side.means())) for side in choosers]
-    first, second = (m.cross_fit(c, by.sign)[0] for m, c in zip(measured, choosers, strict=True))
+    best = [int(np.argmax(by.sign * side.means())) for side in selection]
+    first, second = (m.cross_fit(c, by.sign)[0] for m, c in zip(measured, selection, strict=True))
     settings = [side.settings[place] for side, place in zip(sides, best, strict=True)]
     notes += _repeat_notes(result, picks, settings)
-    if chooses:
-        notes.append(_choice_note(choosers))
+    if selects:
+        notes.append(_choice_note(selection))
 
-    design = Design(
-        bool(are_paired(result, sides[0], best[0], sides[1])[best[1]]), result.is_crossed
-    )
+    design = design._replace(paired=bool(are_paired(result, sides[0], best[0], sides[1])[best[1]]))
     values = [interval_of(statistic, each, None, design).estimate for each in (first, second)]
     gap = interval_of(statistic, first, second, design, span)
     limits = np.clip(gap[1:], -1, 1) if by.is_share else gap[1:]
     wins = wins_interval(by.sign * first, by.sign * second, design)
     if statistic == "mean" and not by.is_rate:
-        notes += doubts_of_mean(first, second, tasks, design)
-    counts = [seeds_in(each) for each in (first, second)]
+        notes += caveats_for_mean(first, second, tasks, design)
+    counts = [count_seeds(each) for each in (first, second)]
     return Comparison(
         a=result.name_of(settings[0], a),
         b=result.name_of(settings[1], b),
@@ -213,13 +213,13 @@ def compare(
         paired=design.paired,
         notes=tuple(notes),
         _metric=by,
-        _evidence=_evidence(counts, design),
+        _sample_size=_sample_size(counts, design),
     )
 
 
-def doubts_of_mean(first: Scores, second: Scores, tasks: list[str], design: Design) -> list[str]:
-    """Where no interval for a mean can be trusted to cover, or it answers another question."""
-    both, gaps = np.hstack([first, second]), abs(mean_of(first) - mean_of(second))
+def caveats_for_mean(first: Scores, second: Scores, tasks: list[str], design: Design) -> list[str]:
+    """A warning if one task's scale, outliers or too few runs make the mean unreliable."""
+    both, gaps = np.hstack([first, second]), abs(nanmean(first) - nanmean(second))
     scales = np.fmax.reduce(both, -1) - np.fmin.reduce(both, -1)
     largest, others = scales.argmax(), np.delete(scales, scales.argmax())
     is_larger = len(others) and scales[largest] > _LARGER_SCALE * np.median(others) > 0
@@ -233,13 +233,13 @@ def doubts_of_mean(first: Scores, second: Scores, tasks: list[str], design: Desi
             "A few extreme runs decide the mean, and no interval can allow for rarer ones. Go by "
             "a comparison's wins, which are safe from them."
         ]
-    counts = [seeds_in(each) for each in (first, second)]
+    counts = [count_seeds(each) for each in (first, second)]
     if min(each.max() if design.crossed else each.sum() for each in counts) < _FEW_RUNS:
         return ["So few runs may miss a rare ending that would move the mean."]
     return []
 
 
-def _evidence(counts: list[Any], design: Design) -> str:
+def _sample_size(counts: list[Any], design: Design) -> str:
     tasks = len(counts[0])
     if design.crossed or (design.paired and tasks == 1):
         return f"{counts[0].max():,} paired seeds"
@@ -248,14 +248,13 @@ def _evidence(counts: list[Any], design: Design) -> str:
     return words + f" on {tasks:,} tasks" * (tasks > 1)
 
 
-def _choice_note(choosers: list[Samples]) -> str:
-    counts = " and ".join(f"{len(side.settings):,}" for side in choosers)
+def _choice_note(selection: list[Samples]) -> str:
+    counts = " and ".join(f"{len(side.settings):,}" for side in selection)
     note = (
-        f"They are the best of {counts} settings on {choosers[0].values.shape[-1]:,} other seeds."
+        f"They are the best of {counts} settings on {selection[0].values.shape[-1]:,} other seeds."
     )
-    return note + " Each half of the held-out data chose for the other." * (
-        choosers[0].halves is not None
-    )
+    has_halves = selection[0].halves is not None
+    return note + " Each half of the held-out data chose for the other." * has_halves
 
 
 def _repeat_notes(result: Runs, sides: list[Side], settings: list[int]) -> list[str]:
@@ -268,9 +267,8 @@ def _repeat_notes(result: Runs, sides: list[Side], settings: list[int]) -> list[
             "on each side every seed gives the same run, which is one trial and says nothing of "
             "luck: let the seeds differ, by random starting weights or by shuffled batches"
         )
-    return (
-        [f"Every seed of {'ab'[repeats.index(True)]} gives the same run."] if any(repeats) else []
-    )
+    names = (name for name, repeat in zip("ab", repeats, strict=True) if repeat)
+    return [f"Every seed of {name} gives the same run." for name in names]
 
 
 def _matching_rows(result: Runs, side: Mapping[str, Any]) -> RunRows:

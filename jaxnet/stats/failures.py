@@ -1,4 +1,4 @@
-"""What is said of the runs that failed."""
+"""What the findings say about failed runs."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from jaxnet.stats.labels import count_of
 
 
 class Failures(NamedTuple):
-    """The usual cause of failure and its remedy, if they are known, and what to say of them."""
+    """The usual cause of failure and its remedy, if known, and the sentences to print."""
 
     cause: str | None
     remedy: str | None
@@ -23,7 +23,7 @@ class Failures(NamedTuple):
 def count_failures(
     solved: Bool[np.ndarray, " runs"], is_known: bool, failed: Bool[np.ndarray, " runs"], word: str
 ) -> Failures:
-    """`is_known` says whether every run could have been solved, and `word` is that for failing."""
+    """Count unsolved runs if `is_known`, and failed runs, which `word` may call "diverged"."""
     if solved.all():
         return Failures(None, None, ["Every run solved the task."])
     runs, said = count_of(len(solved), "run"), []

@@ -5,28 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from jaxnet.stats.compare import doubts_of_mean
+from jaxnet.stats.compare import caveats_for_mean
 from jaxnet.stats.failures import Failures
 from jaxnet.stats.intervals import Interval
 from jaxnet.stats.labels import count_of, describe, html_paragraph
 from jaxnet.stats.metrics import Metric
 from jaxnet.stats.ranking import Ranking
 from jaxnet.stats.runs import Runs, check_runs
-from jaxnet.stats.samples import FEWEST_SEEDS, seeds_in
+from jaxnet.stats.samples import FEWEST_SEEDS, count_seeds
 
 _MOST_NAMED = 4
 
 
 class Findings:
-    """Printed, it is a few paragraphs. The causes of failure are looked into when first asked for.
+    """The result of `findings`. It prints as paragraphs, and diagnoses failures on first use.
 
     Attributes:
         best: The setting with the best mean of `metric`. It is None if none can be ranked, as
             where the metric has no direction.
         highest, lowest: The settings at the two ends, or None.
-        score: What `best` can be expected to score, without the luck that got it chosen. `low` to
+        score: The score to expect from `best`, corrected for the winner's curse. `low` to
             `high` is its 95% interval. Each is NaN where the runs are too few to tell.
-        more_seeds: About how many more would settle the nearest gap, if there is one.
+        more_seeds: About how many more seeds would separate `best` from its nearest rival.
         verdict: The first paragraph, on the settings.
     """
 
@@ -38,11 +38,11 @@ class Findings:
         self.score = self.low = self.high = float("nan")
         self.more_seeds: int | None = None
         self._rivals = np.zeros(0, int)
-        self.verdict = " ".join(self._judge())
+        self.verdict = " ".join(self._write_verdict())
 
     @functools.cached_property
     def rivals(self) -> list[dict[str, Any]]:
-        """The settings that can't be told from the best, best first."""
+        """The settings that aren't significantly worse than the best, best first."""
         return [self._result.name_of(setting) for setting in self._rivals]
 
     @functools.cached_property
@@ -69,7 +69,7 @@ class Findings:
     def _repr_html_(self) -> str:
         return "".join(map(html_paragraph, self.paragraphs))
 
-    def _judge(self) -> list[str]:
+    def _write_verdict(self) -> list[str]:
         result, metric = self._result, self._metric
         if result.failed.all():
             return [f"Every run {result.failure}."]
@@ -82,9 +82,9 @@ class Findings:
             notes.append(f"That leaves out {left_out}, with too few runs.")
         ends = [result.name_of(setting) for setting in ranking.settings[[0, -1]]]
         self.highest, self.lowest = ends[:: metric.sign]
-        ahead, loses = ranking.leads()
+        ahead, loses = ranking.first_against_rest()
         if count > 1 and not metric.direction:
-            return self._both_ends(ranking, bool(ahead[-1])) + notes
+            return self._highest_and_lowest(ranking, bool(ahead[-1])) + notes
 
         rivals = 1 + np.flatnonzero(~ahead)
         self.best, self._rivals = ends[0] if metric.direction else None, ranking.settings[rivals]
@@ -94,8 +94,8 @@ class Findings:
         if count == 1:
             said = [f"There is one setting to judge, with {score}."]
         rows = np.flatnonzero(result.settings == ranking.settings[0])
-        if nothing := result.learnt_nothing(metric, rows, expected):
-            return [nothing, *said, *notes]
+        if warning := result.learnt_nothing(metric, rows, expected):
+            return [warning, *said, *notes]
         if count > 1:
             said += self._against_the_rest(ranking, rivals, loses)
         return said + notes
@@ -105,7 +105,7 @@ class Findings:
         score, low, high, as_seen = (metric.write(each, width) for each in (*expected, seen))
         score = as_seen if np.isnan(expected.estimate) else score
         words = f"{score} {metric.name}" if metric.is_rate else f"a mean {metric.name} of {score}"
-        seeds = seeds_in(ranking.scores(0))
+        seeds = count_seeds(ranking.scores(0))
         runs = (
             count_of(seeds.max(), "seed")
             if self._result.is_crossed
@@ -121,37 +121,34 @@ class Findings:
         mean = self._metric.write(ranking.means[rank], 10 * gap)
         return f"{describe(self._result.name_of(ranking.settings[rank]))} ({mean})"
 
-    def _both_ends(self, ranking: Ranking, differ: bool) -> list[str]:
+    def _highest_and_lowest(self, ranking: Ranking, differ: bool) -> list[str]:
         highest, lowest = (self._label(ranking, rank) for rank in (0, len(ranking.order) - 1))
+        has_direction = self._result.metrics[self.metric].direction
         return [
             f"Of {len(ranking.order):,} settings, the mean {self.metric} is highest for {highest}, "
             f"and lowest for {lowest}.",
             "That gap is more than luck." if differ else "That gap could be luck.",
             "Neither is called best, as nothing says which way is better"
-            + (
-                ": give minimize or maximize."
-                if not self._result.metrics[self.metric].direction
-                else "."
-            ),
+            + ("." if has_direction else ": give minimize or maximize."),
         ]
 
     def _against_the_rest(self, ranking: Ranking, rivals: Any, loses: Any) -> list[str]:
         count = len(ranking.order)
         if ranking.repeats.all():
             return ["Each setting is a single trial, so nothing can be said of luck."]
-        if not ranking.can_tell:
+        if not ranking.can_test:
             return [f"That could be luck: it takes {FEWEST_SEEDS} seeds or more to tell."]
-        doubts = []
+        caveats = []
         if not self._metric.is_rate:
-            doubts = doubts_of_mean(
+            caveats = caveats_for_mean(
                 ranking.scores(0), ranking.scores(1), ranking.tasks, ranking.design
             )
         if not len(rivals):
             others = " and all the others" * (count > 2)
-            return [f"It is better than {self._label(ranking, 1)}{others}.", *doubts]
+            return [f"It is better than {self._label(ranking, 1)}{others}.", *caveats]
         if loses.any():
             winner = self._label(ranking, 1 + loses.argmax())
-            return [f"But most of its runs lose to those of {winner}.", *doubts]
+            return [f"But most of its runs lose to those of {winner}.", *caveats]
         listed = "; ".join(self._label(ranking, rank) for rank in rivals[:_MOST_NAMED])
         rest = len(rivals) - _MOST_NAMED
         said = [
@@ -172,15 +169,15 @@ class Findings:
                 "If the nearest gap is as large as it looks, about "
                 f"{count_of(self.more_seeds, 'more seed')} of each setting would settle it."
             )
-        return [*said, words, *doubts]
+        return [*said, words, *caveats]
 
 
 def findings(result: Runs, metric: str | None = None, *, trials: bool = True) -> Findings:
     """The best setting, its fair score, those that can't be told from it, and why runs fail.
 
     A setting is called worse than the best only by an interval wide enough for every pair of
-    settings at once. So there is at most a 5% chance that any is, wrongly, however many there are.
-    `trials` is as for `diagnose`, but they cost no more than the sweep did.
+    settings at once. So there is at most a 5% chance of wrongly calling any setting worse.
+    `trials` is as for `diagnose`, except that the trials cost no more than the sweep did.
     """
     check_runs(result)
     if not len(result):

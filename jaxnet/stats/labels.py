@@ -31,7 +31,7 @@ def count_of(number: int, noun: str) -> str:
 
 
 def listing(names: Iterable[str], most: int = 4) -> str:
-    """The first few.
+    """Join the first `most` names, and count the rest.
 
     >>> listing("abc", 2)
     'a, b and 1 more'

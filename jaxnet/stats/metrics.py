@@ -9,19 +9,19 @@ from typing import Literal, NamedTuple, TypeAlias, TypedDict
 Kind: TypeAlias = Literal["number", "error", "rate", "share", "wait"]
 Names: TypeAlias = str | Sequence[str] | None
 
-# An error beats that of guessing if it is below this share of it.
+# An error beats guessing (the best constant prediction) if it is below this share of guessing's.
 CLEARLY_BELOW = 0.95
 
 
 class Directions(TypedDict, total=False):
-    """Taken as `**`, which keeps the order that they were written in."""
+    """The keywords `minimize` and `maximize`, taken as `**kwargs` to keep their order."""
 
     minimize: Names
     maximize: Names
 
 
 class Metric(NamedTuple):
-    """`direction` is 1 where more is better, -1 where less is, and 0 where nothing says."""
+    """A column of scores. `direction` is 1 to maximize, -1 to minimize, and 0 if unknown."""
 
     name: str
     direction: int = 0
@@ -29,7 +29,7 @@ class Metric(NamedTuple):
 
     @property
     def sign(self) -> int:
-        """What to multiply by, to rank from the highest."""
+        """The factor that makes higher values better."""
         return self.direction or 1
 
     @property
@@ -41,7 +41,7 @@ class Metric(NamedTuple):
         return self.kind in ("rate", "share")
 
     def write(self, value: float, width: float = 0, sign: str = "") -> str:
-        """With digits enough to show an interval of this width.
+        """Format `value` with enough digits to show an interval of this `width`.
 
         >>> Metric("error").write(168.04, 0.3), Metric("solved", kind="rate").write(0.5, 0.1, "+")
         ('168.04', '+50.0%')
@@ -54,7 +54,7 @@ class Metric(NamedTuple):
 
     @property
     def words(self) -> tuple[str, str, str]:
-        """For the first in rank, for being ahead, and for being behind."""
+        """The adjectives for first in rank, ahead and behind."""
         return ("best", "better", "worse") if self.direction else ("highest", "higher", "lower")
 
 
@@ -63,13 +63,13 @@ SOLVED_AT, STOPPED_AT = Metric("solved_at", -1, "wait"), Metric("stopped_at", -1
 
 
 def summary_columns(metrics: Iterable[str]) -> set[str]:
-    """All that a summary of these metrics may have."""
+    """Every column name that a summary of these metrics may have."""
     suffixes = "rate", "low", "high", "median", "q25", "q75"
     return {"runs", "trials", *(f"{name}_{suffix}" for name in metrics for suffix in suffixes)}
 
 
 def as_directions(given: Mapping[str, object]) -> dict[str, int]:
-    """From `minimize` and `maximize`, in the order in which they were written."""
+    """Map each metric in `minimize` and `maximize` to -1 or 1, in the order given."""
     directions: dict[str, int] = {}
     for keyword, names in given.items():
         if keyword not in ("minimize", "maximize"):

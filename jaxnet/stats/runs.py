@@ -1,4 +1,4 @@
-"""A table with a row for each run, which is all that the statistics know of."""
+"""A table with a row for each run: the input to all the statistics."""
 
 import functools
 import math
@@ -14,13 +14,11 @@ from jaxnet.stats import tables
 from jaxnet.stats.failures import Failures, count_failures
 from jaxnet.stats.intervals import Interval
 from jaxnet.stats.labels import as_written, count_of, listing
+from jaxnet.stats.logs import Log, early_end_notes
 from jaxnet.stats.metrics import SOLVED, Directions, Metric, as_directions
 from jaxnet.stats.summary import as_text, summarize
 
 RunRows = Int[np.ndarray, " _"]
-
-# A run that ends before this share of the longest has ended early.
-_WHOLE_RUN = 0.9
 
 
 class Runs:
@@ -34,7 +32,7 @@ class Runs:
         settings: The columns that tell settings apart.
         seed: The column of seeds. Two settings that have the same seeds are compared in pairs.
         data: The column of tasks, each of which counts equally.
-        step: With this, a row is a record. A run's last is its score, and all are its curves.
+        step: The column of steps, if the table is a log. A run's last record is then its score.
         minimize, maximize: The name of a metric of which less, or more, is better, or a list. The
             first that is named is the default metric.
 
@@ -48,23 +46,23 @@ class Runs:
         curves: Names to arrays of shape (runs, recorded steps), and `steps` those steps.
     """
 
-    # For each run, the numbers of its setting, dataset and fold, and its place among their runs.
+    # For each run, the indices of its setting, dataset and fold, and of its seed within those.
     settings: RunRows
     datasets: RunRows
     folds: RunRows
     places: RunRows
-    # How many of each of those there are, or were to be.
+    # The planned numbers of settings, datasets, folds and seeds.
     shape: tuple[int, int, int, int]
     seeds: RunRows | None = None
     curves: dict[str, Float[np.ndarray, "runs ..."]]
     steps: np.ndarray
     # Whether every seed is meant to run on every setting, dataset and fold.
     is_crossed = False
-    # What a step, a failed run and a dataset are called, and the curves that a report can skip.
+    # The words for a step and a failed run, the datasets' column, and curves that a report skips.
     unit, failure = "step", "diverged"
     data_column: str | None = "data"
     minor_curves: tuple[str, ...] = ()
-    # The line of the summary that a search settled on.
+    # For a search, the line of the summary that it chose.
     chosen: int | None = None
     _own_metrics: dict[str, Metric]
     _labels: set[Any]
@@ -83,40 +81,39 @@ class Runs:
     ) -> None:
         self.directions = as_directions(directions)
         if isinstance(table, Mapping) and settings is None and not (seed or data or step):
-            table, roles = tables.from_mapping(table)
+            table, ids = tables.from_mapping(table)
         elif not isinstance(table, pd.DataFrame | Mapping) or settings is None:
             raise TypeError(
                 "Runs takes a DataFrame, with settings=[the columns that tell settings apart], or "
                 f"a mapping from settings to scores; it got a {type_name(table)} and {settings=}"
             )
         else:
-            roles = tables.Roles(
-                [settings] if isinstance(settings, str) else [*settings], seed, data, step
-            )
-        table = tables.checked(pd.DataFrame(table), roles, list(self.directions))
-        tables.check_distinct(table, roles)
+            names = [settings] if isinstance(settings, str) else [*settings]
+            ids = tables.Roles(names, seed, data, step)
+        table = tables.checked(pd.DataFrame(table), ids, list(self.directions))
+        tables.check_distinct(table, ids)
         self.steps, self.curves, self._step = np.zeros(0, int), {}, step
         if step:
-            log = tables.Log(table, roles)
+            log = Log(table, ids)
             table, (self.steps, self.curves), self.unit = log.last_records(), log.curves(), step
-        self._arrange(table, roles)
+        self._arrange(table, ids)
 
-    def _arrange(self, table: pd.DataFrame, roles: tables.Roles) -> None:
-        self._roles, self.data_column = roles, roles.data
-        self.settings = tables.numbered(table, roles.settings)
-        self.datasets = tables.numbered(table, [roles.data] if roles.data else [])
+    def _arrange(self, table: pd.DataFrame, ids: tables.Roles) -> None:
+        self._ids, self.data_column = ids, ids.data
+        self.settings = tables.numbered(table, ids.settings)
+        self.datasets = tables.numbered(table, [ids.data] if ids.data else [])
         self.folds, tasks = np.zeros(len(table), int), int(self.datasets.max()) + 1
-        self.keys = [*roles.settings, *([roles.data] if roles.data and tasks > 1 else [])]
+        self.keys = [*ids.settings, *([ids.data] if ids.data and tasks > 1 else [])]
         order = pd.Series(np.arange(len(table)))
-        if roles.seed:
-            self.seeds = tables.numbered(table, [roles.seed])
+        if ids.seed:
+            self.seeds = tables.numbered(table, [ids.seed])
             order = pd.Series(self.seeds)
         cells = order.groupby(self.settings * tasks + self.datasets)
         self.places = cells.rank(method="first").to_numpy(int) - 1
         self.shape = int(self.settings.max()) + 1, tasks, 1, int(self.places.max()) + 1
         self._firsts = np.unique(self.settings, return_index=True)[1]
         self._table, self._own_metrics = table, {}
-        self._labels = {*roles.labels, roles.step}
+        self._labels = {*ids.labels, ids.step}
         if not (scores := list(self.directions) or list(self.metrics)):
             raise ValueError(f"the table has no column of numbers, only {listing(map(str, table))}")
         self.failure = tables.mark_failures(table, scores[:1] if self.directions else scores)
@@ -153,17 +150,17 @@ class Runs:
         """The rows that have these values of the settings, the task or the seed."""
         chosen = np.ones(len(self), bool)
         for name, value in values.items():
-            check_name("column", name, self._roles.labels)
+            check_name("column", name, self._ids.labels)
             column = self.runs[name]
             is_missing = value is None or value != value
             chosen &= (column.isna() if is_missing else column.isin([value])).to_numpy(bool)
         return np.flatnonzero(chosen)
 
     def name_of(self, setting: Any, picked: Any = None) -> dict[str, Any]:
-        """A setting's values, after those that it was `picked` by."""
-        cells = (self.runs[name].iloc[self._firsts[setting]] for name in self._roles.settings)
+        """A setting's values by name, merged into the `picked` values that selected it."""
+        cells = (self.runs[name].iloc[self._firsts[setting]] for name in self._ids.settings)
         values = (cell.item() if isinstance(cell, np.generic) else cell for cell in cells)
-        return dict(picked or {}) | dict(zip(self._roles.settings, values, strict=True))
+        return dict(picked or {}) | dict(zip(self._ids.settings, values, strict=True))
 
     def task_names(self) -> list[str]:
         if not self.data_column:
@@ -176,12 +173,12 @@ class Runs:
 
     @functools.cached_property
     def is_repeat(self) -> Bool[np.ndarray, " runs"]:
-        """For each run, whether every seed gives the same one: they are then a single trial."""
+        """For each run, whether all seeds of its setting give the same result: one trial."""
         return np.zeros(len(self), bool)
 
     @property
     def lines(self) -> RunRows:
-        """For each run, a number that it shares with those of the same setting and dataset."""
+        """For each run, its line of the summary: one number for each setting and dataset."""
         return np.asarray(self.settings * self.shape[1] + self.datasets)
 
     def __len__(self) -> int:
@@ -195,7 +192,7 @@ class Runs:
 
     @property
     def planned(self) -> int:
-        """How many runs there were to be."""
+        """The number of runs that were planned, whether or not they finished."""
         return math.prod(self.shape) if self.is_crossed else len(self)
 
     @property
@@ -220,17 +217,17 @@ class Runs:
         return pd.concat([self.runs[self.keys].iloc[first].reset_index(drop=True), table], axis=1)
 
     def overview(self) -> pd.DataFrame:
-        """The heart of `summary()` as text, narrow enough for a terminal."""
+        """The main columns of `summary()` as text, narrow enough for a terminal."""
         shown, folds = [self.metrics[name] for name in self.leading_metrics], self.shape[2]
         return as_text(self.summary(), self.keys, shown, folds, self.failure, not self.is_crossed)
 
     @property
     def leading_metrics(self) -> list[str]:
-        """Those that the overview shows."""
+        """The metrics that the overview shows."""
         return [name for name in self.metrics if name not in (self.failure, "solved_at")]
 
     def metric(self, name: str | None = None, rows: Any = np.s_[:]) -> Metric:
-        """By default, the one that suits these rows."""
+        """The metric called `name`, or else the default metric for `rows`."""
         if name is None:
             return self.default_metric(rows)
         if name in self.runs and name not in (*self.metrics, *self._labels):
@@ -239,11 +236,9 @@ class Runs:
         return self.metrics[name]
 
     def default_metric(self, rows: Any) -> Metric:
-        names = [*self.directions] or [
-            name for name in self.leading_metrics if name != "stopped_at"
-        ]
+        names = [*self.directions] or [n for n in self.leading_metrics if n != "stopped_at"]
         if not self.directions and "solved" in self._own_metrics and "solved" in names:
-            # Where nothing is solved, that would make every setting look the same.
+            # If no run is solved, the solved rate can't tell settings apart.
             names.remove("solved")
             names = ["solved"] if self.solved[rows].any() or not names else names
         if len(names) > 1 and not (self.directions or self.is_crossed):
@@ -266,7 +261,7 @@ class Runs:
         return self.runs[self.failure].to_numpy(bool)
 
     def values(self, metric: Metric) -> Float[np.ndarray, " runs"]:
-        """As floats. A failed run is the worst, and a wait that never ended is infinite."""
+        """Each run's score. A failed run gets the worst, and a wait that never ended is inf."""
         values = self.runs[metric.name].to_numpy(float, na_value=np.nan)
         is_missing = np.isnan(values)
         if metric.kind == "wait":
@@ -282,7 +277,7 @@ class Runs:
 
     @property
     def main_curve(self) -> str | None:
-        """The one to draw by default."""
+        """The name of the curve to draw by default."""
         wanted = *self.directions, *(name for name in self.curves if name != "solved"), "solved"
         return next((name for name in wanted if name in self.curves), None)
 
@@ -295,58 +290,53 @@ class Runs:
         return self.steps[recorded], values[:, recorded, None]
 
     def caveats(self, metric: Metric, rows: Any) -> list[str]:
-        """What a verdict on these runs doesn't cover."""
+        """Warnings to print with a verdict on `rows`."""
         if not self._step:
             return []
-        ends = self.runs[self._step].to_numpy()[rows]
-        early = count_of(int(np.sum(ends < _WHOLE_RUN * ends.max())), "run")
-        note = (
-            f"{early} ended well before {self._step} {ends.max():,}, and their last records count."
-        )
-        return [] if early.startswith("0") else [note]
+        return early_end_notes(self.runs[self._step].to_numpy()[rows], self._step)
 
     def failures(self, trials: bool) -> Failures:
-        """`trials` allows new runs, to try remedies."""
+        """What the findings say about failed runs. `trials` allows new runs, to try remedies."""
         is_known = self.has_solved and bool(self.runs["solved"].notna().all())
         return count_failures(self.solved, is_known, self.failed, self.failure)
 
-    # What follows is known only of some kinds of run.
+    # Hooks for subclasses, which know more about their runs than a plain table tells.
 
     def horizon(self, metric: Metric, rows: RunRows) -> int:
-        """Until when all these runs were watched, for a metric that is a wait."""
+        """For a time-to-event metric, the last step at which all of `rows` were observed."""
         raise NotImplementedError
 
     def tie_breaker(self) -> Float[np.ndarray, " runs"]:
-        """Of two settings with the same score, that with the lower median of this goes first."""
+        """A value for each run. Among tied settings, the lower median of it ranks first."""
         return np.zeros(len(self))
 
     def span_of_failing(self, metric: Metric, rows: RunRows) -> float:
-        """How far from these runs another seed's may plausibly end, even if none did."""
+        """How far from these runs' scores a failed run would land, even if none failed."""
         return 0
 
     def halves(self, metric: Metric) -> Float[np.ndarray, "runs 2 2"] | None:
-        """If all seeds share held-out data: what each half of it chooses by, and what it scores."""
+        """If seeds share held-out rows, scores on their halves: (run, select or score, half)."""
         return None
 
     def sampling_error(self, metric: Metric, rows: RunRows) -> float:
-        """The standard error that a mean of these runs has from such shared data."""
+        """The standard error of the mean of `rows` that comes from shared held-out data."""
         return 0
 
     def guessing(self, rows: RunRows) -> Float[np.ndarray, " rows"]:
-        """What the main curve would be for each run if it learnt nothing, or NaN if unknown."""
+        """Each run's error under the best constant prediction, or NaN if unknown."""
         return np.full(len(rows), np.nan)
 
     def learnt_nothing(self, metric: Metric, rows: RunRows, score: Interval) -> str:
-        """Says so, if the runs of the best setting do no better than guessing."""
+        """A warning if `rows` score no better than a constant prediction; otherwise empty."""
         return ""
 
     @property
     def can_be_solved(self) -> bool:
-        """Whether a run that isn't solved has failed."""
+        """Whether solving is possible, so that an unsolved run counts as a failure."""
         return self.has_solved
 
     def more_for_report(self) -> dict[str, Iterator[Any]]:
-        """Blocks of a page, under the headings of the sections that they begin or add to."""
+        """Extra blocks for the report, by the heading of their section."""
         return {}
 
 

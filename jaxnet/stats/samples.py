@@ -1,4 +1,4 @@
-"""From a table's runs to an array of scores for each setting, on equal terms."""
+"""Arranging runs into arrays of scores, on the tasks and seeds that all settings share."""
 
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
@@ -7,18 +7,18 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from jaxnet.stats.intervals import Design, mean_of
+from jaxnet.stats.intervals import Design, nanmean
 from jaxnet.stats.labels import count_of, listing
 from jaxnet.stats.metrics import Metric
 from jaxnet.stats.runs import RunRows, Runs
 
-# Fewer may all end in the same way, and so give a verdict a false air of certainty.
+# Fewer seeds may all land in one mode, which would make a verdict overconfident.
 FEWEST_SEEDS = 5
 _MOST_CELLS = 200_000_000
 
 
 class Side(NamedTuple):
-    """Some runs, and the columns that they were picked by."""
+    """One side of a comparison: its runs, and the columns that selected them."""
 
     rows: RunRows
     picked: Collection[str] = ()
@@ -29,7 +29,7 @@ class Samples(NamedTuple):
 
     Attributes:
         seeds: The seed of each score, or NaN. It is None if runs have no seeds.
-        halves: The scores on each half of the held-out data, to choose by and to be scored by.
+        halves: Scores on halves of the held-out rows: (to select or to score by, half, ...).
     """
 
     settings: Int[np.ndarray, " settings"]
@@ -42,26 +42,26 @@ class Samples(NamedTuple):
         return Samples(self.settings, *arrays)
 
     def means(self) -> Float[np.ndarray, " settings"]:
-        return mean_of(mean_of(self.values))
+        return nanmean(nanmean(self.values))
 
     def cross_fit(
         self, chooser: "Samples", sign: int
     ) -> tuple[Float[np.ndarray, "tasks seeds"], list[int]]:
-        """The scores of the setting that is best among other runs, and its places.
+        """The scores of the setting that is best in `chooser`, and that setting's index.
 
-        Each half of the held-out data chooses for the other, so there may be two such settings.
+        Each half of the held-out data selects for the other half, so two settings may be picked.
         """
         if self.halves is None or chooser.halves is None:
             best = int(np.argmax(sign * chooser.means()))
             return self.values[best], [best]
-        picks = np.argmax(sign * mean_of(mean_of(chooser.halves[0])), -1).tolist()
+        picks = np.argmax(sign * nanmean(nanmean(chooser.halves[0])), -1).tolist()
         if picks[0] == picks[1]:
             return self.values[picks[0]], picks
         return (self.halves[1, 1, picks[0]] + self.halves[1, 0, picks[1]]) / 2, picks
 
 
 class Sampled(NamedTuple):
-    """`span` is how far from the others a run may plausibly end, even if none did."""
+    """Each side's scores. `span` is how far from the rest an unseen run may plausibly land."""
 
     sides: list[Samples]
     tasks: list[str]
@@ -70,7 +70,7 @@ class Sampled(NamedTuple):
 
 
 def sample(result: Runs, metric: Metric, sides: Sequence[Side]) -> Sampled:
-    """Only what every setting has counts: its tasks, and in a sweep its seeds and folds too."""
+    """Each side's scores on the tasks (in a sweep, seeds and folds too) that settings share."""
     involved = np.concatenate([side.rows for side in sides])
     values, notes = finite_values(result, metric, involved)
     layers = [values, *_halves(result, metric, values)]
@@ -84,7 +84,7 @@ def sample(result: Runs, metric: Metric, sides: Sequence[Side]) -> Sampled:
         picks = [column in side.picked for side in sides]
         if all(picks) or (any(picks) and result.is_crossed):
             # Such sides are on different data on purpose.
-            cubes = [mean_of(cube, axis, keepdims=True) for cube in cubes]
+            cubes = [nanmean(cube, axis, keepdims=True) for cube in cubes]
             tasks = tasks[:1] if axis == -3 else tasks
     if result.is_crossed:
         is_shared = np.all([~np.isnan(cube[0]).any(0) for cube in cubes], 0)
@@ -96,7 +96,7 @@ def sample(result: Runs, metric: Metric, sides: Sequence[Side]) -> Sampled:
             cubes = [
                 np.where(is_shared, cube, np.nan)[..., is_shared.any((0, 1))] for cube in cubes
             ]
-    cubes = [mean_of(cube, -2) for cube in cubes]
+    cubes = [nanmean(cube, -2) for cube in cubes]
     has_runs = np.concatenate([~np.isnan(cube[0]).all(-1) for cube in cubes])
     if not has_runs.all():
         lacking = [tasks[k] for k in np.flatnonzero(has_runs.any(0) & ~has_runs.all(0))]
@@ -118,8 +118,8 @@ def sample(result: Runs, metric: Metric, sides: Sequence[Side]) -> Sampled:
     return Sampled(list(map(samples, settings, cubes)), tasks, span, notes)
 
 
-def well_under_way(result: Runs, metric: Metric, rows: RunRows) -> RunRows:
-    """Without settings that have hardly begun, which would leave the rest little to share."""
+def without_unfinished(result: Runs, metric: Metric, rows: RunRows) -> RunRows:
+    """`rows` without settings that have few runs, which would shrink what all settings share."""
     has_value = None if metric.direction else ~np.isnan(result.values(metric)[rows])
     counts = np.bincount(result.settings[rows], has_value)
     is_kept = 2 * counts > counts.max()
@@ -132,27 +132,27 @@ def well_under_way(result: Runs, metric: Metric, rows: RunRows) -> RunRows:
 
 
 def are_paired(result: Runs, first: Samples, place: int, others: Samples) -> Any:
-    """For each of the `others`' settings, whether it has the seeds of one of the `first`'s."""
+    """For each setting in `others`, whether it has the seeds of setting `place` in `first`."""
     if result.is_crossed or first.seeds is None or others.seeds is None:
         return np.full(len(others.settings), result.is_crossed)
     own, theirs = np.nan_to_num(first.seeds[place], nan=-1), np.nan_to_num(others.seeds, nan=-1)
     return (own == theirs).all((-2, -1))
 
 
-def seeds_in(
+def count_seeds(
     values: Float[np.ndarray, "*settings tasks seeds"],
 ) -> Int[np.ndarray, "*settings tasks"]:
     return np.asarray(np.sum(~np.isnan(values), -1))
 
 
-def has_enough(values: Float[np.ndarray, "*settings tasks seeds"], design: Design) -> bool:
-    """Tasks whose runs are independent may share the fewest seeds, if each has two."""
-    counts = seeds_in(mean_of(values, -2, keepdims=True) if design.crossed else values)
+def has_enough_seeds(values: Float[np.ndarray, "*settings tasks seeds"], design: Design) -> bool:
+    """Whether an interval is possible. Independent tasks pool their seeds, if each has two."""
+    counts = count_seeds(nanmean(values, -2, keepdims=True) if design.crossed else values)
     return bool(counts.size and counts.min() > 1 and (counts - 1).sum(-1).min() >= FEWEST_SEEDS - 1)
 
 
 def best_first(result: Runs, scores: Any, labels: RunRows, owners: RunRows) -> RunRows:
-    """Places in `scores`, from the highest. `owners` has each run's label, to break ties."""
+    """Argsort `scores`, highest first. To break ties, `owners` maps each run to its label."""
     order = np.argsort(-scores, kind="stable")
     if not (scores[order[1:]] == scores[order[:-1]]).any():
         return order
@@ -187,7 +187,7 @@ def _halves(result: Runs, metric: Metric, values: Float[np.ndarray, " runs"]) ->
 def finite_values(
     result: Runs, metric: Metric, rows: RunRows
 ) -> tuple[Float[np.ndarray, " runs"], list[str]]:
-    """The metric, with a finite stand-in for the runs that have none, and a note on those."""
+    """Each run's score, with a finite stand-in where it has none, and notes that say so."""
     values, name = result.values(metric), metric.name
     if metric.kind == "wait":
         # The restricted mean of survival analysis: time spent waiting, up to a common horizon.
@@ -199,9 +199,8 @@ def finite_values(
     finite = np.isfinite(values)
     if finite[rows].all():
         missing = 0 if result.is_crossed else result.runs[name].iloc[rows].isna().sum()
-        return values, [f"{count_of(missing, 'run')} without {name} count as failed."] * bool(
-            missing
-        )
+        note = f"{count_of(missing, 'run')} without {name} count as failed."
+        return values, [note] if missing else []
     if not finite[rows].any():
         raise ValueError(
             f"every run on both sides {result.failure}, so there is no {name} to compare"

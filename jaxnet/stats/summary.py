@@ -23,9 +23,9 @@ def summarize(
     folds: int,
     failure: str,
 ) -> pd.DataFrame:
-    """`values` has each run's metrics, and `lines` says which line of the summary it belongs to.
+    """A row for each distinct value of `lines`, from `values`, which has each run's metrics.
 
-    The rate called `failure` is counted.
+    The column named `failure` is given as a count, and other rates with Wilson's interval.
     """
     _, first, counts = np.unique(lines, return_index=True, return_counts=True)
     table: dict[str, Any] = {"runs": counts}
@@ -67,7 +67,7 @@ def as_text(
     failure: str,
     shows_runs: bool,
 ) -> pd.DataFrame:
-    """Each rate with its interval, and each other metric's median."""
+    """The summary as strings: each rate with its interval, and each other metric's median."""
     table = summary[keys].map(as_written)
     if shows_runs:
         table["runs"] = summary["runs"].map(str)

@@ -1,21 +1,19 @@
-"""Checking and arranging anyone's table of runs."""
+"""Checking a user's table of runs, and converting its columns."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from jaxnet.stats.labels import as_written, listing
 
 _TRUTHS = {"true": True, "false": False, "yes": True, "no": False}
-# Logs whose runs have steps of their own are brought to this many shared ones.
-_MOST_SHARED_STEPS = 200
 
 
 class Roles(NamedTuple):
-    """The columns that tell runs, and their records, apart."""
+    """The names of the columns that identify a run, and a record within a run."""
 
     settings: list[str]
     seed: str | None
@@ -28,7 +26,7 @@ class Roles(NamedTuple):
 
 
 def from_mapping(scores: Mapping[Any, Any]) -> tuple[pd.DataFrame, Roles]:
-    """Each setting's scores are (runs,) or (runs, tasks). A DataFrame's columns name the tasks."""
+    """A long table from each setting's (runs,) or (runs, tasks) scores, or its DataFrame."""
     parts = []
     for name, given in scores.items():
         if np.ndim(given) not in (1, 2) or not np.size(given):
@@ -55,9 +53,9 @@ def from_mapping(scores: Mapping[Any, Any]) -> tuple[pd.DataFrame, Roles]:
     return joined, Roles(["setting"], None, "task", None)
 
 
-def checked(table: pd.DataFrame, roles: Roles, metrics: Sequence[str]) -> pd.DataFrame:
+def checked(table: pd.DataFrame, ids: Roles, metrics: Sequence[str]) -> pd.DataFrame:
     """A copy in which each column that can be a metric holds numbers or bools."""
-    named = [*roles.labels, *filter(None, [roles.step]), *metrics]
+    named = [*ids.labels, *filter(None, [ids.step]), *metrics]
     for name in named:
         if name not in table:
             raise ValueError(
@@ -68,13 +66,13 @@ def checked(table: pd.DataFrame, roles: Roles, metrics: Sequence[str]) -> pd.Dat
     if not len(table):
         raise ValueError("the table has no rows")
     table = table.loc[:, ~table.columns.duplicated()].reset_index(drop=True).copy()
-    for name in filter(None, (roles.seed, roles.step)):
+    for name in filter(None, (ids.seed, ids.step)):
         if table[name].isna().any():
             raise ValueError(
                 f"{name} is missing in row {table[name].isna().argmax()}, counting from 0"
             )
     for name in table.columns:
-        if name in roles.labels:
+        if name in ids.labels:
             if table[name].dtype == object:
                 table[name] = table[name].map(lambda v: tuple(v) if isinstance(v, list) else v)
         elif (numbers := as_numbers(table[name], strict=name in named)) is not None:
@@ -83,7 +81,7 @@ def checked(table: pd.DataFrame, roles: Roles, metrics: Sequence[str]) -> pd.Dat
 
 
 def as_numbers(column: "pd.Series[Any]", strict: bool) -> "pd.Series[Any] | None":
-    """None for a column of anything else, unless it must be numbers."""
+    """The column as numbers or bools. If it holds text: None, or with `strict` an error."""
     if is_numeric(column):
         return column
     if (row := first_text(column)) is None:
@@ -100,10 +98,10 @@ def as_numbers(column: "pd.Series[Any]", strict: bool) -> "pd.Series[Any] | None
 
 
 def first_text(column: "pd.Series[Any]") -> Any:
-    """The row of the first cell that is no number, where they aren't all truth values; or None."""
+    """The row of the first cell that isn't a number; None if there is none, or all are bools."""
     if is_numeric(column):
         return None
-    # Most columns of text show it at once.
+    # Try the head first, which is enough for most columns of text.
     for part in (column.head(100), column):
         words = _words(part)
         is_text = pd.to_numeric(words, errors="coerce").isna() & ~words.isin(["", "nan"])
@@ -127,61 +125,27 @@ def numbered(table: pd.DataFrame, columns: Sequence[Hashable]) -> Int[np.ndarray
     return table.groupby(list(columns), sort=False, dropna=False, observed=True).ngroup().to_numpy()
 
 
-def check_distinct(table: pd.DataFrame, roles: Roles) -> None:
-    """Without a seed or a step, each row is a run of its own."""
-    keys = [*roles.labels, *filter(None, [roles.step])]
-    if not (roles.seed or roles.step) or not (repeated := table.duplicated(keys)).any():
+def check_distinct(table: pd.DataFrame, ids: Roles) -> None:
+    """Refuse two rows for one run or record. Without a seed or a step, each row is a run."""
+    keys = [*ids.labels, *filter(None, [ids.step])]
+    if not (ids.seed or ids.step) or not (repeated := table.duplicated(keys)).any():
         return
     first = table[keys].iloc[repeated.argmax()]
     run = ", ".join(f"{name}={as_written(value)}" for name, value in first.items())
-    # A score tells any rows apart, but has more values than a setting or a step would.
+    # Find a column that tells the repeats apart. One with many values is probably a score.
     sizes = {name: table[name].astype(str).nunique() for name in table if name not in keys}
-    telling = [
+    candidates = [
         name
         for name in sorted(sizes, key=sizes.__getitem__)
         if sizes[name] <= len(table) // 2
         and not table[[*keys, name]].astype(str).duplicated().any()
     ]
     remedy = "Drop the repeats, or name every column that tells runs apart"
-    if telling:
-        roles_left = "settings" + ", data" * (not roles.data) + ", seed" * (not roles.seed)
-        roles_left += " or step" * (not roles.step)
-        remedy = f"The column {telling[0]!r} tells them apart: name it in {roles_left}"
+    if candidates:
+        unused = "settings" + ", data" * (not ids.data) + ", seed" * (not ids.seed)
+        unused += " or step" * (not ids.step)
+        remedy = f"The column {candidates[0]!r} tells them apart: name it in {unused}"
     raise ValueError(f"two rows are for one run ({run}). {remedy}")
-
-
-class Log:
-    """A table with a row for each record of each run."""
-
-    def __init__(self, table: pd.DataFrame, roles: Roles) -> None:
-        assert roles.step is not None
-        self.table = table.sort_values(roles.step, kind="stable")
-        self.owners = numbered(table, roles.labels)[self.table.index]
-        self.steps = self.table[roles.step].to_numpy()
-        others = (name for name in table.columns if name not in (*roles.labels, roles.step))
-        self.metrics = [name for name in others if is_numeric(table[name])]
-
-    def last_records(self) -> pd.DataFrame:
-        """A row for each run. A step at which no run has a metric is no record of that metric."""
-        runs = self._last(np.ones(len(self.table), bool))
-        for name in self.metrics:
-            if (known := self.table[name].notna().to_numpy()).any() and not known.all():
-                runs[name] = self._last(np.isin(self.steps, self.steps[known]))[name]
-        return runs.reset_index(drop=True)
-
-    def curves(self) -> tuple[np.ndarray, dict[str, Float[np.ndarray, "runs steps"]]]:
-        """The steps, and each metric at those. Records between two of them are averaged."""
-        shared, runs = np.unique(self.steps), self.owners.max() + 1
-        if runs * len(shared) > 4 * len(self.steps) and len(shared) > _MOST_SHARED_STEPS:
-            shared = shared[np.linspace(0, len(shared) - 1, _MOST_SHARED_STEPS).round().astype(int)]
-        cells = self.owners * len(shared) + shared.searchsorted(self.steps)
-        means = self.table[self.metrics].astype(float).groupby(cells).mean()
-        means = means.reindex(range(runs * len(shared)))
-        return shared, {name: means[name].to_numpy().reshape(runs, -1) for name in self.metrics}
-
-    def _last(self, among: np.ndarray) -> pd.DataFrame:
-        rows = self.table[among].set_axis(self.owners[among])
-        return rows[~rows.index.duplicated(keep="last")].sort_index()
 
 
 def is_binary(column: "pd.Series[Any]") -> bool:
@@ -189,9 +153,9 @@ def is_binary(column: "pd.Series[Any]") -> bool:
 
 
 def mark_failures(table: pd.DataFrame, scores: list[str]) -> str:
-    """Sets a column of the runs that lack all `scores`, and gives its name.
+    """Add a column that flags the runs without any of `scores`, and return its name.
 
-    A table may also say for itself which runs failed, as jaxnet's own do.
+    An existing `diverged` or `failed` column of flags is extended instead.
     """
     flags = [name for name in ("diverged", "failed") if name in table and is_binary(table[name])]
     name = next(iter(flags), "no_score" if "failed" in table else "failed")

@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 
 import jaxnet as jn
 from jaxnet.analysis.pictures.drawing import BLUE, CRIMSON, GREEN, ORANGE
+from jaxnet.analysis.pictures.field_scale import FieldScale
 from jaxnet.analysis.pictures.figures import pictures
-from jaxnet.analysis.pictures.rulers import Ruler
 
 NASTY = r"_<script>alert(1)</script> $\oops$"
 DESCENT = jn.Recipe(hidden=(4,), loss="mse", optimizer="sgd", epochs=100)
@@ -228,7 +228,7 @@ def test_the_report_gets_pictures_that_suit_it_and_no_ticks_touch(sweep, opening
     ],
 )
 def test_a_field_gets_a_scale_and_ticks_that_suit_its_values(values, scale, labels, ax):
-    ruler = Ruler(pd.Series(values, dtype=object))
-    ruler.mark(ax.xaxis, 32)
+    field = FieldScale(pd.Series(values, dtype=object))
+    field.apply_to(ax.xaxis, 32)
     assert (ax.get_xscale(), texts(ax.get_xticklabels())) == (scale, labels)
-    assert (np.diff(ruler.even(ruler.positions)) > 0).all()
+    assert (np.diff(field.transform(field.positions)) > 0).all()

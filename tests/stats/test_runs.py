@@ -13,7 +13,7 @@ from scipy import stats
 import jaxnet as jn
 
 NEW, OLD = {"algorithm": "new"}, {"algorithm": "old"}
-ROLES = {"settings": ["algorithm"], "seed": "seed", "data": "env", "maximize": "reward"}
+COLUMNS = {"settings": ["algorithm"], "seed": "seed", "data": "env", "maximize": "reward"}
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def frame():
 
 
 def compare(frame, **changes):
-    return jn.compare(jn.Runs(frame, **ROLES | changes), NEW, OLD)
+    return jn.compare(jn.Runs(frame, **COLUMNS | changes), NEW, OLD)
 
 
 def test_sides_with_the_same_seeds_are_paired_and_others_are_not(frame):
@@ -75,7 +75,7 @@ def test_a_mapping_of_arrays_is_taken_as_rliable_takes_it():
 
 def test_a_missing_score_is_a_failed_run_that_counts(frame):
     frame.loc[(frame["algorithm"] == "new") & (frame["seed"] < 19), "reward"] = np.nan
-    runs = jn.Runs(frame, **ROLES)
+    runs = jn.Runs(frame, **COLUMNS)
     assert runs.summary().groupby("algorithm")["failed"].sum().to_dict() == {"new": 27, "old": 0}
     assert "is worse than" in repr(jn.compare(runs, NEW, OLD))
     assert "27 failed runs" in repr(jn.findings(runs))
@@ -87,23 +87,24 @@ def test_a_logs_last_record_is_its_score_though_other_rows_come_between(frame):
         frame.assign(step=step, reward=frame["reward"] * step / 9) for step in (9, 1, 5)
     )
     others = frame.assign(step=10, reward=np.nan, rate=0.1)
-    runs = jn.Runs(pd.concat([log, others]), **ROLES, step="step")
+    runs = jn.Runs(pd.concat([log, others]), **COLUMNS, step="step")
     assert jn.compare(runs, NEW, OLD).difference == pytest.approx(compare(frame).difference)
     assert runs.steps.tolist() == [1, 5, 9, 10]
     np.testing.assert_allclose(runs.curves["reward"][:, 1], runs.runs["reward"] * 5 / 9)
-    cut_short = jn.Runs(log.query("step < 9 or seed > 10"), **ROLES, step="step")
+    cut_short = jn.Runs(log.query("step < 9 or seed > 10"), **COLUMNS, step="step")
     assert "6 runs ended well before step 9" in repr(jn.findings(cut_short))
 
 
 def test_without_a_direction_nothing_is_best(frame):
-    runs = jn.Runs(frame, **ROLES | {"maximize": None})
+    runs = jn.Runs(frame, **COLUMNS | {"maximize": None})
     assert "algorithm=new is higher than" in repr(jn.compare(runs, NEW, OLD))
     found = jn.findings(runs)
     assert (found.best, found.highest, found.lowest) == (None, NEW, OLD)
     with pytest.raises(ValueError, match="minimize"):
         jn.compare(runs, {}, OLD)
     assert (
-        jn.findings(jn.Runs(frame, **ROLES | {"maximize": None, "minimize": "reward"})).best == OLD
+        jn.findings(jn.Runs(frame, **COLUMNS | {"maximize": None, "minimize": "reward"})).best
+        == OLD
     )
 
 
@@ -140,7 +141,7 @@ def test_a_narrow_interval_gets_the_digits_that_it_needs():
 
 
 @pytest.mark.parametrize(
-    ("change", "roles", "message"),
+    ("change", "columns", "message"),
     [
         (lambda f: f, {"seed": "sed"}, "no column 'sed', only algorithm, env"),
         (
@@ -157,9 +158,9 @@ def test_a_narrow_interval_gets_the_digits_that_it_needs():
         (lambda f: f, {"settings": None}, "settings="),
     ],
 )
-def test_a_fault_is_named(frame, change, roles, message):
+def test_a_fault_is_named(frame, change, columns, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        compare(change(frame), **roles)
+        compare(change(frame), **columns)
 
 
 @pytest.mark.parametrize("call", [jn.findings, jn.plot_curves, lambda f: jn.compare(f, NEW, OLD)])
@@ -174,7 +175,7 @@ def test_pictures_and_the_report_keep_names_as_text(frame, tmp_path):
     frame = frame.replace({"algorithm": {"old": nasty}, "env": {"a": nasty}})
     log = pd.concat(frame.assign(step=step, reward=frame["reward"] * step) for step in (0, 1))
     runs = jn.Runs(
-        log.rename(columns={"reward": nasty}), **ROLES | {"maximize": nasty}, step="step"
+        log.rename(columns={"reward": nasty}), **COLUMNS | {"maximize": nasty}, step="step"
     )
     new = frame.query("algorithm == 'new'")
     *_, mean = jn.plot_aggregates(runs)
@@ -215,6 +216,6 @@ def test_a_setting_that_has_hardly_begun_takes_nothing_from_the_rest():
     table[3] = np.random.default_rng(0).normal(5 * (table[0] == "b"))
     table.columns = ["setting", "task", "seed", "score"]
     begun = pd.concat([table, table[:1].assign(setting="c")], ignore_index=True)
-    roles = {"settings": "setting", "data": "task", "seed": "seed", "maximize": "score"}
-    before, after = (jn.findings(jn.Runs(each, **roles)).verdict for each in (table, begun))
+    columns = {"settings": "setting", "data": "task", "seed": "seed", "maximize": "score"}
+    before, after = (jn.findings(jn.Runs(each, **columns)).verdict for each in (table, begun))
     assert after == f"{before} That leaves out 1 unfinished setting, with too few runs."

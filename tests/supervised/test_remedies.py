@@ -12,7 +12,7 @@ from helpers import CLASSIC, KEY, ROOT, XOR
 
 import jaxnet as jn
 from jaxnet.supervised.diagnosis import trials
-from jaxnet.supervised.diagnosis.remedies import Patient, other_remedies, remedies_for
+from jaxnet.supervised.diagnosis.remedies import FailedSetting, other_remedies, remedies_for
 from jaxnet.training.recipe import MLP_FIELDS
 
 slow = pytest.mark.slow
@@ -119,10 +119,10 @@ def test_a_fault_in_the_start_network_is_said_to_be_there():
     ],
 )
 def test_every_remedy_is_a_valid_change_that_the_sweep_would_heed(recipe, has_start):
-    patient = Patient(recipe, 1, False, has_start, False, False, 10)
+    setting = FailedSetting(recipe, 1, False, has_start, False, False, 10)
     causes = "diverged", "symmetric", "dead_units", "overfitting", "unstable", "still_learning"
-    remedies = [remedy for cause in causes for remedy in remedies_for(cause, patient)]
-    for changes, _ in (*remedies, *other_remedies("stuck", patient)):
+    remedies = [remedy for cause in causes for remedy in remedies_for(cause, setting)]
+    for changes, _ in (*remedies, *other_remedies("stuck", setting)):
         assert recipe.replace(**changes) != recipe
         assert all(getattr(recipe, field) != value for field, value in changes.items())
         assert not (has_start and set(changes) & set(MLP_FIELDS))

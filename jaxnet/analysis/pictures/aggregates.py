@@ -21,7 +21,7 @@ from jaxnet.stats.intervals import STATISTIC_TAIL, Design, interval_of, score_in
 from jaxnet.stats.labels import describe
 from jaxnet.stats.metrics import Metric
 from jaxnet.stats.runs import Runs
-from jaxnet.stats.samples import Side, has_enough, sample, seeds_in, well_under_way
+from jaxnet.stats.samples import Side, count_seeds, has_enough_seeds, sample, without_unfinished
 
 MOST_SETTINGS = 10
 _NAMES = {"median": "median", "iqm": "interquartile mean", "mean": "mean"}
@@ -47,7 +47,7 @@ def plot_aggregates(
         for place, values in enumerate(scores.values()):
             with np.errstate(invalid="ignore", divide="ignore"):
                 middle, *limits = interval_of(statistic, values, None, design, span)
-            if has_enough(values, design):
+            if has_enough_seeds(values, design):
                 low, high = np.clip(limits, 0, 1) if by.is_share else limits
                 ax.barh(place, high - low, 0.6, low, color=f"C{place}", alpha=0.6)
             ax.plot([middle] * 2, [place - 0.3, place + 0.3], color="k")
@@ -86,11 +86,11 @@ def plot_profiles(
 def _scores(
     result: Runs, name: str | None, where: Where
 ) -> tuple[Metric, float, dict[str, Float[np.ndarray, "tasks seeds"]]]:
-    """By setting, from the best mean."""
+    """The metric, its `span`, and the scores of the best settings by name, best first."""
     rows = matching_rows(result, where)
     metric = result.metric(name, rows)
     (samples,), tasks, span, _ = sample(
-        result, metric, [Side(well_under_way(result, metric, rows))]
+        result, metric, [Side(without_unfinished(result, metric, rows))]
     )
     if not tasks:
         raise ValueError("these settings have no task in common: pick some with where")
@@ -107,12 +107,12 @@ def _profile(
     thresholds: Float[np.ndarray, " levels"],
     crossed: bool,
 ) -> tuple[Float[np.ndarray, " levels"], ...]:
-    counts = seeds_in(values)[:, None]
+    counts = count_seeds(values)[:, None]
     shares = (
         1 - np.array([np.sort(task).searchsorted(thresholds, "right") for task in values]) / counts
     )
     errors = np.sqrt(shares * (1 - shares) / np.maximum(counts - 1, 1))
-    # Where one seed serves every task, their errors may all go the same way.
+    # If tasks share their seeds, their errors may be fully correlated.
     error = errors.mean(0) if crossed else np.sqrt(np.sum(errors**2, 0)) / len(values)
     trials, z = counts.min() if crossed else counts.sum(), -scipy.special.ndtri(STATISTIC_TAIL)
     return shares.mean(0), *score_interval(shares.mean(0), error**2, trials, z, 0.25)

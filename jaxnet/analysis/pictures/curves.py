@@ -27,24 +27,23 @@ from jaxnet.analysis.pictures.endings import (
 )
 from jaxnet.analysis.pictures.mean_curves import draw_mean_curves
 from jaxnet.analysis.selection import (
-    RunRows,
     Where,
     evenly,
-    fair_sample,
     matching_rows,
-    telling_settings,
+    representative_settings,
+    stratified_sample,
 )
 from jaxnet.checks import check_name
 from jaxnet.stats.metrics import Metric
-from jaxnet.stats.runs import Runs
+from jaxnet.stats.runs import RunRows, Runs
 
 SAMPLE_SIZE = 40
 _MOST_PANELS = 12
-_TELLING_PANELS = 6
+_REPRESENTATIVE_PANELS = 6
 _MOST_COLOURS = 10
-_TELLING_COLOURS = 4
+_REPRESENTATIVE_COLOURS = 4
 _MOST_ELEMENTS = 8
-# Positive numbers that span this factor get a log scale, unless more of them is better.
+# Positive numbers that span this factor get a log scale, unless higher is better.
 _LOG_RANGE = 100
 _GUESSING_STYLE: dict[str, Any] = {"color": "0.25", "linestyle": ":", "linewidth": 1.2}
 
@@ -80,10 +79,10 @@ def plot_curves(
     ax: Axes | None = None,
     axes: Sequence[Axes] | None = None,
 ) -> Axes:
-    """A panel for each setting, with a fair sample of its runs, coloured by how they ended.
+    """A panel for each setting, with a sample of its runs, coloured by how they ended.
 
     By default the curve is a recipe's loss, or that of an experiment's default metric.
-    Returns the first panel, whose `figure` has them all. Of many settings, the most telling are
+    Returns the first panel, whose `figure` has them all. If there are many settings, a few are
     shown; `where` picks others, as in `{"hidden": (8,)}`. `index` picks an element of an
     array-valued record. `axes` are panels to draw on. Several settings on one `ax` get a colour
     each, and a median for each way that their runs ended.
@@ -102,17 +101,17 @@ def plot_curves(
         return panels[0]
     count = len(np.unique(result.lines[rows]))
     if ax is not None and count > 1:
-        most = count if count <= _MOST_COLOURS else _TELLING_COLOURS
-        settings, panels = telling_settings(result, rows, most), [ax]
+        most = count if count <= _MOST_COLOURS else _REPRESENTATIVE_COLOURS
+        settings, panels = representative_settings(result, rows, most), [ax]
         _draw_medians(ax, drawn, settings)
     else:
-        most = len(given) if given else count if count <= _MOST_PANELS else _TELLING_PANELS
-        settings = telling_settings(result, rows, most)
+        most = len(given) if given else count if count <= _MOST_PANELS else _REPRESENTATIVE_PANELS
+        settings = representative_settings(result, rows, most)
         if given is None:
             given = new_panels(len(settings), sharex=True, sharey=True)
         panels = take_axes(given, len(settings), "settings")
         for panel, (own, reason) in zip(panels, settings, strict=True):
-            _draw_runs(panel, drawn, own, names_guessing=panel is panels[0])
+            _draw_runs(panel, drawn, own, labels_guessing=panel is panels[0])
             name = setting_name(result, own[0], width=26 if len(panels) > 1 else 64)
             panel.set_title(f"{reason}\n{name}".strip(), fontsize="medium")
     _scale(panels, drawn, [own for own, _ in settings])
@@ -143,21 +142,21 @@ def _curve(result: Runs, name: Any, index: int | tuple[int, ...] | None) -> _Cur
     return _Curve(result, name, elements.ravel()[evenly(elements.size, _MOST_ELEMENTS)], label)
 
 
-def _draw_runs(ax: Axes, curve: _Curve, rows: RunRows, *, names_guessing: bool) -> None:
+def _draw_runs(ax: Axes, curve: _Curve, rows: RunRows, *, labels_guessing: bool) -> None:
     share = SAMPLE_SIZE / min(len(curve.elements), 4) / len(rows)
     result, entries = curve.result, []
     scores = result.values(result.metrics.get(result.main_curve or "") or result.metric())
     for ending, own in rows_by_ending(curve.result, rows).items():
-        steps, values = curve.of(fair_sample(own, scores[own], share))
+        steps, values = curve.of(stratified_sample(own, scores[own], share))
         # The rarer ending lies on top, where the other can't hide it.
         style: dict[str, Any] = {"color": ending.colour, "zorder": 3 - len(own) / len(rows)}
         style |= {"alpha": 0.55, "linewidth": 0.9} if len(values) > 3 else {"linewidth": 1.3}
         ax.plot(steps, np.hstack(list(values)), marker="." if len(steps) == 1 else "", **style)
         if ending is DIVERGED:
-            _cross_out(ax, steps, values, ending.colour)
+            _mark_divergence(ax, steps, values, ending.colour)
         entries.append((Line2D([], [], color=ending.colour), f"{len(own):,} {ending.name}"))
     guessing = _draw_guessing(ax, curve, rows)
-    handles, labels = zip(*entries, *(guessing if names_guessing else []), strict=True)
+    handles, labels = zip(*entries, *(guessing if labels_guessing else []), strict=True)
     compact: dict[str, Any] = {"handlelength": 1.1, "handletextpad": 0.5, "labelspacing": 0.2}
     ax.legend(handles, labels, loc="best", fontsize="small", edgecolor="none", **compact)
 
@@ -169,12 +168,12 @@ def _draw_medians(ax: Axes, curve: _Curve, settings: list[tuple[RunRows, str]]) 
         colour, endings = f"C{place}", rows_by_ending(curve.result, rows)
         for ending, own in endings.items():
             steps, values = curve.of(own)
-            ranked = np.sort(values if ending is DIVERGED else _held(values), axis=0)
+            ranked = np.sort(values if ending is DIVERGED else _forward_filled(values), axis=0)
             median = (ranked[(len(own) - 1) // 2] + ranked[len(own) // 2]) / 2
             width = 0.5 + 2 * len(own) / len(rows)
             ax.plot(steps, median, color=colour, linestyle=ending.dashes, linewidth=width)
             if ending is DIVERGED:
-                _cross_out(ax, steps, median[None], colour)
+                _mark_divergence(ax, steps, median[None], colour)
         seen |= dict.fromkeys(endings)
         name = f"{reason}\n{setting_name(curve.result, rows[0], width=80)}".strip()
         entries.append((Line2D([], [], color=colour, linewidth=2.5), name))
@@ -183,15 +182,15 @@ def _draw_medians(ax: Axes, curve: _Curve, settings: list[tuple[RunRows, str]]) 
     legend_below(ax, entries, "Medians" + " by ending; thicker for more runs" * (len(seen) > 1))
 
 
-def _held(
+def _forward_filled(
     values: Float[np.ndarray, "rows steps elements"],
 ) -> Float[np.ndarray, "rows steps elements"]:
-    """A run that `until` stopped keeps its last value, or a median would be of the slow ones."""
+    """Extend stopped runs with their last value, or a median would be of the slow runs only."""
     known = np.where(np.isnan(values), 0, np.arange(values.shape[1])[:, None])
     return np.take_along_axis(values, np.maximum.accumulate(known, axis=1), axis=1)
 
 
-def _cross_out(
+def _mark_divergence(
     ax: Axes,
     steps: Int[np.ndarray, " steps"],
     values: Float[np.ndarray, "rows steps elements"],
@@ -199,7 +198,7 @@ def _cross_out(
 ) -> None:
     """A cross at the top, at the record by which each run had diverged."""
     if len(steps):
-        # A step's numbers have no value before the first step.
+        # Values that a step reports are NaN at step 0, even in a sound run.
         lost = np.isnan(values).all(axis=2) & (steps > 0)
         when = np.unique(steps[np.where(lost.any(axis=1), lost.argmax(axis=1), -1)])
         edge = ax.get_xaxis_transform()
@@ -209,7 +208,7 @@ def _cross_out(
 def _draw_guessing(ax: Axes, curve: _Curve, rows: RunRows) -> list[tuple[Any, str]]:
     if curve.metric.kind != "error":
         return []
-    # On a task each run has a level of its own, and a setting's line is at their median.
+    # With a task, each run has its own guessing loss, so draw each setting's median.
     each = pd.Series(curve.result.guessing(rows))
     levels = np.unique(each.groupby(curve.result.lines[rows]).median())
     lines = [ax.axhline(level, zorder=3, **_GUESSING_STYLE) for level in levels[levels > 0]]
@@ -217,7 +216,7 @@ def _draw_guessing(ax: Axes, curve: _Curve, rows: RunRows) -> list[tuple[Any, st
 
 
 def _scale(panels: list[Axes], curve: _Curve, settings: list[RunRows]) -> None:
-    """One range for all panels, which runs that blew up leave through the top."""
+    """Give all panels one y range, which leaves out runs that blew up, and label the axes."""
     lines = [line for ax in panels for line in ax.lines if line.get_marker() != "x"]
     values = np.concatenate([[], *(np.asarray(line.get_ydata(), float) for line in lines)])
     positive, metric = values[values > 0], curve.metric
@@ -250,7 +249,7 @@ def _scale(panels: list[Axes], curve: _Curve, settings: list[RunRows]) -> None:
 def _log_limits(
     curve: _Curve, settings: list[RunRows], drawn: Float[np.ndarray, " values"]
 ) -> tuple[float, float]:
-    """Where most runs start is in view, however high it is."""
+    """The y limits on a log scale. They include the median run's start, however high it is."""
     is_error = curve.metric.kind == "error"
     ceiling = error_ceiling(curve.result, np.concatenate(settings)) if is_error else np.inf
     starts = np.concatenate([curve.of(rows)[1][:, :1].ravel() for rows in settings])

@@ -11,12 +11,12 @@ from matplotlib.transforms import ScaledTranslation
 from jaxnet.stats.labels import as_written
 from jaxnet.stats.runs import Runs
 
-# Told apart with any common kind of colour blindness.
+# Distinguishable under the common kinds of colour blindness.
 BLUE, GREEN, ORANGE, CRIMSON, GREY = "#0072b2", "#009e73", "#e69f00", "#b2182b", "0.45"
 
 
 def new_figure(size: tuple[float, float]) -> Figure:
-    # Only now: pyplot picks a window system, which a report doesn't need.
+    # Imported late, as pyplot picks a GUI backend, which a report doesn't need.
     from matplotlib import pyplot
 
     return pyplot.figure(figsize=size, layout="constrained")
@@ -61,7 +61,7 @@ def flat_axes(axes: Iterable[Axes]) -> list[Axes]:
 
 
 def literal(value: object, longest: int = 60) -> str:
-    """A value as people write it, in text that matplotlib won't take for mathematics."""
+    """A value as a label: shortened, and escaped so that matplotlib won't read it as mathtext."""
     text = as_written(value)
     if len(text) > longest:
         text = f"{text[: longest // 2]}…{text[-(longest // 2 - 1) :]}"
@@ -81,7 +81,7 @@ def setting_name(result: Runs, row: int, keys: Sequence[str] | None = None, widt
 
 
 def legend_below(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = None) -> None:
-    """Under the axis's label, where it takes no width from the picture."""
+    """Put the legend under the x label, where it takes no width from the plot."""
     if not entries:
         return
     handles, labels = zip(*entries, strict=True)

@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from jaxnet.analysis.pictures.drawing import BLUE, CRIMSON, GREEN, GREY, ORANGE
-from jaxnet.analysis.selection import RunRows, evenly
+from jaxnet.analysis.selection import evenly
 from jaxnet.stats.metrics import CLEARLY_BELOW
-from jaxnet.stats.runs import Runs
+from jaxnet.stats.runs import RunRows, Runs
 
 _BLOWN_UP = 10
 _MOST_GUESSES = 256
@@ -28,7 +28,7 @@ DIVERGED = Ending("diverged", CRIMSON, "-.")
 
 
 def rows_by_ending(result: Runs, rows: RunRows) -> dict[Ending, RunRows]:
-    """Where no run of the sweep can be solved, as on noisy data, guessing is the yardstick."""
+    """Group `rows` by outcome. Runs that can't be solved are judged against guessing."""
     judged = np.zeros(len(rows), bool)
     if result.can_be_solved:
         judged = result.runs["solved"].iloc[rows].notna().to_numpy()
@@ -48,13 +48,13 @@ def rows_by_ending(result: Runs, rows: RunRows) -> dict[Ending, RunRows]:
 
 
 def error_ceiling(result: Runs, rows: RunRows) -> float:
-    """A main curve of errors has blown up above this, even if it is finite, and sets no scale."""
+    """The error above which a run has blown up, and is ignored when scaling an axis."""
     name = result.main_curve
     if name not in result.metrics or result.metrics[name].kind != "error":
         return np.inf
     starts = result.curves[name][rows][:, result.steps == 0]
-    for yardsticks in (result.guessing(rows[evenly(len(rows), _MOST_GUESSES)]), starts):
-        usable = yardsticks[np.isfinite(yardsticks) & (yardsticks > 0)]
+    for baselines in (result.guessing(rows[evenly(len(rows), _MOST_GUESSES)]), starts):
+        usable = baselines[np.isfinite(baselines) & (baselines > 0)]
         if usable.size:
             return _BLOWN_UP * float(usable.max())
     return np.inf

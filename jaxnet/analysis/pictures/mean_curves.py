@@ -8,11 +8,11 @@ from jaxtyping import Float
 from matplotlib.axes import Axes
 
 from jaxnet.analysis.pictures.drawing import legend_below, literal, tidy
-from jaxnet.analysis.selection import RunRows, evenly
-from jaxnet.stats.intervals import Design, mean_interval, mean_of
+from jaxnet.analysis.selection import evenly
+from jaxnet.stats.intervals import Design, mean_interval, nanmean
 from jaxnet.stats.labels import describe
-from jaxnet.stats.runs import Runs
-from jaxnet.stats.samples import has_enough
+from jaxnet.stats.runs import RunRows, Runs
+from jaxnet.stats.samples import has_enough_seeds
 
 _MOST_SETTINGS, _MOST_STEPS = 10, 200
 
@@ -20,11 +20,11 @@ _MOST_SETTINGS, _MOST_STEPS = 10, 200
 def draw_mean_curves(
     panels: list[Axes], result: Runs, name: str, rows: RunRows, index: int
 ) -> None:
-    """A panel for each task among `rows`, from the first. `index` is a flat one, into an array."""
+    """Draw one task of `rows` on each panel. `index` is a flat index into an array record."""
     metric = result.metrics.get(name)
     settings = np.unique(result.settings[rows])
     if metric:
-        # From the best, so that each has the colour that it has in the other pictures.
+        # Best first, so that each setting has the same colour as in the other pictures.
         means = pd.Series(metric.sign * result.values(metric)[rows]).groupby(result.settings[rows])
         settings = means.mean().sort_values(ascending=False).index.to_numpy()
     entries: dict[str, Any] = {}
@@ -34,11 +34,10 @@ def draw_mean_curves(
             own = rows[(result.settings[rows] == setting) & (result.datasets[rows] == task)]
             if len(own):
                 steps, by_seed = _by_seed(result, name, own, index)
-                (line,) = ax.plot(steps, mean_of(by_seed), color=f"C{colour}")
+                (line,) = ax.plot(steps, nanmean(by_seed), color=f"C{colour}")
                 entries[literal(describe(result.name_of(setting)))] = line
-                if (full := ~np.isnan(by_seed).any(axis=1)).any() and has_enough(
-                    by_seed[full][:1], Design()
-                ):
+                full = ~np.isnan(by_seed).any(axis=1)
+                if full.any() and has_enough_seeds(by_seed[full][:1], Design()):
                     _, low, high = mean_interval(by_seed[full, None], None, Design())
                     ax.fill_between(steps[full], low, high, color=f"C{colour}", alpha=0.2, lw=0)
         ax.set(xlabel=literal(result.unit), ylabel=literal(name))
@@ -54,7 +53,7 @@ def draw_mean_curves(
 def _by_seed(
     result: Runs, name: str, rows: RunRows, index: int
 ) -> tuple[np.ndarray, Float[np.ndarray, "steps seeds"]]:
-    """A run that has ended keeps its last value, or the mean would be of the survivors."""
+    """Each seed's curve. Ended runs keep their last value, to avoid survivorship bias."""
     steps, values = result.curve(name, rows)
     table = pd.DataFrame(values[:, :, index]).replace([np.inf, -np.inf], np.nan).ffill(axis=1)
     picked = evenly(len(steps), _MOST_STEPS)

@@ -15,7 +15,7 @@ from jaxnet.stats.runs import Runs
 
 @dataclass(frozen=True)
 class Scores:
-    """`diverged` is each setting's share of such runs. The `typical` values set the scale."""
+    """Each setting's score and share of `diverged` runs. The `typical` scores set the scale."""
 
     metric: Metric
     values: Float[np.ndarray, " settings"]
@@ -36,7 +36,7 @@ class Scores:
 
     @property
     def never(self) -> str:
-        """What an infinite value means, where runs didn't diverge."""
+        """The label for an infinite value in a setting that didn't diverge."""
         return f"never {self.metric.name.removesuffix('_at')}"
 
     @property
@@ -46,11 +46,11 @@ class Scores:
     def text(self, value: float) -> str:
         if not self.is_share:
             return f"{value:,.0f}" if 100 <= value < 1e5 else f"{value:.3g}"
-        # Nearly all is not all, and a rare event is not none.
+        # Don't round to 0% or 100%.
         return "<1%" if 0 < value < 0.01 else ">99%" if 0.99 < value < 1 else f"{value:.0%}"
 
     def norm(self, trim: float = 0) -> Normalize:
-        """A scale over the typical values, less a share `trim` at each end."""
+        """A linear or log scale over the typical values, less a share `trim` at each end."""
         if self.metric.is_rate or not self.typical.size:
             return Normalize(0, 1)
         positive = self.typical[self.typical > 0]
@@ -65,14 +65,12 @@ class Scores:
 
 
 def scores_of(result: Runs, table: pd.DataFrame, name: str | None) -> Scores:
-    """`table` is from `settings_table`."""
+    """The scores of the lines in `table`, which comes from `settings_table`."""
     rows = np.flatnonzero(np.isin(result.lines, table.index))
     # Some settings may lack the metric, and are then left blank.
-    known = (
-        rows[~np.isnan(result.values(result.metrics[name])[rows])]
-        if name in result.metrics
-        else rows
-    )
+    known = rows
+    if name in result.metrics:
+        known = rows[~np.isnan(result.values(result.metrics[name])[rows])]
     metric = result.metric(name, known if len(known) else rows)
     diverged = (
         pd.Series(result.failed).groupby(result.lines).mean().loc[table.index].to_numpy(float)

@@ -18,7 +18,7 @@ from jaxnet.analysis.pictures.drawing import (
     take_axes,
     tidy,
 )
-from jaxnet.analysis.pictures.rulers import Ruler
+from jaxnet.analysis.pictures.field_scale import FieldScale
 from jaxnet.analysis.pictures.scores import Scores, scores_of
 from jaxnet.analysis.selection import Where, settings_table, standings, varying_keys
 from jaxnet.stats.runs import Runs
@@ -38,7 +38,7 @@ def plot_search(
 ) -> list[Axes]:
     """A panel for each field that varies, with a dot for each setting's metric against it.
 
-    A star marks the best setting, a line the trend, and crosses the settings that diverged. Of a
+    A star marks the best setting, a line the trend, and crosses the settings that diverged. For a
     search, each panel says how much its field matters.
     """
     table = settings_table(result, where)
@@ -47,7 +47,7 @@ def plot_search(
         raise ValueError("this sweep has no grid to draw a metric against")
     scores = scores_of(result, table, metric)
     rows = np.flatnonzero(np.isin(result.lines, table.index))
-    # The best dot. The standings only settle ties.
+    # Star the best plotted value. The standings only break ties.
     ranked = table.index.get_indexer(standings(result, rows, scores.metric.name).index)
     merit = scores.values[ranked] * (1 if scores.more_is_better else -1)
     best = int(ranked[np.where(np.isnan(merit), -np.inf, merit).argmax()])
@@ -56,7 +56,7 @@ def plot_search(
     given = new_panels(len(keys), sharey=True) if axes is None else axes
     panels = take_axes(given, len(keys), "fields")
     for ax, key in zip(panels, keys, strict=True):
-        draw_dots(ax, Ruler(table[key]), scores, best, room=60 if len(keys) == 1 else 28)
+        draw_dots(ax, FieldScale(table[key]), scores, best, room=60 if len(keys) == 1 else 28)
     if isinstance(result, SearchResult):
         for field, share in result.importance.items():
             if (key := result.column_of(field)) in keys:
@@ -75,16 +75,16 @@ def plot_search(
     return panels
 
 
-def draw_dots(ax: Axes, ruler: Ruler, scores: Scores, best: int | None, room: int) -> None:
-    """Values that are off the scale, as those of diverged settings are, stand at its edge."""
+def draw_dots(ax: Axes, scale: FieldScale, scores: Scores, best: int | None, room: int) -> None:
+    """Draw a dot for each setting. Values that are off the scale are drawn at its edge."""
     norm = scores.norm()
     edge = float(norm.inverse(np.array(1.06)))
 
     def in_view(values: Float[np.ndarray, " n"]) -> Float[np.ndarray, " n"]:
         return np.where(values > norm.vmax, edge, np.clip(values, norm.vmin, None))
 
-    x, y, beyond = ruler.coordinates, in_view(scores.values), scores.values > norm.vmax
-    if not ruler.is_scale and len(x) > len(ruler.levels):
+    x, y, beyond = scale.coordinates, in_view(scores.values), scores.values > norm.vmax
+    if not scale.is_numeric and len(x) > len(scale.levels):
         x = x + 0.5 * (np.arange(len(x)) * _GOLDEN_RATIO % 1 - 0.5)
 
     lost = (scores.diverged >= 0.5) & (scores.metric.name != "diverged")
@@ -98,7 +98,7 @@ def draw_dots(ax: Axes, ruler: Ruler, scores: Scores, best: int | None, room: in
     ]:
         if which.any():
             ax.plot(x[which], y[which], marker, ms=max(size, 4), c=colour, label=label)
-    if (trend := _trend(ruler, scores)).size:
+    if (trend := _trend(scale, scores)).size:
         ax.plot(trend[0], in_view(trend[1]), c="k", label="trend")
     if best is not None and not lost[best]:
         top = scores.metric.words[0]
@@ -110,21 +110,21 @@ def draw_dots(ax: Axes, ruler: Ruler, scores: Scores, best: int | None, room: in
         ax.yaxis.set_major_formatter(scores.formatter)
     if ax.yaxis.get_tick_params().get("labelleft", True):
         ax.set_ylabel(literal(scores.label))
-    ruler.mark(ax.xaxis, room)
+    scale.apply_to(ax.xaxis, room)
     tidy(ax)
 
 
-def _trend(ruler: Ruler, scores: Scores) -> Float[np.ndarray, "2 points"]:
-    """The mean of rates, or the median of the rest, among settings with like values."""
-    x, y, levels = ruler.coordinates, scores.values, len(ruler.levels)
-    bins = min(levels, _MOST_BINS, len(x) // _LEAST_IN_A_BIN) if ruler.is_scale else levels
+def _trend(scale: FieldScale, scores: Scores) -> Float[np.ndarray, "2 points"]:
+    """The scores' trend over bins of the field: the mean for a rate, otherwise the median."""
+    x, y, levels = scale.coordinates, scores.values, len(scale.levels)
+    bins = min(levels, _MOST_BINS, len(x) // _LEAST_IN_A_BIN) if scale.is_numeric else levels
     if bins < 2 or len(x) < 2 * bins:
         return np.empty((2, 0))
-    bin_of = np.where(np.isnan(y), -1, ruler.places * bins // levels)
+    bin_of = np.where(np.isnan(y), -1, scale.codes * bins // levels)
     members = [bin_of == each for each in np.unique(bin_of[bin_of >= 0])]
     middles = [np.median(x[member]) for member in members]
     heights = [(np.mean if scores.metric.is_rate else np.median)(y[member]) for member in members]
-    if ruler.is_scale:
+    if scale.is_numeric:
         return np.array([middles, heights])
-    # Names have no order, so each gets a bar of its own.
+    # Categories have no order, so each gets a bar of its own.
     return np.array([np.add.outer(middles, [-0.35, 0.35, np.nan]).ravel(), np.repeat(heights, 3)])

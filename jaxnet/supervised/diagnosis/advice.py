@@ -3,14 +3,14 @@
 import itertools
 from typing import NamedTuple
 
-from jaxnet.analysis.selection import RunRows
-from jaxnet.supervised.diagnosis.causes import FORECASTS
+from jaxnet.stats.runs import RunRows
+from jaxnet.supervised.diagnosis.causes import HYPOTHESES
 from jaxnet.supervised.diagnosis.remedies import (
     RESCALE,
     Changes,
-    Patient,
+    FailedSetting,
     Remedy,
-    is_cramped,
+    is_too_narrow,
     other_remedies,
     remedies_for,
 )
@@ -39,48 +39,48 @@ class Advice(NamedTuple):
 
 def advise(
     cause: str,
-    patient: Patient,
+    setting: FailedSetting,
     rows: RunRows,
     scales: Scales,
     has_tolerance: bool,
     trials: Trials | None,
 ) -> Advice:
-    """The cause's best remedy in trials; failing that, any that works; without trials, its first.
+    """The best of the cause's remedies in trials, or else any that works; untried, the first.
 
-    Data of an unusual scale is rescaled in every remedy, as the usual rates presume that.
+    Every remedy also rescales data of an unusual scale, as the usual learning rates presume that.
     """
     if cause == "bad_gradient":
         return Advice(cause, _SAFE_INPUT, {})
     code = scales.code(has_tolerance)
-    own = remedies_for(cause, patient)
-    first = next(own, None)
-    if first is None and patient.has_start and cause not in (*FORECASTS, "overfitting"):
+    suited = remedies_for(cause, setting)
+    first = next(suited, None)
+    if first is None and setting.has_start and cause not in (*HYPOTHESES, "overfitting"):
         return Advice(cause, _NEW_START, {})
-    if cause == "symmetric" and patient.recipe.model:
+    if cause == "symmetric" and setting.recipe.model:
         return Advice(cause, _NEW_INIT, {})
     if trials:
         held_out = cause == "overfitting"
         trial, tried = trials.best(
-            itertools.chain([first] if first else [], own), rows, scales, held_out
+            itertools.chain([first] if first else [], suited), rows, scales, held_out
         )
-        # A forecast that failed its trial is refuted, even if the budget allowed only that one.
-        if not trial and (all(tried) or (any(tried) and cause in FORECASTS)):
-            trial, _ = trials.best(other_remedies(cause, patient), rows, scales, held_out)
-            cause = "unknown" if cause in FORECASTS else cause
+        # One failed trial refutes a hypothesis, even if the budget allowed no others.
+        if not trial and (all(tried) or (any(tried) and cause in HYPOTHESES)):
+            trial, _ = trials.best(other_remedies(cause, setting), rows, scales, held_out)
+            cause = "unknown" if cause in HYPOTHESES else cause
             if not trial:
-                words = f"{_written(Remedy({}, RESCALE), code)} {_NOT_ENOUGH}"
+                words = f"{_remedy_text(Remedy({}, RESCALE), code)} {_NOT_ENOUGH}"
                 return Advice(cause, words if code else _NOTHING_HELPED, {}, 0.0)
         if trial:
-            words = f"{_written(trial.remedy, code)} {_outcome(trial)}"
+            words = f"{_remedy_text(trial.remedy, code)} {_outcome(trial)}"
             return Advice(cause, words, trial.remedy.changes, trial.helped / trial.runs)
-    if cause == "still_learning" and is_cramped(patient):
-        cause, first = "unknown", next(remedies_for("unknown", patient), None)
+    if cause == "still_learning" and is_too_narrow(setting):
+        cause, first = "unknown", next(remedies_for("unknown", setting), None)
     if first is None:
         return Advice(cause, _NO_REMEDY, {})
-    return Advice(cause, _written(first, code), first.changes)
+    return Advice(cause, _remedy_text(first, code), first.changes)
 
 
-def _written(remedy: Remedy, code: list[str]) -> str:
+def _remedy_text(remedy: Remedy, code: list[str]) -> str:
     fields = ", ".join(f"{name}={value!r}" for name, value in remedy.changes.items())
     parts = [*code, fields.replace("'", '"')] if fields else code
     is_said = not code or remedy.reason.startswith(RESCALE)

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from jaxnet.supervised.diagnosis.scales import is_unusual
-from jaxnet.supervised.diagnosis.symptoms import NUMBERS
+from jaxnet.supervised.diagnosis.symptoms import SYMPTOMS
 
-# These say what would happen, so a trial can prove them wrong. The others say what is there.
-FORECASTS = ("too_much_decay", "clipped", "unstable", "still_learning", "stuck")
+# Causes that predict what would help, so a trial can refute them. The others are observed facts.
+HYPOTHESES = ("too_much_decay", "clipped", "unstable", "still_learning", "stuck")
 NO_FAULT = ("solved", "stopped")
 _EVIDENCE = {
     "solved": "Every output is within the tolerance, from epoch {solved_at:.0f} on.",
@@ -51,24 +51,24 @@ def has_stopped(runs: pd.DataFrame) -> np.ndarray:
 
 
 def causes_of(facts: pd.DataFrame) -> np.ndarray:
-    """The first cause that fits. A comparison with a missing number doesn't fit."""
-    f = {name: facts[name].to_numpy(float) for name in (*NUMBERS, "loss", "grad_norm")}
+    """Each run's cause: the first rule that matches. A rule on a NaN symptom doesn't match."""
+    f = {name: facts[name].to_numpy(float) for name in (*SYMPTOMS, "loss", "grad_norm")}
     near_guessing = f["loss"] > 0.8 * f["guessing_loss"]
     at_guessing = f["loss"] > 0.95 * f["guessing_loss"]
     # Without a tolerance, nothing says that a fit this close is a failure.
     has_failed = facts["solved"].notna().to_numpy() | ~(f["loss"] < 0.05 * f["guessing_loss"])
     moving = f["grad_norm"] > 0.003 * f["loss"]
-    # A loss can also fall because solved rows grow surer, which solves nothing more.
+    # A loss can also fall just because the solved rows gain confidence, so check the `pull` too.
     gaining = ~(f["recent_drop"] <= 0.01) & (f["pull"] > 0.25) & moving
     leaving_plateau = ~(f["recent_drop"] <= -0.001) & near_guessing & moving
-    # Adam can break out long after the gradient has faded. The other seeds show whether it does.
+    # Adam can escape a plateau long after the gradient has faded, as other seeds may show.
     like_late_solvers = ~moving & (f["late_solvers"] > np.where(f["pull"] > 0.25, 0.02, 0.2))
     unscaled = is_unusual(f["input_scale"]) | is_unusual(f["target_scale"])
     held_down = (f["largest_weight"] > 0.5 * f["decay_limit"]) | near_guessing
     overshooting = (f["overshoot"] > 1.5) & moving | (f["rebound"] > 0.1)
     # With keep_best, any rise means that the later epochs were thrown away.
     overfitting = f["held_out_rise"] > (0.01 if "best_epoch" in facts else 0.2)
-    fits = [
+    rules = [
         ("bad_gradient", facts["diverged"].to_numpy() & (f["bad_gradient"] == 1)),
         ("diverged", facts["diverged"].to_numpy()),
         ("solved", facts["solved"].to_numpy(bool, na_value=False)),
@@ -88,15 +88,15 @@ def causes_of(facts: pd.DataFrame) -> np.ndarray:
         ("dead_units", f["dead_share"] >= 1 / 3),
         ("stuck", facts["solved"].notna().to_numpy() | at_guessing),
     ]
-    names = np.array([*(name for name, _ in fits), None], object)
-    first = np.select([where for _, where in fits], range(len(fits)), default=len(fits))
+    names = np.array([*(name for name, _ in rules), None], object)
+    first = np.select([where for _, where in rules], range(len(rules)), default=len(rules))
     return names.take(first)
 
 
 def evidence_of(facts: pd.DataFrame, causes: np.ndarray) -> list[str]:
     of_inputs = is_unusual(facts["input_scale"].to_numpy())
     needed: list[Any] = (
-        facts[["solved_at", "loss", *NUMBERS]]
+        facts[["solved_at", "loss", *SYMPTOMS]]
         .assign(
             unscaled=np.where(of_inputs, "inputs", "targets"),
             scale=np.where(of_inputs, facts["input_scale"], facts["target_scale"]),

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxnet.analysis.selection import RunRows
+from jaxnet.stats.runs import RunRows
 from jaxnet.supervised.diagnosis.advice import advise
 from jaxnet.supervised.diagnosis.causes import NO_FAULT, causes_of, evidence_of, has_stopped
-from jaxnet.supervised.diagnosis.remedies import Patient
+from jaxnet.supervised.diagnosis.remedies import FailedSetting
 from jaxnet.supervised.diagnosis.scales import Scales, scales_of
-from jaxnet.supervised.diagnosis.symptoms import NUMBERS, began_with_bad_gradient, measure
+from jaxnet.supervised.diagnosis.symptoms import SYMPTOMS, began_with_bad_gradient, measure
 from jaxnet.supervised.diagnosis.trials import Trials
 from jaxnet.supervised.result import RecipeResult, check_is_of_recipe
 from jaxnet.training.data.batches import cut
 
 _NO_TOLERANCE = "Give the sweep a tolerance, to say whether that counts as solved."
-# As a share of the loss of guessing.
+# A fit is good if its loss is below this share of the loss of guessing.
 _GOOD_FIT = 0.7
 
 
@@ -48,19 +48,19 @@ def diagnose_with(result: RecipeResult, rows: Any, trials: Trials | None) -> pd.
     examined = unsolved & ~runs["diverged"].to_numpy() & ~has_stopped(runs)
     if examined.any() and not result.plan.keep_nets:
         raise ValueError("a diagnosis needs the networks: sweep without keep_nets=False")
-    numbers = np.full((len(runs), len(NUMBERS)), np.nan)
+    numbers = np.full((len(runs), len(SYMPTOMS)), np.nan)
     if examined.any():
         numbers[examined] = measure(result, picked[examined])
     if (diverged := runs["diverged"].to_numpy()).any():
         bad = began_with_bad_gradient(result, picked[diverged])
-        numbers[diverged, NUMBERS.index("bad_gradient")] = bad
-    facts = runs.assign(**dict(zip(NUMBERS, numbers.T, strict=True)))
+        numbers[diverged, SYMPTOMS.index("bad_gradient")] = bad
+    facts = runs.assign(**dict(zip(SYMPTOMS, numbers.T, strict=True)))
 
     advice = _advise_all(result, picked, facts, trials)
     causes = advice.pop("cause")
     words = {"cause": list(causes), "evidence": evidence_of(facts, causes), **advice}
-    found = {**words, **facts[["loss", *NUMBERS]]}
-    # A knob may have one of these names, and then keeps its column under another.
+    found = {**words, **facts[["loss", *SYMPTOMS]]}
+    # A knob whose name clashes with a diagnosis column gets a prefix.
     labels = runs[result.label_columns].rename(columns={name: f"knob_{name}" for name in found})
     return labels.assign(**found)
 
@@ -83,7 +83,7 @@ def _advise_all(
     changes: list[dict[str, Any]] = [{} for _ in rows]
     helped = np.full(len(rows), np.nan)
     best_epochs = facts["best_held_out_epoch"].to_numpy()
-    # Numbers, and noisy classes, are never solved. There a good fit that nothing improves is done.
+    # Regression and noisy classes are never solved, so a good fit that nothing improves is fine.
     has_no_goal = plan.tolerance is None and not result.runs["solved"].any()
     losses, guessing = facts["loss"].to_numpy(), facts["guessing_loss"].to_numpy()
     if len(result.epochs):
@@ -101,7 +101,7 @@ def _advise_all(
         if kind not in known_scales:
             known_scales[kind] = scales_of(result.data(row), recipe, result.architecture(row))
         scales = known_scales[kind]
-        patient = Patient(
+        setting = FailedSetting(
             recipe,
             steps_per_epoch=cut(scales.rows, recipe.batch_size)[1],
             rescales=scales.are_unusual,
@@ -113,7 +113,7 @@ def _advise_all(
         has_tolerance = plan.tolerance is not None
         # A row that was asked for twice is still one run.
         runs = np.unique(rows[alike])
-        advice = advise(cause, patient, runs, scales, has_tolerance, trials)
+        advice = advise(cause, setting, runs, scales, has_tolerance, trials)
         is_good = has_no_goal and losses[alike].mean() < _GOOD_FIT * guessing[alike].mean()
         if is_good and advice.cause == "unknown" and advice.helped == 0:
             causes[alike], remedies[alike] = None, _NO_TOLERANCE

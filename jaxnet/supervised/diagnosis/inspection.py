@@ -30,17 +30,17 @@ _NUMBERS_AT_ONCE, _RUNS_AT_ONCE = 2**23, 256
 
 
 class Inspection(NamedTuple):
-    """Those about units are of the hidden layer where they are worst. A user's model has none.
+    """One network's symptoms. Those of units are for an MLP's worst hidden layer.
 
     Attributes:
         symmetric: Whether all of a layer's units have the same weights.
-        dead_share: Of the units that are switched off for every row.
-        live_units: How many units that leaves.
-        saturated_share: Of the pairs of unit and row where the unit is pinned at a limit.
+        dead_share: The share of units that are switched off for every row.
+        live_units: The number of units that aren't dead.
+        saturated_share: The share of (row, unit) activations that are pinned at a limit.
         pinned_outputs: The share of a sigmoid output's bad errors that are pinned at 0 or 1.
         pull: The gradient's norm on the unsolved rows alone, over their loss. It is small where
             those rows pull against each other, as they do in a local minimum.
-        largest_weight: In size, of all the weights and biases.
+        largest_weight: The largest absolute value among the weights and biases.
         overshoot: One step of SGD, over the step that would reach the least loss in its direction.
             At 2, a run hops from one side of a valley to the other.
         bad_gradient: Whether the loss is finite and its gradient is not.
@@ -63,9 +63,9 @@ def inspect(
     rates: Float[np.ndarray, " runs"],
     at_start: bool = False,
 ) -> Float[np.ndarray, "runs findings"]:
-    """Of runs on one dataset and fold that differ only in floats, given SGD's `rates`.
+    """Each run's `Inspection`, of its final network or, with `at_start`, its initial one.
 
-    It looks at the networks that they ended with, or `at_start` those that they began with.
+    The runs share a dataset and a fold, and differ only in floats. `rates` are SGD's step sizes.
     """
     architecture, dtype = result.architecture(rows[0]), result.recipe(rows[0]).dtype
     data = result.plan.datasets[result.datasets[rows[0]]]
@@ -105,10 +105,10 @@ def _as_batch(examples: Pool, dtype: str) -> Any:
 def _inspector(
     architecture: Architecture, version: str, axis: int | None, is_small: bool
 ) -> Callable[..., Inspection]:
-    """The time of small networks goes to compiling, which a kernel does several times sooner."""
+    """`_inspect` for many runs. Small networks use a kernel, which compiles faster than XLA."""
 
-    def inspect_one(own: Any, tables: Any, tolerance: Any) -> Inspection:
-        recipe, mask, net, rate = own
+    def inspect_one(run: Any, tables: Any, tolerance: Any) -> Inspection:
+        recipe, mask, net, rate = run
         return _inspect(
             Objective.for_training(recipe, architecture, mask), net, rate, Batch(*tables), tolerance
         )
@@ -133,7 +133,7 @@ def _inspect(
     before, after = flatten(gradient), flatten(gradient_at(stepped, batch)[1])
     has_layers = isinstance(architecture, MLPArchitecture)
     mask = None if objective.mask is None else architecture.skeleton.unflatten(objective.mask)
-    # Of any model it can be said that it never left zero.
+    # Without layers to inspect, the only symmetry to detect is a model stuck at all zeros.
     units: Any = (~flatten(net).any() & ~before.any(), *jnp.full(3, jnp.nan))
     units = _inspect_units(net, mask, batch.x) if has_layers else units
     return Inspection(
@@ -149,7 +149,7 @@ def _inspect(
 def _inspect_units(
     net: MLP, mask: MLP | None, x: Float[Array, "rows inputs"]
 ) -> tuple[Array, Array, Array, Array]:
-    """The first four of an `Inspection`. Units that a mask has cut off were meant to be idle."""
+    """The first four fields of an `Inspection`. Units that a mask cuts off are ignored."""
     symmetric, dead, live, saturated = ([jnp.array(none)] for none in (False, 0.0, jnp.inf, 0.0))
     sums = propagate(net, x).weighted_sums
     for index, (layer, z) in enumerate(zip(net.layers[:-1], sums, strict=False)):

@@ -1,4 +1,4 @@
-"""Whether data is of a size that a new network suits, and how to make it so."""
+"""Detecting inputs or targets of an unusual scale, and standardizing them."""
 
 import dataclasses
 import functools
@@ -18,7 +18,7 @@ _USUAL = 10
 
 
 class Scales(NamedTuple):
-    """What standardizes some training rows. Targets that aren't free numbers have NaN."""
+    """The training rows' means and standard deviations. Those of y are NaN unless regressing."""
 
     rows: int
     x_mean: Float[np.ndarray, " inputs"]
@@ -39,7 +39,7 @@ class Scales(NamedTuple):
         return bool(is_unusual(self.input_scale) | is_unusual(self.target_scale))
 
     def apply(self, data: Data) -> Data:
-        """The data as `code` leaves it."""
+        """The data, standardized as the statements from `code` would do it."""
         if not self.are_unusual:
             return data
         classes = None if is_unusual(self.target_scale) else data.classes
@@ -81,8 +81,8 @@ def scales_of(data: Dataset, recipe: Recipe, architecture: Architecture) -> Scal
     counted = slice(None) if data.weights is None else np.asarray(data.weights) > 0
     x, y = (np.asarray(table, float)[counted] for table in (data.x, data.y))
     output = getattr(loss.output, "name", loss.output)
-    are_free = loss.name == "mse" and output == "linear"
-    targets = (y.mean(), y.std() if np.ptp(y) else 1.0) if are_free else (np.nan, np.nan)
+    is_regression = loss.name == "mse" and output == "linear"
+    targets = (y.mean(), y.std() if np.ptp(y) else 1.0) if is_regression else (np.nan, np.nan)
     if recipe.model and (x == x.round()).all():
         # To a user's model, whole numbers may be indices.
         return Scales(len(data), np.zeros(x.shape[1]), np.ones(x.shape[1]), *targets)

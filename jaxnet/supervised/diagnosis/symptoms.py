@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from jaxnet.analysis.selection import RunRows
+from jaxnet.stats.runs import RunRows
 from jaxnet.supervised.diagnosis.inspection import Inspection, inspect
 from jaxnet.supervised.diagnosis.scales import scales_of
 from jaxnet.supervised.guessing import guessing_loss, linear_share
@@ -17,7 +17,7 @@ from jaxnet.training.preparation import pool_of
 
 PerRun: TypeAlias = Float[np.ndarray, " runs"]
 
-NUMBERS = (
+SYMPTOMS = (
     *("guessing_loss", "linear_share", "late_solvers", "recent_drop", "held_out_rise"),
     *Inspection._fields,
     *("rebound", "best_held_out_epoch", "input_scale", "target_scale"),
@@ -27,19 +27,19 @@ _FEWEST_PEERS = 10
 
 
 def measure(result: RecipeResult, rows: RunRows) -> pd.DataFrame:
-    """The `NUMBERS` of some runs, in their order."""
-    numbers = np.full((len(rows), len(NUMBERS)), np.nan)
-    for alike in _alike(result, rows):
+    """The `SYMPTOMS` of `rows`, a row for each run."""
+    numbers = np.full((len(rows), len(SYMPTOMS)), np.nan)
+    for alike in _similar_runs(result, rows):
         found = _examine(result, rows[alike])
-        numbers[alike] = np.column_stack(np.broadcast_arrays(*(found[name] for name in NUMBERS)))
-    numbers[:, NUMBERS.index("late_solvers")] = _late_solvers(result, rows)
-    return pd.DataFrame(numbers, columns=NUMBERS)
+        numbers[alike] = np.column_stack(np.broadcast_arrays(*(found[name] for name in SYMPTOMS)))
+    numbers[:, SYMPTOMS.index("late_solvers")] = _late_solvers(result, rows)
+    return pd.DataFrame(numbers, columns=SYMPTOMS)
 
 
 def began_with_bad_gradient(result: RecipeResult, rows: RunRows) -> PerRun:
-    """1 where a run's first loss was finite and its gradient wasn't, as no built-in part does."""
+    """1 where the first loss was finite but not its gradient, which only users' code causes."""
     found = np.zeros(len(rows))
-    for alike in _alike(result, rows):
+    for alike in _similar_runs(result, rows):
         some = rows[alike]
         if result.plan.has_own_functions(result.settings[some[0]], result.datasets[some[0]]):
             inspected = inspect(result, some, np.zeros(len(some)), at_start=True)
@@ -47,20 +47,20 @@ def began_with_bad_gradient(result: RecipeResult, rows: RunRows) -> PerRun:
     return found
 
 
-def _alike(result: RecipeResult, rows: RunRows) -> list[Any]:
-    """Settings that differ only in floats are examined together, as a grid may have thousands."""
+def _similar_runs(result: RecipeResult, rows: RunRows) -> list[Any]:
+    """Group runs that differ only in floats, to examine together: a grid may have thousands."""
     keys = [result.plan.kinds[result.settings[rows]], result.datasets[rows], result.folds[rows]]
     return list(pd.Series(rows).groupby(keys).indices.values())
 
 
 def _examine(result: RecipeResult, rows: RunRows) -> dict[str, PerRun | float]:
-    """For runs on the same dataset and fold, whose settings differ at most in floats."""
+    """The symptoms of runs that share a dataset and a fold, and differ only in floats."""
     recipe = result.recipe(rows[0])
     recipes = [result.plan.settings[setting] for setting in result.settings[rows]]
     rate, momentum, decay, clip = np.array(
         [(r.learning_rate, r.momentum, r.weight_decay, r.clip_norm or np.inf) for r in recipes]
     ).T
-    of_data = _of_data(result, rows)
+    of_data = _data_symptoms(result, rows)
     steps = recipe.epochs * cut(int(of_data.pop("rows")[0]), recipe.batch_size)[1]
     with np.errstate(all="ignore"):
         clip_factor = np.minimum(clip / result.runs["grad_norm"].to_numpy()[rows], 1)
@@ -81,8 +81,8 @@ def _examine(result: RecipeResult, rows: RunRows) -> dict[str, PerRun | float]:
         }
 
 
-def _of_data(result: RecipeResult, rows: RunRows) -> dict[str, PerRun]:
-    """For each run, or once if they share their rows."""
+def _data_symptoms(result: RecipeResult, rows: RunRows) -> dict[str, PerRun]:
+    """The symptoms that depend on the data: for each run, or once if runs share rows."""
     recipe, architecture = result.recipe(rows[0]), result.architecture(rows[0])
     is_linear = not recipe.model and all(f.name == "linear" for f in architecture.activations[:-1])
     found = []

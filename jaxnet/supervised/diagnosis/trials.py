@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxnet.analysis.selection import RunRows
 from jaxnet.experiment.knobs import MissingFunctionError
 from jaxnet.experiment.skeleton import NamedArrays
+from jaxnet.stats.runs import RunRows
 from jaxnet.supervised.diagnosis.remedies import Remedy
 from jaxnet.supervised.diagnosis.scales import Scales
 from jaxnet.supervised.guessing import examples_of, guessing_loss
@@ -23,8 +23,8 @@ from jaxnet.training.recipe import Recipe
 _RUNS = 16
 # Work is counted in weights times rows times epochs, and not timed, so that answers repeat.
 _BUDGET = 600_000_000
-_COMPILATION = 50_000_000
-_SWEEP = 5_000_000
+_COMPILATION_COST = 50_000_000
+_SWEEP_OVERHEAD = 5_000_000
 _LEAST_PER_ROW = 30
 
 
@@ -42,18 +42,18 @@ class Trials:
     """One diagnosis's trials, which share a budget."""
 
     def __init__(self, result: RecipeResult, as_the_sweep: bool = False) -> None:
-        """With `as_the_sweep`, they cost no more than the sweep did."""
+        """With `as_the_sweep`, the budget is at most what the sweep itself cost."""
         self._result, plan = result, result.plan
         self._compiled: set[Hashable] = set()
         # A sweep on several hosts waits for all of them, and the others may not be diagnosing.
         self._left = _BUDGET if jax.process_count() == 1 else 0
         if as_the_sweep:
-            spent = _SWEEP
+            spent = _SWEEP_OVERHEAD
             for kind, runs in zip(
                 *np.unique(plan.kinds[result.settings], return_counts=True), strict=True
             ):
                 program, work = _work(plan, kind, 0)
-                spent += work * math.ceil(runs / _RUNS) + self._compiling(plan, program)
+                spent += work * math.ceil(runs / _RUNS) + self._compile_cost(plan, program)
                 self._compiled.add(program)
             self._left = min(self._left, spent)
 
@@ -62,9 +62,9 @@ class Trials:
     ) -> tuple[Trial | None, list[bool]]:
         """The best of the remedies that work, if any does; and whether each could be tried.
 
-        The rows are of one setting and dataset. With `held_out`, that loss is the one to lower.
+        The rows are of one setting and dataset. With `held_out`, the goal is a lower test loss.
         """
-        if self._left < _SWEEP:
+        if self._left < _SWEEP_OVERHEAD:
             return None, [False]
         folds = self._result.folds[rows]
         rows = rows[folds == np.bincount(folds).argmax()][:_RUNS]
@@ -92,7 +92,7 @@ class Trials:
         except MissingFunctionError:
             return None
         except SweepInterrupted:
-            # Its result is the trial's, which a caller would take for its own sweep's.
+            # It holds the trial's runs, which a caller would mistake for its own sweep's.
             raise KeyboardInterrupt from None
 
         metric = "test_loss" if held_out else "loss"
@@ -102,7 +102,7 @@ class Trials:
         guessing = guessing_loss(examples_of(result, rows[0]), recipe.loss)
         helped = solved | (new < 0.9 * old if held_out else new < np.fmin(old, guessing) / 2)
         if np.isnan(guessing) and not held_out and after["solved"].notna().all():
-            # With no yardstick, a fall may mean nothing: the perceptron's shrinks with the weights.
+            # Without a baseline a lower loss proves nothing: the perceptron's scales with weights.
             helped = solved
         if result.plan.holds_out and not held_out:
             # A closer fit to the training rows is no help if the held-out rows pay for it.
@@ -111,7 +111,7 @@ class Trials:
             now, before = scale * after[metric].to_numpy(), result.runs[metric].to_numpy()[rows]
             helped &= now >= before if metric == "test_accuracy" else now <= before
             solved = solved & helped
-        # Any change that reshuffles luck solves as many as the setting does already.
+        # Any change acts like a new seed, so a remedy must beat the setting's own solved rate.
         peers = result.runs["solved"][result.lines == result.lines[rows[0]]]
         by_luck = 0 if held_out else peers.to_numpy(bool, na_value=False).mean()
         works = helped.mean() >= 0.5 and helped.mean() > by_luck
@@ -119,23 +119,23 @@ class Trials:
 
     def _afford(self, plan: RecipePlan) -> bool:
         """Take a trial's cost from the budget, if that much is left."""
-        # Asking costs too, or a huge grid would ask about every setting.
-        self._left -= _SWEEP
+        # A refused trial costs a little too, or a huge grid would plan one for every setting.
+        self._left -= _SWEEP_OVERHEAD
         program, work = _work(plan, 0, 0)
-        if (cost := work + self._compiling(plan, program)) > self._left:
+        if (cost := work + self._compile_cost(plan, program)) > self._left:
             return False
         self._left -= cost
         self._compiled.add(program)
         return True
 
-    def _compiling(self, plan: RecipePlan, program: Hashable) -> int:
+    def _compile_cost(self, plan: RecipePlan, program: Hashable) -> int:
         # Users' functions are traced in every sweep, and their programs are longer.
-        is_own = plan.settings[0].model or tasks_among(plan.datasets)
-        return _COMPILATION * ((program not in self._compiled) + bool(is_own))
+        has_user_code = plan.settings[0].model or tasks_among(plan.datasets)
+        return _COMPILATION_COST * ((program not in self._compiled) + bool(has_user_code))
 
 
 def _work(plan: RecipePlan, setting: int, dataset: int) -> tuple[Hashable, int]:
-    """What tells a setting's program from others, and the work of training a few of its runs."""
+    """A key for the setting's compiled program, and the work of training a few of its runs."""
     recipe, architecture = plan.settings[setting], plan.architecture(setting, dataset)
     rows = len(plan.folds[dataset][0].train if plan.folds else plan.datasets[dataset])
     program = jax.tree.structure(recipe.replace(epochs=0)), rows, architecture.sizes

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from jaxnet.analysis.selection import RunRows, fair_sample
+from jaxnet.analysis.selection import stratified_sample
 from jaxnet.experiment.knobs import MissingFunctionError
 from jaxnet.stats.failures import Failures
 from jaxnet.stats.labels import count_of, describe
+from jaxnet.stats.runs import RunRows
 from jaxnet.supervised.diagnosis.diagnose import diagnose_with, typical_failure
 from jaxnet.supervised.diagnosis.trials import Trials
 from jaxnet.supervised.result import RecipeResult
@@ -40,7 +41,7 @@ def usual_failure(result: RecipeResult, trials: bool) -> Failures:
 
 
 def _sample(result: RecipeResult, rows: RunRows) -> RunRows:
-    """Evenly spread, and from few settings, as each takes a moment to examine."""
+    """An evenly spread sample of `rows`; a small one if many settings would need examining."""
     many_lines = len(np.unique(result.lines[rows])) > _MOST_LINES_DIAGNOSED
     count = min(len(rows), _MOST_LINES_DIAGNOSED if many_lines else _MOST_DIAGNOSED)
-    return fair_sample(rows, rows, count / len(rows))
+    return stratified_sample(rows, rows, count / len(rows))

@@ -15,12 +15,12 @@ _MOST_NAMED_NUMBERS = 8
 _LONGEST_NAME = 16
 
 
-class Ruler:
-    """A few values stand evenly spaced, each under its name. Many numbers get a real scale.
+class FieldScale:
+    """Maps a field's values to an axis: categorical, or numeric if there are many numbers.
 
     Attributes:
         levels: The distinct values: numbers and widths in order, and names as they were given.
-        places: For each value of the column, its index in `levels`.
+        codes: For each value of the column, its index in `levels`.
         positions: For each level, its coordinate.
     """
 
@@ -28,34 +28,34 @@ class Ruler:
         self.name = str(column.name)
         self.levels = sorted(dict.fromkeys(column), key=_order)
         index = {level: place for place, level in enumerate(self.levels)}
-        self.places = np.array([index[value] for value in column])
+        self.codes = np.array([index[value] for value in column])
         numbers = np.array([_number(level) for level in self.levels])
         known = numbers[np.isfinite(numbers)]
-        self.is_scale = len(known) > _MOST_NAMED_NUMBERS and bool(np.isfinite(numbers[1:]).all())
-        self.is_log = self.is_scale and is_log_spaced(known[known != 0])
-        self.positions = numbers if self.is_scale else np.arange(len(numbers), dtype=float)
-        # None, or 0 on a log scale, has no place of its own, so it stands apart on the left.
-        self._apart = int(np.sum(np.isnan(self.positions) | (self.is_log & (numbers == 0))))
-        low, high = self.even(self.positions[[self._apart, -1]])
-        beyond = low - 0.15 * (high - low) * np.arange(self._apart, 0, -1)
-        self.positions[: self._apart] = 10**beyond if self.is_log else beyond
+        self.is_numeric = len(known) > _MOST_NAMED_NUMBERS and bool(np.isfinite(numbers[1:]).all())
+        self.is_log = self.is_numeric and is_log_spaced(known[known != 0])
+        self.positions = numbers if self.is_numeric else np.arange(len(numbers), dtype=float)
+        # None, or 0 on a log scale, has no position, so it goes just beyond the left end.
+        self._off_scale = int(np.sum(np.isnan(self.positions) | (self.is_log & (numbers == 0))))
+        low, high = self.transform(self.positions[[self._off_scale, -1]])
+        beyond = low - 0.15 * (high - low) * np.arange(self._off_scale, 0, -1)
+        self.positions[: self._off_scale] = 10**beyond if self.is_log else beyond
 
     @property
     def coordinates(self) -> Float[np.ndarray, " values"]:
-        return np.asarray(self.positions[self.places])
+        return np.asarray(self.positions[self.codes])
 
-    def even(self, positions: Float[np.ndarray, " n"]) -> Float[np.ndarray, " n"]:
-        """Coordinates in which equal steps look equal."""
+    def transform(self, positions: Float[np.ndarray, " n"]) -> Float[np.ndarray, " n"]:
+        """Positions as they are spaced on screen: their logarithms, on a log scale."""
         return np.log10(positions) if self.is_log else positions
 
-    def mark(self, axis: Axis, room: int, *, cells: bool = False) -> None:
+    def apply_to(self, axis: Axis, room: int, *, cells: bool = False) -> None:
         """Scale and label an axis `room` characters long. With `cells`, level i is drawn at i."""
         ticks, labels = self._ticks(room)
         if cells:
             cell_of = np.arange(len(self.levels))
-            ticks = np.interp(self.even(ticks), self.even(self.positions), cell_of)
-            # What stands apart is one cell wide here, and its label would touch the next.
-            clear = np.diff(ticks, prepend=-np.inf) > self.is_scale * len(cell_of) / 16
+            ticks = np.interp(self.transform(ticks), self.transform(self.positions), cell_of)
+            # An off-scale value is only one cell wide, so its label may touch the next.
+            clear = np.diff(ticks, prepend=-np.inf) > self.is_numeric * len(cell_of) / 16
             ticks, labels = ticks[clear], [labels[i] for i in np.flatnonzero(clear)]
         elif self.is_log:
             axis.axes.set(**{f"{_direction(axis)}scale": "log"})
@@ -66,10 +66,10 @@ class Ruler:
         axis.set_label_text(literal(self.name))
 
     def _ticks(self, room: int) -> tuple[Float[np.ndarray, " ticks"], list[str]]:
-        if not self.is_scale:
+        if not self.is_numeric:
             named = np.arange(0, len(self.levels), -(-len(self.levels) // (room // 3)))
             return self.positions[named], _short_names([self.levels[i] for i in named])
-        low, high = self.positions[[self._apart, -1]]
+        low, high = self.positions[[self._off_scale, -1]]
         most = max(3, room // 8)
         whole = not any(isinstance(level, float) for level in self.levels)
         locators = [
@@ -83,8 +83,8 @@ class Ruler:
             if len(ticks) >= 3:
                 break
         ticks = ticks[:: -(-len(ticks) // (most + 1))]
-        labels = _short_names([*self.levels[: self._apart], *ticks.tolist()])
-        return np.concatenate([self.positions[: self._apart], ticks]), labels
+        labels = _short_names([*self.levels[: self._off_scale], *ticks.tolist()])
+        return np.concatenate([self.positions[: self._off_scale], ticks]), labels
 
 
 def is_log_spaced(numbers: Float[np.ndarray, " levels"]) -> bool:
@@ -101,10 +101,10 @@ def is_log_spaced(numbers: Float[np.ndarray, " levels"]) -> bool:
     return bool(wide and unevenness(np.log(numbers)) < unevenness(numbers))
 
 
-def is_scattered(*rulers: Ruler) -> bool:
+def is_scattered(*scales: FieldScale) -> bool:
     """Whether the settings fill few of the fields' combinations, as a random search does."""
-    combinations = np.prod([float(len(ruler.levels)) for ruler in rulers])
-    filled = len(set(zip(*(ruler.places for ruler in rulers), strict=True)))
+    combinations = np.prod([float(len(scale.levels)) for scale in scales])
+    filled = len(set(zip(*(scale.codes for scale in scales), strict=True)))
     return bool(combinations > max(64, 3 * filled))
 
 
@@ -113,7 +113,7 @@ def _direction(axis: Axis) -> str:
 
 
 def _number(value: Any) -> float:
-    """One hidden layer counts as its width."""
+    """The value as a float, or NaN. A single hidden layer counts as its width."""
     value = value[0] if isinstance(value, tuple) and len(value) == 1 else value
     return float(value) if isinstance(value, Real) else np.nan
 
@@ -125,7 +125,7 @@ def _order(value: Any) -> tuple[Any, ...]:
 
 
 def _short_names(values: list[Any]) -> list[str]:
-    """With three digits and few letters, unless that would give two values one name."""
+    """Labels rounded to three digits and shortened, unless two would then be the same."""
     rounded = [float(f"{value:.3g}") if isinstance(value, float) else value for value in values]
     short = [literal(value, _LONGEST_NAME) for value in rounded]
     return short if len(set(short)) == len(values) else [literal(value) for value in values]
