@@ -1,4 +1,4 @@
-"""Getting by under `ulimit -v`, which counts memory that is only reserved."""
+"""Working under `ulimit -v`, which counts memory that is only reserved."""
 
 import ctypes
 import os
@@ -8,7 +8,7 @@ _M_ARENA_MAX = -8
 
 
 def reserve_little_if_limited() -> None:
-    """Before JAX starts. Its threads' heaps and Arrow's pool would each reserve about 1 GiB."""
+    """Keep malloc and Arrow from reserving about 1 GiB each. Call this before JAX starts."""
     if sys.platform == "linux":
         import resource
 

@@ -9,7 +9,7 @@ from typer import Argument, Context, Option
 import jaxnet as jn
 from jaxnet.cli.outputs import claim_outputs
 from jaxnet.cli.recipe_flags import optax_optimizers
-from jaxnet.cli.saved import setting_of
+from jaxnet.cli.saved import check_row, setting_of
 
 if TYPE_CHECKING:
     from jaxnet import MLP
@@ -66,8 +66,8 @@ def _chosen(
             raise ValueError(
                 f"these runs differ in {' or '.join(result.keys)}: pick a setting with --where"
             )
-    elif outside := [row for row in rows if not 0 <= row < len(result)]:
-        raise ValueError(f"--row must be from 0 to {len(result) - 1}, not {outside[0]}")
+    for row in rows:
+        check_row(result, row)
     if result.recipe(rows[0]).model:
         raise ValueError("this sweep trained a model of your own, and only MLPs can be exported")
     diverged = result.runs["diverged"].to_numpy()

@@ -7,7 +7,7 @@ from typer import Argument, Context, Option
 
 import jaxnet as jn
 from jaxnet.cli.outputs import claim_outputs, try_each
-from jaxnet.cli.sweep_data import ROLES, IndependentRows, Time
+from jaxnet.cli.sweep_data import COLUMN_FLAGS, IndependentRows, Time
 from jaxnet.cli.table_flags import (
     GroupFlag,
     Ignore,
@@ -46,11 +46,11 @@ def fit(
       jaxnet fit sales.xlsx --target units --time date --ignore revenue --out sales.jaxnet
     """
     given = locals()
-    roles = {name: given[name] for name in ROLES if given[name]}
+    column_flags = {name: given[name] for name in COLUMN_FLAGS if given[name]}
     claim_outputs(context, {"--out": out, "--report": report}, inputs=(file,))
     from jaxnet.tabular import fit_file
 
-    account = fit_file(file, target, roles, table_flags, folds=folds, steps=steps, seed=seed)
+    account = fit_file(file, target, column_flags, table_flags, folds=folds, steps=steps, seed=seed)
     written = [] if out else ["The model was not saved: --out FILE saves it."]
 
     def save(path: Path) -> None:

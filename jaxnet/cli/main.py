@@ -14,9 +14,9 @@ from typer.core import TyperCommand
 
 from jaxnet import __version__
 from jaxnet.cli.address_space import reserve_little_if_limited
-from jaxnet.cli.comparing import compare
+from jaxnet.cli.compare import compare
 from jaxnet.cli.export import export
-from jaxnet.cli.failures import MISTAKE, explain
+from jaxnet.cli.failures import USER_ERROR, explain
 from jaxnet.cli.fit import fit
 from jaxnet.cli.outputs import try_each
 from jaxnet.cli.predict import predict
@@ -26,7 +26,7 @@ from jaxnet.cli.sweep import sweep
 from jaxnet.system.interrupts import one_ctrl_c
 
 _OBJECTS_OF_IMPORTS = 1_000_000
-# Some releases of Typer take it from Click, and some have a copy that they don't export.
+# Some releases of Typer use Click's UsageError, and others have a copy that they don't export.
 _UsageError: Any = typer.BadParameter.__base__
 
 
@@ -65,7 +65,7 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Those that come before a command."""
+    """The options that come before a command."""
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -81,14 +81,14 @@ def main(arguments: list[str] | None = None) -> int:
         try_each(sys.stdout.flush)
     except _UsageError as error:
         print(f"jaxnet: {' '.join(error.format_message().splitlines())}", file=sys.stderr)
-        return MISTAKE
+        return USER_ERROR
     except Exception as error:
         return explain(error)
     return status or 0
 
 
-def _put_off_the_first_collection() -> None:
-    """Imports make many objects and no garbage, and looking for it takes a fifth of their time."""
+def _delay_first_gc() -> None:
+    """Imports make many objects and no garbage, and collecting takes a fifth of their time."""
     usual = gc.get_threshold()
     gc.callbacks.append(lambda *_: gc.set_threshold(*usual))
     gc.set_threshold(_OBJECTS_OF_IMPORTS)
@@ -97,11 +97,11 @@ def _put_off_the_first_collection() -> None:
 def run() -> NoReturn:
     """The `jaxnet` program."""
     reserve_little_if_limited()
-    _put_off_the_first_collection()
+    _delay_first_gc()
     status = main()
     for stream in (sys.stdout, sys.stderr):
         # `main` has dealt with any failure.
         with suppress(OSError):
             stream.flush()
-    # Python would first take all its modules apart, and wait for any compilation in progress.
+    # A normal exit would tear down every module, and wait for any compilation in progress.
     os._exit(status)

@@ -4,13 +4,13 @@ import ast
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-# Those that need nothing but a learning rate.
+# The optax optimizers that need nothing but a learning rate.
 OPTAX_OPTIMIZERS = ("adabelief", "adagrad", "adamax", "lamb", "lion", "nadam", "radam", "rmsprop")
 _TRUTHS = {"yes": True, "true": True, "no": False, "false": False}
 
 
 class Range(NamedTuple):
-    """`LOW..HIGH`, which is of whole numbers if both ends are written so."""
+    """`LOW..HIGH`: a range of integers if both ends are written as integers."""
 
     low: float
     high: float
@@ -39,7 +39,7 @@ def optax_optimizers() -> dict[str, Any]:
 
 
 def parse(field: str, value: Any, called: str | None = None) -> Any:
-    """A field's value, from its text. An error names it as `called`, or else by its flag."""
+    """A field's value, from its text. An error calls the field `called`, or else by its flag."""
     if field not in _PARSERS or not isinstance(value, str):
         return value
     parser, expected = _PARSERS[field]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import jaxnet as jn
-from jaxnet.cli.saved import SavedSweep, open_sweep
+from jaxnet.cli.saved import SavedSweep, check_row, open_sweep
 
 if TYPE_CHECKING:
     from jaxnet import SweepResult
@@ -31,7 +31,7 @@ def replay(
         raise ValueError("say which run to show, with either --seed or --row")
     with open_sweep(file) as result:
         rows = _chosen_rows(result, seed, row)
-        print("\n\n".join(_story(result, each) for each in rows[:_MOST_RUNS]))
+        print("\n\n".join(_describe_run(result, each) for each in rows[:_MOST_RUNS]))
     if len(rows) > _MOST_RUNS:
         print(
             f"\n{len(rows) - _MOST_RUNS:,} more runs have this seed; next: --row {rows[_MOST_RUNS]}"
@@ -39,16 +39,17 @@ def replay(
 
 
 def _chosen_rows(result: "SweepResult", seed: int | None, row: int | None) -> list[int]:
-    if row is not None and not 0 <= row < len(result):
-        raise ValueError(f"--row must be from 0 to {len(result) - 1}, not {row}")
-    rows = [row] if row is not None else result.where(seed=seed).tolist()
+    if row is not None:
+        check_row(result, row)
+        return [row]
+    rows: list[int] = result.where(seed=seed).tolist()
     if not rows:
         seeds = result.runs["seed"]
         raise ValueError(f"no run has seed {seed}; they go from {seeds.min()} to {seeds.max()}")
     return rows
 
 
-def _story(result: "SweepResult", row: int) -> str:
+def _describe_run(result: "SweepResult", row: int) -> str:
     import pandas as pd
 
     from jaxnet.analysis.selection import evenly
@@ -69,13 +70,13 @@ def _story(result: "SweepResult", row: int) -> str:
         numbers = result.runs.drop(columns=result.label_columns).iloc[[row]]
         return "\n\n".join([*parts, numbers.to_string(index=False, float_format="{:.4g}".format)])
     try:
-        parts += _ending(result, row)
+        parts += _describe_outcome(result, row)
     except MissingFunctionError as error:
         parts.append(f"Only Python can show its outputs and how it ended, as {error}.")
     return "\n\n".join(parts)
 
 
-def _ending(result: "RecipeResult", row: int) -> list[str]:
+def _describe_outcome(result: "RecipeResult", row: int) -> list[str]:
     import numpy as np
     import pandas as pd
 

@@ -1,4 +1,4 @@
-"""A file of anyone's runs, for `jaxnet compare`."""
+"""Reading a user's table of runs, for `jaxnet compare`."""
 
 import sys
 from pathlib import Path
@@ -18,21 +18,19 @@ _INFINITIES = ("inf", "-inf", "Inf", "-Inf", "Infinity", "-Infinity")
 def read_runs(
     path: Path,
     settings: list[str],
-    roles: dict[str, str | None],
+    ids: dict[str, str | None],
     directions: dict[str, Any],
     flags: TableFlags,
 ) -> "jn.Runs":
-    """`roles` has the columns of the seed, the data and the step. Prints what was decided."""
+    """Read a table, and print how it was read. `ids` names its seed, data and step columns."""
     from jaxnet.tabular.reading import ReadOptions, find_column, read_table
 
-    # A run that blew up is as failed as one with no score.
+    # An infinite score is a failed run, like a missing one.
     options = ReadOptions.from_flags(flags | {"missing": [*flags.get("missing", ()), *_INFINITIES]})
     metrics = [name for names in directions.values() for name in names]
     table = read_table(path, options, target=metrics[0] if metrics and settings else None)
     names, notes = list(table.frame.columns), list(table.notes)
-    given: dict[str, Any] = {
-        role: name and find_column(names, name) for role, name in roles.items()
-    }
+    given: dict[str, Any] = {flag: name and find_column(names, name) for flag, name in ids.items()}
     if settings:
         frame, settings = table.frame, [find_column(names, name) for name in settings]
         directions = {
@@ -51,11 +49,11 @@ def read_runs(
     return jn.Runs(frame, settings=settings, **given, **directions)
 
 
-def _melted(table: "Table", roles: dict[str, Any], metric: str, notes: list[str]) -> "pd.DataFrame":
-    """From a column for each setting, and a row for each run."""
+def _melted(table: "Table", ids: dict[str, Any], metric: str, notes: list[str]) -> "pd.DataFrame":
+    """A long table from a wide one, with a column for each setting and a row for each run."""
     import numpy as np
 
-    frame, labels = table.frame, [name for name in roles.values() if name]
+    frame, labels = table.frame, [name for name in ids.values() if name]
     remedy = "if it names settings or tasks, pass it as --setting or --data"
     if metric in frame:
         raise ValueError(
@@ -74,7 +72,7 @@ def _melted(table: "Table", roles: dict[str, Any], metric: str, notes: list[str]
     for name in columns:
         _check_numbers(table, name, remedy)
     long = frame.melt(labels, columns, "setting", metric)
-    if roles["seed"]:
+    if ids["seed"]:
         return long
     # A column may just be shorter than the others.
     is_empty = (table.written[columns].fillna("").map(str.strip) == "").to_numpy()

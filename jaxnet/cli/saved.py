@@ -15,13 +15,13 @@ if TYPE_CHECKING:
     from jaxnet import Runs, SweepResult
 
 SavedSweep = Annotated[Path, Argument(help="A result saved by sweep --out, or by jaxnet.save.")]
-# Before a name and its "=". Not within brackets, where a function's label has its arguments.
+# A separator before "name=", but not in brackets, where a function's label has its arguments.
 _BETWEEN_FIELDS = re.compile(r"[,\s]+(?=[A-Za-z_][\w./-]*=)(?![^()]*\))")
 
 
 @contextmanager
 def open_sweep(file: Path) -> Iterator["SweepResult"]:
-    """In the block, JAX computes in the precision that the sweep had."""
+    """Load a saved sweep. Within the block, JAX computes in the sweep's precision."""
     import jax
 
     result = jn.load(file, optax_optimizers())
@@ -33,7 +33,7 @@ def open_sweep(file: Path) -> Iterator["SweepResult"]:
 
 
 def is_saved(file: Path) -> bool:
-    """Whether jaxnet wrote it, even if it has been damaged since."""
+    """Whether `file` was saved by jaxnet, even if it has been damaged since."""
     if not file.exists():
         raise FileNotFoundError(f"there is no file {file}")
     if file.suffix == ".jaxnet" or not file.is_file():
@@ -62,6 +62,11 @@ def setting_of(runs: "Runs", written: str) -> dict[str, Any]:
     return {name: cell(name, text) for name, text in fields.items()}
 
 
+def check_row(result: "SweepResult", row: int) -> None:
+    if not 0 <= row < len(result):
+        raise ValueError(f"--row must be from 0 to {len(result) - 1}, not {row}")
+
+
 def _fields(side: str, spaced: list[str]) -> dict[str, str]:
     fields: dict[str, str] = {}
     names = {f"_{place}": name for place, name in enumerate(spaced)}
@@ -79,7 +84,7 @@ def _fields(side: str, spaced: list[str]) -> dict[str, str]:
 
 
 def _value(result: Any, name: str, text: str) -> Any:
-    """As the flag would read it, or as it is printed: a rounded number, or a function's name."""
+    """A field's value from `text`, written as for its flag or as tables print it."""
     from jaxnet.checks import check_name
     from jaxnet.stats.labels import as_written
 

@@ -1,4 +1,4 @@
-"""What `jaxnet sweep study.py:NAME` runs: something that a user's file defines."""
+"""Loading a user's Python file, for `jaxnet sweep study.py:NAME`."""
 
 import importlib.util
 import sys
@@ -17,12 +17,12 @@ def file_of(argument: str) -> Path | None:
 
 
 def open_study(argument: str, data: str | None) -> tuple[Any, Any]:
-    """What is to be swept, and its data: the file's variable called `data`, if one is named."""
+    """The file's variable to sweep, and its variable called `data`, if one is named."""
     path = file_of(argument)
     assert path is not None
     if argument.endswith(".py"):
         raise ValueError(f"say what to sweep, as in {argument}:experiment")
-    variables = _run(path)
+    variables = _import_file(path)
 
     def variable(name: str) -> Any:
         if name not in variables:
@@ -34,7 +34,7 @@ def open_study(argument: str, data: str | None) -> tuple[Any, Any]:
 
 
 def grid_of(assignments: list[str], ranges: bool = False) -> dict[str, list[Any]]:
-    """From `--set KNOB=VALUE`. A knob that is set again gets another value."""
+    """The grid from `--set KNOB=VALUE` flags. Setting a knob again adds another value."""
     grid = defaultdict(list)
     for assignment in assignments:
         name, equals, text = assignment.partition("=")
@@ -46,11 +46,11 @@ def grid_of(assignments: list[str], ranges: bool = False) -> dict[str, list[Any]
     return dict(grid)
 
 
-def _run(path: Path) -> dict[str, Any]:
-    """As an import would, so that code under `if __name__ == "__main__"` doesn't run."""
+def _import_file(path: Path) -> dict[str, Any]:
+    """The file's variables. Code under `if __name__ == "__main__"` doesn't run."""
     if not path.is_file():
         raise FileNotFoundError(f"there is no file {path}")
-    # Under a name of its own, as the file's may be that of a library.
+    # A fixed module name, as the file's own name may shadow a library.
     spec = importlib.util.spec_from_file_location("jaxnet_study", path)
     assert spec is not None
     assert spec.loader is not None

@@ -10,16 +10,18 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Context, Exit, Option
 
 import jaxnet as jn
-from jaxnet.cli.comparing import Maximize, Minimize, print_findings
+from jaxnet.cli.arguments import is_first_host, parsed_arguments
+from jaxnet.cli.compare import Maximize, Minimize, print_findings
 from jaxnet.cli.outputs import try_each
 from jaxnet.cli.recipe_flags import OPTAX_OPTIMIZERS
-from jaxnet.cli.subject import is_first_host, opened
 from jaxnet.cli.sweep_data import DATA_HELP, IndependentRows, Time
 from jaxnet.cli.table_flags import GroupFlag, Ignore, Keep, TableFlags, TaskFlag, with_table_flags
 from jaxnet.storage.atomic import is_stream
 from jaxnet.system.interrupts import ctrl_c_deferred
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from jaxnet import SweepInterrupted, SweepResult
 
 Texts = list[str] | None
@@ -96,10 +98,10 @@ def sweep(
       jaxnet sweep study.py:run --set rate=0.01 --set rate=0.1 --maximize reward
     """
     given = locals()
-    with opened(given) as (subject, dataset, grid, options):
+    with parsed_arguments(given) as (recipe, dataset, grid, options):
         started = monotonic()
         try:
-            result = jn.sweep(subject, dataset, seeds, grid, **options)
+            result = jn.sweep(recipe, dataset, seeds, grid, **options)
         except jn.SweepInterrupted as stopped:
             stopped.result.environment["command"] = context.obj
             # A report takes seconds to draw, so the runs that it would show are saved instead.
@@ -108,41 +110,43 @@ def sweep(
             is_long = monotonic() - started >= _SECONDS_WORTH_SAVING
             try_each(
                 partial(_keep_unfinished, stopped.result, csv, out),
-                partial(_say_how_to_go_on, stopped, checkpoint, is_long),
+                partial(_say_how_to_resume, stopped, checkpoint, is_long),
             )
             raise Exit(130) from None
         result.environment["command"] = context.obj
-        # Every host of a cluster has the whole result, and one tells it.
+        # Every host of a cluster has the whole result, so only the first reports it.
         if not is_first_host():
             return
         try_each(
-            lambda: _save(result, csv, out),
+            lambda: save_outputs(result, result.runs, csv, out),
             lambda: print(result, end="\n\n", flush=True),
             lambda: print_findings(result),
             lambda: jn.report(result, report) if report else None,
         )
 
 
-def _save(result: "SweepResult", csv: Path | None, out: Path | None) -> None:
+def save_outputs(result: object, runs: "pd.DataFrame", csv: Path | None, out: Path | None) -> None:
     with ctrl_c_deferred():
         from jaxnet.storage.spreadsheet import write_csv
 
         try_each(
             lambda: jn.save(out, result) if out else None,
-            lambda: write_csv(csv, result.runs) if csv else None,
+            lambda: write_csv(csv, runs) if csv else None,
         )
 
 
 def _keep_unfinished(result: "SweepResult", csv: Path | None, out: Path | None) -> None:
-    csv, out = (path and _partial(path) for path in (csv, out))
+    csv, out = (path and _partial_path(path) for path in (csv, out))
     said = [f"Stopped after {len(result):,} of {result.plan.size:,} runs."]
     if len(result):
-        try_each(lambda: _save(result, csv, out), lambda: print(result, flush=True))
+        try_each(
+            lambda: save_outputs(result, result.runs, csv, out), lambda: print(result, flush=True)
+        )
         said += [f"They are in {path}." for path in (csv, out) if path]
     print(*said, file=sys.stderr)
 
 
-def _say_how_to_go_on(stopped: "SweepInterrupted", checkpoint: Path | None, is_long: bool) -> None:
+def _say_how_to_resume(stopped: "SweepInterrupted", checkpoint: Path | None, is_long: bool) -> None:
     if checkpoint:
         print("Repeat the command to go on.", file=sys.stderr)
     elif is_long:
@@ -154,6 +158,6 @@ def _say_how_to_go_on(stopped: "SweepInterrupted", checkpoint: Path | None, is_l
         print("--checkpoint lets a sweep go on later.", file=sys.stderr)
 
 
-def _partial(path: Path) -> Path:
-    """Another name, so that a part never replaces an earlier whole."""
+def _partial_path(path: Path) -> Path:
+    """The file for an interrupted sweep, named so that it never overwrites a finished one."""
     return path if is_stream(path) else path.with_stem(f"{path.stem}.partial")

@@ -22,8 +22,8 @@ DATA_HELP = (
     "A table's file (with --target), or xor, xnor, and, or, nand, nor, parity, spirals, circles, "
     "modular_addition or sine. A size may follow: parity:4, spirals:400, modular_addition:13."
 )
-_FOLD_ROLES = ("group", "time", "independent_rows")
-ROLES = ("task", "ignore", "keep", *_FOLD_ROLES)
+_FOLD_FLAGS = ("group", "time", "independent_rows")
+COLUMN_FLAGS = ("task", "ignore", "keep", *_FOLD_FLAGS)
 _MOST_DIGITS = 15
 _LOSS_FOR = {"modular_addition": "cross_entropy", "sine": "mse"}
 
@@ -42,14 +42,14 @@ def built_in(data: str, has_table_flags: bool) -> tuple["jn.Dataset", str]:
 
 
 def from_table(
-    path: str, target: str, roles: dict[str, Any], folds: int | None, flags: TableFlags
+    path: str, target: str, column_flags: dict[str, Any], folds: int | None, flags: TableFlags
 ) -> "SweepData":
-    """Prints what was decided."""
-    for role in _FOLD_ROLES:
-        if role in roles and folds is None:
-            raise ValueError(f"--{role.replace('_', '-')} decides the folds, so it needs --folds")
+    """Read a table for a sweep, and print the notes on how it was read."""
+    for flag in _FOLD_FLAGS:
+        if flag in column_flags and folds is None:
+            raise ValueError(f"--{flag.replace('_', '-')} decides the folds, so it needs --folds")
     from jaxnet.tabular import read_for_sweep
 
-    data, notes = read_for_sweep(path, target, roles, flags, folds)
+    data, notes = read_for_sweep(path, target, column_flags, flags, folds)
     print(*notes, sep="\n", file=sys.stderr)
     return data

@@ -50,8 +50,8 @@ def test_a_flag_of_one_value_is_refused_twice(run, line, flag):
     ("place", "broken", "line"),
     [
         ("jaxnet.tabular.reading.table.read_delimited", lambda *_: (), "fit table.csv --target y"),
-        ("jaxnet.cli.subject.built_in", lambda: None, QUICK),
-        ("jaxnet.cli.subject.built_in", lambda *_: (), QUICK),
+        ("jaxnet.cli.arguments.built_in", lambda: None, QUICK),
+        ("jaxnet.cli.arguments.built_in", lambda *_: (), QUICK),
         ("jaxnet.sweep", lambda *_, **__: np.stack([]), QUICK),
         ("jaxnet.sweep", lambda *_, **__: {}["key"], QUICK),
     ],

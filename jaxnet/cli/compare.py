@@ -55,16 +55,16 @@ def compare(
     """
     written = _two_sides(sides) if sides else []
     claim_outputs(context, {"--report": report}, inputs=(file,))
-    roles, directions = {"seed": seed, "data": data, "step": step}, directions_of(context)
+    ids, directions = {"seed": seed, "data": data, "step": step}, directions_of(context)
     saved = is_saved(file)
     if not sides and (statistic != "mean" or (metric and saved)):
         raise ValueError("--metric and --statistic need two sides, such as hidden=3 hidden=2")
-    if saved and (setting or table_flags or directions or any(roles.values())):
+    if saved and (setting or table_flags or directions or any(ids.values())):
         raise ValueError(f"{file} is a saved sweep, so the flags for tables don't apply to it")
     with (
         open_sweep(file)
         if saved
-        else nullcontext(read_runs(file, setting or [], roles, directions, table_flags))
+        else nullcontext(read_runs(file, setting or [], ids, directions, table_flags))
     ) as runs:
         if written:
             a, b = (setting_of(runs, side) for side in written)
@@ -75,7 +75,7 @@ def compare(
 
 
 def print_findings(runs: "Runs", metric: str | None = None) -> None:
-    """The verdict comes at once, and the causes of failure when they have been found."""
+    """Print the verdict at once, and then the causes of failure, which take longer to find."""
     found = jn.findings(runs, metric)
     print(found.verdict, flush=True)
     if found.failures.text:
@@ -83,7 +83,7 @@ def print_findings(runs: "Runs", metric: str | None = None) -> None:
 
 
 def directions_of(context: Context) -> dict[str, list[str]]:
-    """In the order in which they were typed, as the first is the default metric."""
+    """`--minimize` and `--maximize` in the order typed, as the first is the default metric."""
     given = context.params.items()
     return {way: list(names) for way, names in given if way in ("minimize", "maximize") and names}
 
