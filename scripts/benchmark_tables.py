@@ -32,7 +32,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from jaxnet.estimators import EnsembleClassifier, EnsembleRegressor, TableWarning
-from jaxnet.tabular.features.problem import pose
+from jaxnet.tabular.features.problem import define_problem
 from jaxnet.tabular.reading import read_table
 
 # A file's target, its task, and the columns that would give the target away.
@@ -83,7 +83,7 @@ def real_tables(folder: Path | None) -> Iterator[Case]:
     for file, (target, task, ignore) in FILES.items():
         if folder and (folder / file).exists():
             frame = read_table(folder / file).frame
-            problem = pose(frame, target, task, ignore=ignore, independent_rows=True)
+            problem = define_problem(frame, target, task, ignore=ignore, independent_rows=True)
             yield Case(Path(file).stem, problem.features, problem.target, task == "classes")
 
 

@@ -1,4 +1,4 @@
-"""People's tables. The rest of jaxnet uses only `reading`, and the names in `__init__.pyi`."""
+"""Models of tables. The rest of jaxnet uses only `reading` and the names in `__init__.pyi`."""
 
 from importlib.util import find_spec
 

@@ -22,10 +22,9 @@ from jaxnet.tabular.ensemble.uncertainty.conformal import Bounds
 from jaxnet.tabular.features.leaks import find_leaks
 from jaxnet.tabular.features.schema import Cells, Schema
 from jaxnet.tabular.features.splitting.splits import FEWEST_FOLDS, Split
-from jaxnet.tabular.features.training_range import Surprise
+from jaxnet.tabular.features.training_range import RowWarning
 from jaxnet.tabular.reading import Table, read_frame
-from jaxnet.tabular.reading.labels import quote
-from jaxnet.tabular.reading.remarks import condensed
+from jaxnet.tabular.reading.labels import condensed, quote
 
 
 class TableWarning(UserWarning):
@@ -77,9 +76,8 @@ class _Ensemble(BaseEstimator):  # type: ignore[misc]
         groups, times = (None if v is None else pd.Series(v).iloc[used] for v in (groups, times))
         # With the target's name, `jaxnet predict` can score a file that has it.
         name = getattr(y, "name", None)
-        named = (
-            pd.Series(target, name=name) if isinstance(name, str) and name not in frame else None
-        )
+        is_named = isinstance(name, str) and name not in frame
+        named = pd.Series(target, name=name) if is_named else None
         fit = fit_table(
             table.frame.iloc[used],
             Schema.of(table.frame, table.conventions, named),
@@ -93,14 +91,14 @@ class _Ensemble(BaseEstimator):  # type: ignore[misc]
         )
         for note in (*condensed(table.notes), *_cautions(fit)):
             warnings.warn(note, TableWarning, stacklevel=2)
-        folds = fit.held_out[0].validation.splits
+        folds = fit.held_out[0].cv.splits
         self.folds_ = [Split(*(used[rows] for rows in fold)) for fold in folds]
         return self._adopt(dataclasses.replace(fit.model, has_names=_has_names(X)))
 
-    def surprises(self, X: Any) -> list[Surprise]:
-        """The rows with far-out values, later dates, new gaps or new categories."""
+    def surprises(self, X: Any) -> list[RowWarning]:
+        """The rows with far-out values, later dates, unusual empty cells or new categories."""
         frame = self._read(X).frame
-        return self.model_.surprises(self.model_.cells(frame), frame)
+        return self.model_.warnings(self.model_.cells(frame), frame)
 
     def to_archive(self) -> Archive:
         check_is_fitted(self)
@@ -165,8 +163,8 @@ class _Ensemble(BaseEstimator):  # type: ignore[misc]
     def _cells(self, X: Any) -> Cells:
         table = self._read(X)
         cells = self.model_.cells(table.frame)
-        # A gap is the caller's way to say "unknown", and the interval allows for it.
-        odd = [s for s in self.model_.surprises(cells, table.frame) if s.kind != "gap"]
+        # An empty cell is the caller's way to say "unknown", and the interval allows for it.
+        odd = [s for s in self.model_.warnings(cells, table.frame) if s.kind != "gap"]
         for note in condensed([*table.notes, *map(str, odd)]):
             warnings.warn(note, TableWarning, stacklevel=3)
         return cells
@@ -183,10 +181,10 @@ class EnsembleClassifier(ClassifierMixin, _Ensemble):  # type: ignore[misc]
         random_state: Decides the folds, the starting weights and the batches.
 
     Attributes:
-        cv_score_: Accuracy on rows that neither trained nor stopped the member that answers.
-        cv_scores_: Where rows depend on each other, that for each kind of row, by its description.
-        feature_importances_: For each column, the rise in log loss on those rows when shuffled.
-        folds_: Each fold's `train`, `stop` and `score` rows. A saved model doesn't keep them.
+        cv_score_: Cross-validated accuracy, on rows in neither the training nor the validation set.
+        cv_scores_: Where rows depend on each other, the score for each kind of row, by description.
+        feature_importances_: For each column, the rise in held-out log loss when it is shuffled.
+        folds_: Each fold's `train`, `stop` (validation) and `score` (test) rows. They aren't saved.
     """
 
     _task = "classes"
@@ -214,7 +212,7 @@ class EnsembleRegressor(RegressorMixin, _Ensemble):  # type: ignore[misc]
         return self.model_.outputs(cells)[:, 0]
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Bounds:
-        """`lower, upper`: they hold about `coverage` of new rows like those of training."""
+        """The `lower, upper` bounds that hold about `coverage` of new rows' true values."""
         cells = self._cells(X)
         return self.model_.estimate(cells, coverage)[1]
 
@@ -227,7 +225,7 @@ def from_archive(archive: Archive) -> EnsembleClassifier | EnsembleRegressor:
 
 
 def _cautions(fit: Fit) -> list[str]:
-    scores = (f"{each.score:.3g} for {each.validation.title}" for each in fit.held_out)
+    scores = (f"{each.score:.3g} for {each.cv.title}" for each in fit.held_out)
     both = f" The score is {' and '.join(scores)}." * (len(fit.held_out) > 1)
     override = "independent_rows=True splits the rows at random instead."
     found = " ".join(fit.dependence.findings)
@@ -236,7 +234,7 @@ def _cautions(fit: Fit) -> list[str]:
 
 
 def _has_names(X: Any) -> bool:
-    """As in scikit-learn, numbers are no names."""
+    """Whether any column name is a string, as scikit-learn asks of feature names."""
     return hasattr(X, "columns") and any(isinstance(name, str) for name in X.columns)
 
 

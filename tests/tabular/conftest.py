@@ -2,8 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxnet.tabular.features.labelled import Examples
-from jaxnet.tabular.features.schema import Schema
+from jaxnet.tabular.features.schema import Examples, Schema
 from jaxnet.tabular.features.splitting.dependence import find_dependence
 
 

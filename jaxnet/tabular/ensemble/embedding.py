@@ -14,13 +14,13 @@ from jaxtyping import Array, Float, Int
 from jaxnet.checks import Numbers
 
 _MOST_BINNED = 16
-_SCREENING_BINS = _BINS_A_CUT = 8
-# In variances of the target. The best of many cuts of pure noise seldom gains this much.
+_SCREENING_BINS = _BINS_PER_CUT = 8
+# The least gain of a cut, in variances of the target. The best cut of noise seldom gains this.
 _LEAST_GAIN = 12
 
 
 class Bins(NamedTuple):
-    """The bins of some `inputs`. One that isn't needed has a slope of 0."""
+    """The bins of the numbers at the indices `inputs`. An unused bin has a slope of 0."""
 
     inputs: Int[Numbers, " binned"]
     centers: Float[Numbers, "binned bins"]
@@ -30,7 +30,7 @@ class Bins(NamedTuple):
     def fit(
         cls, x: Float[np.ndarray, "rows numbers"], y: Float[np.ndarray, "rows outputs"], count: int
     ) -> "Bins":
-        """Of the inputs with over two values; if there are many, of those that tell most of y."""
+        """Up to `count` bins for each input with over two values, or the most relevant of those."""
         inputs = np.flatnonzero(((x > x.min(axis=0)) & (x < x.max(axis=0))).any(axis=0))
         if len(inputs) > _MOST_BINNED:
             inputs = inputs[np.argsort(-_explained(x[:, inputs], y))[:_MOST_BINNED]]
@@ -68,7 +68,7 @@ def _edges(
         return distinct
     # A threshold needs a narrow bin of its own, so one goes wherever a small tree would split.
     order = np.argsort(values)
-    cuts = _cuts(values[order], y[order], count // _BINS_A_CUT)
+    cuts = _cuts(values[order], y[order], count // _BINS_PER_CUT)
     quantiles = np.quantile(values, np.linspace(0, 1, count + 1 - 2 * len(cuts)), method="nearest")
     return np.unique(np.concatenate([quantiles, values[order[cuts - 1]], values[order[cuts]]]))
 
@@ -76,7 +76,7 @@ def _edges(
 def _cuts(
     ordered: Float[np.ndarray, " rows"], y: Float[np.ndarray, "rows outputs"], most: int
 ) -> Int[np.ndarray, " cuts"]:
-    """The rows before which a regression tree splits, best first, while the gain is beyond luck."""
+    """The rows at which a best-first regression tree splits, while the gain is significant."""
     sums = np.pad(np.cumsum(y - y.mean(axis=0), axis=0), ((1, 0), (0, 0)))
     places, ends = np.flatnonzero(np.diff(ordered)) + 1, np.array([0, len(y)])
     for _ in range(most):

@@ -1,4 +1,4 @@
-"""One fold's trained model: a blend of networks."""
+"""One fold's trained model: a blend of networks and linear models."""
 
 from dataclasses import dataclass, replace
 
@@ -12,24 +12,24 @@ from jaxnet.network.mlp import MLP
 from jaxnet.tabular.ensemble.embedding import Embedding
 from jaxnet.tabular.ensemble.support import Support
 from jaxnet.tabular.features.encoding import Encoder
-from jaxnet.tabular.features.schema import Cells
+from jaxnet.tabular.features.schema import Cells, Outputs
 
 # Rows always go in blocks of this size, so that one compiled program serves any number of them.
 _BLOCK = 256
-_LARGEST_LOG = 300.0
+LARGEST_LOG = 300.0
 
-# Rows' inputs, by whether they are the encoder's plain ones.
+# Encoded rows, keyed by the encoder's argument `plain`.
 Encodings = dict[bool, Float[np.ndarray, "rows _"]]
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """An MLP, with what comes before and after it. A linear model is an MLP of one layer.
+    """An MLP with its input and output transforms. A linear model is an MLP of one layer.
 
     Attributes:
         embedding: Gives more inputs, which follow the encoder's.
-        plain: Whether it takes the encoder's plain inputs.
-        logarithmic: Whether the MLP gives the logarithm of the answer.
+        plain: Whether the MLP takes the encoder's plain inputs.
+        logarithmic: Whether the MLP gives the logarithm of the prediction.
     """
 
     net: MLP
@@ -37,29 +37,29 @@ class Predictor:
     plain: bool = False
     logarithmic: bool = False
 
-    def __call__(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows outputs"]:
+    def __call__(self, x: Float[np.ndarray, "rows inputs"]) -> Outputs:
         """In float64, so that a target far from zero keeps its digits."""
         embedded = 0 if self.embedding is None else self.embedding.weights[:, 0].size
-        # Networks that trained side by side have one width, which zeros fill up.
+        # Networks that were trained together share one input width, so the inputs are padded.
         padded = np.pad(x, ((0, -len(x) % _BLOCK), (0, self.net.sizes[0] - embedded - x.shape[1])))
         with jax.enable_x64(True):
             blocks = np.split(padded, len(padded) // _BLOCK)
             outputs = np.concatenate([_run(self.net, self.embedding, block) for block in blocks])
         outputs = outputs[: len(x)]
-        return np.exp(outputs.clip(max=_LARGEST_LOG)) if self.logarithmic else outputs
+        return np.exp(outputs.clip(max=LARGEST_LOG)) if self.logarithmic else outputs
 
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """It gives a probability for each class, or one number within `support`."""
+    """A blend that gives a probability for each class, or one number within `support`."""
 
     encoder: Encoder
     predictors: list[Predictor]
     shares: Float[np.ndarray, " predictors"]
     support: Support
 
-    def __call__(self, cells: Cells) -> Float[np.ndarray, "rows outputs"]:
-        return self.answer(self.inputs(cells))
+    def __call__(self, cells: Cells) -> Outputs:
+        return self.blend(self.inputs(cells))
 
     def unbounded(self) -> "Member":
         return replace(self, support=Support())
@@ -68,7 +68,7 @@ class Member:
         kinds = {predictor.plain for predictor in self.predictors}
         return {plain: self.encoder(cells, plain=plain) for plain in kinds}
 
-    def answer(self, inputs: Encodings) -> Float[np.ndarray, "rows outputs"]:
+    def blend(self, inputs: Encodings) -> Outputs:
         return np.tensordot(self.shares, self.each(inputs), axes=1)
 
     def each(self, inputs: Encodings) -> Float[np.ndarray, "predictors rows outputs"]:

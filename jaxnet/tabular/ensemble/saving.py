@@ -1,6 +1,6 @@
-"""A table model as JSON and arrays. Its fields' names are those in docs/file-formats.md.
+"""A table model as JSON and arrays, under the names in docs/file-formats.md.
 
-So renaming a field of any of its parts changes the format, and needs a migration.
+Those are the fields' names, so renaming a field changes the format, and needs a migration.
 """
 
 import dataclasses
@@ -19,7 +19,7 @@ from jaxnet.tabular.features.schema import Schema
 
 
 def encode(value: Any) -> Encoded:
-    """A record's arrays are left out of its JSON, and named by their paths in it."""
+    """A record as JSON and arrays. Each array is named by its path in the record."""
     if isinstance(value, MLP):
         return encode_network(value, {})
     if isinstance(value, Schema):
@@ -42,7 +42,7 @@ def encode(value: Any) -> Encoded:
 
 
 def decode(kind: Any, json: Any, arrays: Arrays) -> Any:
-    """What `encode` was given, of which `kind` is the annotation."""
+    """The inverse of `encode`, for a value whose type annotation is `kind`."""
     if json is None:
         return None
     if isinstance(kind, UnionType):

@@ -14,34 +14,34 @@ from jaxnet.tabular.ensemble.settings import Settings
 from jaxnet.tabular.ensemble.uncertainty.calibration import Calibration
 from jaxnet.tabular.ensemble.uncertainty.conformal import Bounds
 from jaxnet.tabular.features.imputer import DRAWS, Imputer
-from jaxnet.tabular.features.schema import Cells, Schema
-from jaxnet.tabular.features.splitting.scope import Later, Unseen
-from jaxnet.tabular.features.training_range import Surprise, TrainingRange
-from jaxnet.tabular.reading.labels import quote
+from jaxnet.tabular.features.schema import Cells, Outputs, PerRow, Schema
+from jaxnet.tabular.features.splitting.splits import LaterTimes, NewSubjects
+from jaxnet.tabular.features.training_range import RowWarning, TrainingRange
+from jaxnet.tabular.reading.labels import label_text, quote
 
 _ROWS_AT_ONCE = 8192
-# No scored row shows how a trend goes on, so this share of what it adds to an answer is in doubt.
-_TREND_DOUBT = 1 / 3
+# No test row shows how a trend goes on, so this share of what it adds counts as a further error.
+_EXTRAPOLATION_SHARE = 1 / 3
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """Members for one kind of row, as in a `Validation`. Classes have no `calibration`."""
+    """The members for one kind of row, as in `CrossValidation`. Classes have no `calibration`."""
 
     members: list[Member]
     calibration: Calibration | None
-    scope: Later | Unseen | None
+    scope: LaterTimes | NewSubjects | None
     title: str
     cv_score: float | None
 
-    def ask(self, cells: Cells) -> Float[np.ndarray, "members rows outputs"]:
-        answers = np.stack([member(cells) for member in self.members])
-        return answers if self.calibration is None else answers.clip(*self.calibration.support)
+    def predict(self, cells: Cells) -> Float[np.ndarray, "members rows outputs"]:
+        outputs = np.stack([member(cells) for member in self.members])
+        return outputs if self.calibration is None else outputs.clip(*self.calibration.support)
 
 
 @dataclass(frozen=True, eq=False)
 class TableModel:
-    """A row goes to the first of the `ensembles` whose scope holds it.
+    """A row goes to the first of the `ensembles` whose scope contains it.
 
     `classes` is None for a model of numbers.
     """
@@ -57,49 +57,54 @@ class TableModel:
     # Without names of their own, columns are called 1, 2... as in a file with no header.
     has_names: bool = True
 
-    def outputs(self, cells: Cells) -> Float[np.ndarray, "rows outputs"]:
+    @property
+    def labels(self) -> list[str]:
+        """The classes as text, or none for a model of numbers."""
+        return [] if self.classes is None else [*map(label_text, self.classes)]
+
+    def outputs(self, cells: Cells) -> Outputs:
         """Probabilities of the classes, or one column of numbers."""
-        outputs = np.empty((cells.rows, 1 if self.classes is None else len(self.classes)))
-        for ensemble, rows in self._parts(cells):
-            outputs[rows] = self._consult(ensemble, cells.take(rows))[0].mean(axis=0)
+        outputs = np.empty((cells.rows, len(self.labels) or 1))
+        for ensemble, rows in self._batches(cells):
+            outputs[rows] = self._predict(ensemble, cells.take(rows))[0].mean(axis=0)
         return outputs
 
-    def estimate(self, cells: Cells, coverage: float) -> tuple[Float[np.ndarray, " rows"], Bounds]:
+    def estimate(self, cells: Cells, coverage: float) -> tuple[PerRow, Bounds]:
         """For a model of numbers: the predictions, and their intervals."""
         predictions, lower, upper = estimates = np.empty((3, cells.rows))
-        for ensemble, rows in self._parts(cells):
+        for ensemble, rows in self._batches(cells):
             assert ensemble.calibration is not None
-            answers, doubts = self._consult(ensemble, part := cells.take(rows))
-            doubts = np.hypot(doubts, self._extrapolation_doubts(ensemble, part))
-            bounds = ensemble.calibration.bounds(part, answers[..., 0], doubts, coverage)
-            estimates[:, rows] = [answers.mean(axis=0)[:, 0], *bounds]
+            outputs, std = self._predict(ensemble, part := cells.take(rows))
+            std = np.hypot(std, self._extrapolation_std(ensemble, part))
+            bounds = ensemble.calibration.bounds(part, outputs[..., 0], std, coverage)
+            estimates[:, rows] = [outputs.mean(axis=0)[:, 0], *bounds]
         return predictions, (lower, upper)
 
-    def surprises(self, cells: Cells, frame: pd.DataFrame | None = None) -> list[Surprise]:
-        """New subjects, rows unlike those of training, and answers that a bound holds well back."""
-        surprises = self.training_range.surprises(cells, self.schema, frame)
-        for scope in (each.scope for each in self.ensembles if isinstance(each.scope, Unseen)):
+    def warnings(self, cells: Cells, frame: pd.DataFrame) -> list[RowWarning]:
+        """New subjects, rows unlike those of training, and predictions clipped far by a bound."""
+        warnings = self.training_range.warnings(cells, self.schema, frame)
+        for scope in (each.scope for each in self.ensembles if isinstance(each.scope, NewSubjects)):
             name, *others = scope.key
-            surprises = [each for each in surprises if others or each.column != name]
-            if len(rows := np.flatnonzero(scope.holds(cells, self.schema))):
+            warnings = [each for each in warnings if others or each.column != name]
+            if len(rows := np.flatnonzero(scope.contains(cells, self.schema))):
                 also = f" (with {quote(others)})" if others else ""
                 complaint = f"has a value unseen in training{also}, so the answer is for a new one"
-                surprises.append(Surprise("unseen", name, rows, complaint))
-        held = np.full(cells.rows, np.nan)
-        for ensemble, rows in self._parts(cells):
+                warnings.append(RowWarning("unseen", name, rows, complaint))
+        clipped = np.full(cells.rows, np.nan)
+        for ensemble, rows in self._batches(cells):
             if (limits := ensemble.calibration) and np.isfinite(limits.tolerated).any():
                 part, (low, high) = cells.take(rows), limits.tolerated
                 free = np.mean([each.unbounded()(part)[:, 0] for each in ensemble.members], axis=0)
-                held[rows] = np.select([free < low, free > high], list(limits.support), np.nan)
-        for bound in np.unique(held[~np.isnan(held)]):
+                clipped[rows] = np.select([free < low, free > high], list(limits.support), np.nan)
+        for bound in np.unique(clipped[~np.isnan(clipped)]):
             complaint = f"would be predicted well beyond its inferred bound of {bound:.6g}"
-            rows = np.flatnonzero(held == bound)
-            surprises.append(Surprise("bound", self.schema.target or "y", rows, complaint))
-        return surprises
+            rows = np.flatnonzero(clipped == bound)
+            warnings.append(RowWarning("bound", self.schema.target or "y", rows, complaint))
+        return warnings
 
     def cells(self, frame: pd.DataFrame) -> Cells:
-        """Without the column that names the subjects, they are all new."""
-        keys = (each.scope.key for each in self.ensembles if isinstance(each.scope, Unseen))
+        """The cells of a typed frame. If it lacks the subjects' column, all subjects are new."""
+        keys = (each.scope.key for each in self.ensembles if isinstance(each.scope, NewSubjects))
         absent = [key[0] for key in keys if len(key) == 1 and key[0] not in frame]
         return self.schema.cells(frame.reindex(columns=[*frame.columns, *absent]))
 
@@ -111,43 +116,43 @@ class TableModel:
         model: TableModel = decode(cls, archive.metadata, archive.arrays)
         return model
 
-    def _parts(self, cells: Cells) -> Iterator[tuple[Ensemble, Int[np.ndarray, " _"]]]:
-        """The rows in batches, each with the ensemble that answers for it."""
+    def _batches(self, cells: Cells) -> Iterator[tuple[Ensemble, Int[np.ndarray, " _"]]]:
+        """The rows in batches, each with the ensemble that predicts it."""
         left = np.ones(cells.rows, bool)
         for ensemble in self.ensembles:
-            chosen = left & ensemble.scope.holds(cells, self.schema) if ensemble.scope else left
+            chosen = left & ensemble.scope.contains(cells, self.schema) if ensemble.scope else left
             rows, left = np.flatnonzero(chosen), left & ~chosen
             for first in range(0, len(rows), _ROWS_AT_ONCE):
                 yield ensemble, rows[first : first + _ROWS_AT_ONCE]
 
-    def _consult(
+    def _predict(
         self, ensemble: Ensemble, cells: Cells
-    ) -> tuple[Float[np.ndarray, "members rows outputs"], Float[np.ndarray, " rows"]]:
-        """Each member's answers, and the standard deviation that gaps leave in their mean."""
-        answers, doubts = ensemble.ask(cells), np.zeros(cells.rows)
+    ) -> tuple[Float[np.ndarray, "members rows outputs"], PerRow]:
+        """Each member's outputs, and the standard deviation that imputation adds to their mean."""
+        outputs, std = ensemble.predict(cells), np.zeros(cells.rows)
         if self.imputer is None:
-            return answers, doubts
+            return outputs, std
         unknown = self.training_range.new_gaps(cells)
-        gappy = np.flatnonzero(np.column_stack(unknown).any(axis=1))
-        for first in range(0, len(gappy), _ROWS_AT_ONCE // DRAWS):
-            rows = gappy[first : first + _ROWS_AT_ONCE // DRAWS]
-            filled = self.imputer.fill(cells.take(rows), unknown.take(rows))
-            drawn = ensemble.ask(filled).reshape(len(answers), len(rows), DRAWS, -1)
-            answers[:, rows] = drawn.mean(axis=2)
+        incomplete = np.flatnonzero(unknown.any(axis=1))
+        for first in range(0, len(incomplete), _ROWS_AT_ONCE // DRAWS):
+            rows = incomplete[first : first + _ROWS_AT_ONCE // DRAWS]
+            filled = self.imputer.fill(cells.take(rows), unknown[rows])
+            drawn = ensemble.predict(filled).reshape(len(outputs), len(rows), DRAWS, -1)
+            outputs[:, rows] = drawn.mean(axis=2)
             if ensemble.calibration is not None:
-                doubts[rows] = ensemble.calibration.warp(drawn[..., 0].mean(axis=0)).std(axis=1)
-        return answers, doubts
+                std[rows] = ensemble.calibration.transform(drawn[..., 0].mean(axis=0)).std(axis=1)
+        return outputs, std
 
-    def _extrapolation_doubts(self, ensemble: Ensemble, cells: Cells) -> Float[np.ndarray, " rows"]:
-        """From how far answers move as numbers leave the training range. Time has its drift."""
-        doubts, calibration = np.zeros(cells.rows), ensemble.calibration
+    def _extrapolation_std(self, ensemble: Ensemble, cells: Cells) -> PerRow:
+        """A share of the prediction's change beyond the training range of any number but time."""
+        std, calibration = np.zeros(cells.rows), ensemble.calibration
         inside = cells.numbers.clip(self.training_range.low, self.training_range.high)
         if calibration and (drift := calibration.drift):
             inside[:, drift.number] = cells.numbers[:, drift.number]
         rows = np.flatnonzero((abs(inside - cells.numbers) > 0).any(axis=1))
-        # Without a model of the noise, a calibration gives all rows one scale.
+        # A model of format 1 has no noise model, and its intervals stay as they were.
         if len(rows) and calibration and calibration.noise:
-            both = (ensemble.ask(c.take(rows)) for c in (cells, cells._replace(numbers=inside)))
-            far, near = (calibration.warp(answers.mean(axis=0)[:, 0]) for answers in both)
-            doubts[rows] = _TREND_DOUBT * abs(far - near)
-        return doubts
+            both = (ensemble.predict(c.take(rows)) for c in (cells, cells._replace(numbers=inside)))
+            far, near = (calibration.transform(outputs.mean(axis=0)[:, 0]) for outputs in both)
+            std[rows] = _EXTRAPOLATION_SHARE * abs(far - near)
+        return std

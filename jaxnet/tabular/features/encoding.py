@@ -8,23 +8,24 @@ import pandas as pd
 from jaxtyping import Float, Int, Shaped
 from scipy.special import ndtri
 
-from jaxnet.tabular.features.schema import Cells, Schema
+from jaxnet.tabular.features.schema import Cells, PerRow, Schema
 
 MOST_CATEGORIES = 200
-# Rows times inputs. Training holds a copy of them for each fold.
+# The limit on rows times inputs, as training holds a copy of the inputs for each fold.
 MOST_VALUES = 20_000_000
 # Up to about this many spreads from the median, a number enters as it is.
 _LINEAR_RANGE = 3.0
 _LONGEST_TAIL = 30.0
 _LEVELS = np.linspace(0.01, 0.99, 25)
+LEVEL_SCORES = ndtri(_LEVELS)
 
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """The inputs are scaled and clipped numbers, marks for gaps, and one-hot labels.
+    """Gives scaled and clipped numbers, missing-value indicators, and one-hot labels.
 
-    A skewed number also enters as its rank, for the crowded end, and unclipped, for the tail.
-    `varying`, `skewed` and `gappy` index `Cells.numbers`. Constant numbers give no input.
+    A skewed number also enters as its rank, which resolves its dense end, and unclipped, which
+    keeps its tail. `varying`, `skewed` and `gappy` (with missing values) index `Cells.numbers`.
     """
 
     medians: Float[np.ndarray, " numbers"]
@@ -78,9 +79,7 @@ class Encoder:
 
     def columns(self, schema: Schema, *, plain: bool = False) -> Int[np.ndarray, " inputs"]:
         """The column that each input comes from."""
-        numbers = np.concatenate(
-            [self.varying, np.tile(self.skewed, 0 if plain else 2), self.gappy]
-        )
+        numbers = np.r_[self.varying, np.tile(self.skewed, 0 if plain else 2), self.gappy]
         labels = np.repeat(schema.label_columns, np.array([*map(len, self.categories)], int))
         return np.concatenate([schema.number_columns[numbers], labels])
 
@@ -96,16 +95,15 @@ def check_size(rows: int, inputs: int) -> None:
 def _medians_and_spreads(
     numbers: Float[np.ndarray, "rows numbers"],
 ) -> tuple[Float[np.ndarray, " numbers"], Float[np.ndarray, " numbers"]]:
-    """A spread is the standard deviation if the column is normal, and 0 if it is constant."""
+    """A spread is a robust standard deviation, from the quartiles. It is 0 for a constant."""
     if not numbers.size:
         return np.empty(0), np.empty(0)
-    low, high = np.nanmin(numbers, axis=0), np.nanmax(numbers, axis=0)
     medians = np.nanmedian(numbers, axis=0)
     quartiles = np.nanquantile(numbers, [0.25, 0.75], axis=0)
     robust = (quartiles[1] - quartiles[0]) / (2 * ndtri(0.75))
     # Where most values are alike, the others' typical distance is the only scale there is.
     distances = abs(numbers - medians)
-    rounding = 1e-14 * np.maximum(-low, high)
+    rounding = 1e-14 * np.nanmax(abs(numbers), axis=0)
     typical = pd.DataFrame(distances).where(distances > rounding).median().fillna(0).to_numpy()
     return medians, np.maximum(robust * (robust > rounding), typical)
 
@@ -115,22 +113,15 @@ def quantiles_of(numbers: Float[np.ndarray, "rows numbers"]) -> Float[np.ndarray
     return np.nanquantile(numbers, _LEVELS, axis=0).T.reshape(-1, len(_LEVELS))
 
 
-def normal_scores(
-    values: Float[np.ndarray, " rows"], quantiles: Float[np.ndarray, " levels"]
-) -> Float[np.ndarray, " rows"]:
+def normal_scores(values: PerRow, quantiles: Float[np.ndarray, " levels"]) -> PerRow:
+    """The values' ranks among the `quantiles`, mapped to a standard normal distribution."""
     knots, ties = np.unique(quantiles, return_inverse=True)
-    scores = np.bincount(ties, ndtri(_LEVELS)) / np.bincount(ties)
+    scores = np.bincount(ties, LEVEL_SCORES) / np.bincount(ties)
     return np.asarray(np.interp(values, knots, scores))
 
 
-def from_normal_scores(
-    scores: Float[np.ndarray, " rows"], quantiles: Float[np.ndarray, " levels"]
-) -> Float[np.ndarray, " rows"]:
-    return np.asarray(np.interp(scores, ndtri(_LEVELS), quantiles))
-
-
 def frequent_labels(labels: Shaped[np.ndarray, " rows"]) -> list[str]:
-    """A label seen once could only be learnt by heart."""
+    """The most frequent labels, without any seen once, which could only be memorized."""
     counts = Counter(labels).most_common(MOST_CATEGORIES)
     return sorted(label for label, count in counts if 1 < count < len(labels))
 

@@ -1,23 +1,23 @@
-"""Likely values for unknown cells, given the rest of their row.
+"""Multiple imputation of missing cells, given the rest of their row.
 
-Networks that have hardly met a gap in a column don't know what to make of one. So they get several
-plausible values instead, and how much their answers then differ is how much the gap matters.
+A network that saw few missing values in a column can't handle one. It gets several plausible values
+instead, and the spread of its predictions shows how much the missing value matters.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from sklearn.utils.extmath import randomized_svd
 
 from jaxnet.tabular.features.encoding import (
+    LEVEL_SCORES,
     frequent_labels,
-    from_normal_scores,
     normal_scores,
     one_hot,
     quantiles_of,
 )
-from jaxnet.tabular.features.schema import Cells, Gaps
+from jaxnet.tabular.features.schema import Cells
 
 _MOST_ROWS = 2000
 _MOST_FACTORS = 32
@@ -30,7 +30,7 @@ NormalScores = Float[np.ndarray, "rows scores"]
 
 @dataclass(frozen=True, eq=False)
 class Imputer:
-    """A normal distribution of *scores*: numbers' ranks, then one-hot labels. It holds no rows.
+    """Probabilistic PCA of *scores*: the numbers' normal scores, then the one-hot labels.
 
     Scores are `means`, plus `loadings` times independent factors, plus noise of variance `noise`.
     """
@@ -56,18 +56,15 @@ class Imputer:
         loadings = np.sqrt(np.maximum(spreads**2 - noise, 0))[:, None] * axes
         return cls(quantiles, categories, means, loadings, noise)
 
-    def fill(self, cells: Cells, unknown: Gaps) -> Cells:
-        """Each row `DRAWS` times in turn, with likely values where `unknown` is true."""
+    def fill(self, cells: Cells, unknown: Bool[np.ndarray, "rows columns"]) -> Cells:
+        """Each row `DRAWS` times in turn, imputed where `unknown`: numbers first, then labels."""
         drawn = self._draw(_scores(cells, self.quantiles, self.categories))
-        repeats = np.repeat(np.arange(cells.rows), DRAWS)
-        filled, unknown = cells.take(repeats), unknown.take(repeats)
-        for column, quantiles in enumerate(self.quantiles):
-            rows = unknown.numbers[:, column]
-            filled.numbers[rows, column] = from_normal_scores(drawn[rows, column], quantiles)
-        first = len(self.quantiles)
-        for column, labels in enumerate(self.categories):
+        repeats, first = np.repeat(np.arange(cells.rows), DRAWS), len(self.quantiles)
+        filled, masks = cells.take(repeats), unknown[repeats].T
+        for column, (rows, quantiles) in enumerate(zip(masks, self.quantiles, strict=False)):
+            filled.numbers[rows, column] = np.interp(drawn[rows, column], LEVEL_SCORES, quantiles)
+        for column, (rows, labels) in enumerate(zip(masks[first:], self.categories, strict=True)):
             if labels:
-                rows = unknown.labels[:, column]
                 likeliest = drawn[rows, first : first + len(labels)].argmax(axis=1)
                 filled.labels[rows, column] = np.array(labels, object)[likeliest]
             first += len(labels)
@@ -75,22 +72,22 @@ class Imputer:
 
     def _draw(self, scores: NormalScores) -> Float[np.ndarray, "draws scores"]:
         count, width = self.loadings.shape
-        luck, jitter = np.split(_luck(count + width), [count], axis=1)
+        normal, jitter = np.split(_normal_draws(count + width), [count], axis=1)
         factors = np.empty((len(scores), DRAWS, count))
         patterns, pattern_of = np.unique(np.isfinite(scores), axis=0, return_inverse=True)
         for index, known in enumerate(patterns):
             rows, loadings = pattern_of == index, self.loadings[:, known]
             covariance = np.linalg.inv(np.eye(count) + loadings @ loadings.T / self.noise)
             means = (scores[rows] - self.means)[:, known] @ loadings.T @ covariance / self.noise
-            factors[rows] = means[:, None] + luck @ np.linalg.cholesky(covariance).T
+            factors[rows] = means[:, None] + normal @ np.linalg.cholesky(covariance).T
         drawn = self.means + factors @ self.loadings + np.sqrt(self.noise) * jitter
         return np.asarray(drawn.reshape(len(scores) * DRAWS, width))
 
 
-def _luck(width: int) -> Float[np.ndarray, "draws width"]:
-    """The same for all rows, so that an answer doesn't depend on a row's neighbours.
+def _normal_draws(width: int) -> Float[np.ndarray, "draws width"]:
+    """Draws that all rows share, so that a prediction doesn't depend on the other rows.
 
-    Then its errors would never average out, so its means and spreads are made exact.
+    Their sampling error would never average out, so their means and variances are made exact.
     """
     size = DRAWS // 2
     normal = np.random.default_rng(0).normal(size=(width // size + 1, size, size))
@@ -101,7 +98,7 @@ def _luck(width: int) -> Float[np.ndarray, "draws width"]:
 def _scores(
     cells: Cells, quantiles: Float[np.ndarray, "numbers levels"], categories: list[list[str]]
 ) -> NormalScores:
-    """NaN for a gap. Labels are doubled, which gives a yes or no the spread of a number."""
+    """NaN for a missing cell. One-hot labels are doubled, to have the spread of a number."""
     ranks = np.empty_like(cells.numbers)
     for column, values in enumerate(cells.numbers.T):
         ranks[:, column] = normal_scores(values, quantiles[column])

@@ -1,4 +1,4 @@
-"""Columns that predict the target too well to have been known before it."""
+"""Target leakage: columns that predict the target too well to have been known before it."""
 
 import warnings
 from collections.abc import Iterator
@@ -9,20 +9,19 @@ import pandas as pd
 from jaxtyping import Float
 from sklearn.linear_model import orthogonal_mp
 
-from jaxnet.tabular.features.labelled import Examples
-from jaxnet.tabular.features.schema import Schema
+from jaxnet.tabular.features.schema import Examples, PerRow, Schema
 from jaxnet.tabular.features.splitting.dependence import Dependence
 from jaxnet.tabular.reading.labels import quote
 
 # The share of the target's variation that a column may leave unexplained and still give it away.
 _LEFT_OF_NUMBERS, _LEFT_OF_CLASSES = 0.005, 0.04
-# Several columns that leave more than this may just be a good model of it.
+# Several columns that leave more than this unexplained may just be a good model.
 _LEFT_BY_A_FORMULA = 1e-4
 _FEWEST_ROWS, _MOST_ROWS, _MOST_TERMS = 30, 2000, 20
 
 
 class Leaks(NamedTuple):
-    """Columns that tell the target: each alone, or else `together`."""
+    """Columns that give the target away: each alone, or else `together`."""
 
     columns: list[str]
     together: bool = False
@@ -38,13 +37,12 @@ class Leaks(NamedTuple):
 
 
 def find_leaks(examples: Examples, schema: Schema, dependence: Dependence) -> Leaks:
-    """A table's only input is no leak, but just its subject."""
-    # One row of each unit, as any column that tells replicates apart also tells their target.
-    rows = np.random.default_rng(0).permutation(np.unique(dependence.units, return_index=True)[1])
+    """Single leaking columns, or else a formula in several. A table's only input is no leak."""
+    # Take one row of each group, as a column that tells replicates apart also tells their target.
+    rows = np.random.default_rng(0).permutation(np.unique(dependence.groups, return_index=True)[1])
     for subjects in dependence.subjects:
-        rows = rows[
-            ~pd.MultiIndex.from_arrays([subjects.units[rows], examples.y[rows]]).duplicated()
-        ]
+        pairs = pd.MultiIndex.from_arrays([subjects.groups[rows], examples.y[rows]])
+        rows = rows[~pairs.duplicated()]
     columns, y = schema.columns(examples.cells.take(rows)), examples.y[rows]
     if (columns.nunique(dropna=False) > 1).sum() == 1:
         return Leaks([])
@@ -57,14 +55,13 @@ def find_leaks(examples: Examples, schema: Schema, dependence: Dependence) -> Le
     alone = [
         name
         for name in columns.columns
-        if any(_unexplained(v, are_classes) < most for v in _in_order(values, columns[name]))
+        if any(_unexplained(v, are_classes) < most for v in _sorted_by(values, columns[name]))
     ]
     if alone:
         return Leaks(alone)
-    # A sum or a difference is a line in the numbers, and a product or a ratio in their logarithms.
+    # A sum or a difference is linear in the numbers, and a product or a ratio in their logarithms.
     x, y = columns.select_dtypes(float)[:_MOST_ROWS], pd.Series(y[:_MOST_ROWS], dtype=float)
-    logs = np.log(x.where(x > 0)), np.log(y.where(y > 0))
-    terms = _terms(x, y) or _terms(pd.DataFrame(logs[0]), pd.Series(logs[1]))
+    terms = _terms(x, y) or _terms(x.where(x > 0).apply(np.log), y.where(y > 0).apply(np.log))
     return Leaks(terms, together=len(terms) > 1)
 
 
@@ -78,7 +75,7 @@ def _terms(x: pd.DataFrame, y: pd.Series) -> list[str]:
         if len(known) < _FEWEST_ROWS or known.shape[1] < 2 or not np.ptp(target):
             continue
         z, target = (((v - v.mean(0)) / v.std(0)) for v in (known.to_numpy(), target))
-        with warnings.catch_warnings(action="ignore"):  # that it was exact before the last term
+        with warnings.catch_warnings(action="ignore"):  # of an exact fit with fewer terms
             most = min(_MOST_TERMS, len(z) // 5, z.shape[1])
             weights = orthogonal_mp(z, target, n_nonzero_coefs=most)
         if np.mean((target - z @ weights) ** 2) < _LEFT_BY_A_FORMULA:
@@ -86,10 +83,8 @@ def _terms(x: pd.DataFrame, y: pd.Series) -> list[str]:
     return []
 
 
-def _in_order(
-    values: Float[np.ndarray, " rows"], column: pd.Series
-) -> Iterator[Float[np.ndarray, " some"]]:
-    """Sorted by the column: with its gaps, which may tell something, and without them."""
+def _sorted_by(values: PerRow, column: pd.Series) -> Iterator[Float[np.ndarray, " some"]]:
+    """`values` sorted by `column`: with its missing cells, which may leak, and without them."""
     keys = (column.cat.codes if column.dtype == "category" else column).to_numpy(float)
     ordered = values[np.argsort(keys, kind="stable")]
     # Labels that hardly repeat, such as sample names, may be in the target's order by accident.
@@ -100,7 +95,7 @@ def _in_order(
 
 
 def _unexplained(ordered: Float[np.ndarray, " some"], are_classes: bool) -> float:
-    """How much each value differs from the next, as a share of how much any two differ."""
+    """The mean difference between neighbouring values, relative to that between any two."""
     if len(ordered) < _FEWEST_ROWS or np.ptp(ordered) == 0:
         return 1.0
     if not are_classes:

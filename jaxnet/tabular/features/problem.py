@@ -1,4 +1,4 @@
-"""From a whole table to a job: the target, the task, and the columns worth learning from."""
+"""From a whole table to a learning problem: the target, the task and the useful columns."""
 
 import re
 from collections.abc import Sequence
@@ -9,12 +9,15 @@ import numpy as np
 import pandas as pd
 
 from jaxnet.checks import check_name
-from jaxnet.tabular.features.splitting.time_axes import names_a_period, names_a_time, words
-from jaxnet.tabular.features.splitting.time_order import FEWEST_IN_A_PANEL
-from jaxnet.tabular.reading import find_column
-from jaxnet.tabular.reading.labels import flag, quote
+from jaxnet.tabular.features.splitting.time_axes import (
+    FEWEST_IN_A_PANEL,
+    names_a_period,
+    names_a_time,
+    words,
+)
+from jaxnet.tabular.reading.labels import find_column, flag, quote
 
-TASKS = ("classes", "numbers")
+_TASKS = ("classes", "numbers")
 
 _MOST_NUMBERED_CLASSES = 10
 _NAMES_AN_ID = re.compile(r"\b(id|uuid|guid)$|^id\b")
@@ -31,24 +34,13 @@ class Problem:
     task: str
     left_out: dict[str, str]
     notes: list[str]
-    groups: pd.Series | None
-    times: pd.Series | None
-    independent_rows: bool
-
-    @property
-    def ties(self) -> dict[str, Any]:
-        """What the user said of how rows depend on each other, as `find_dependence` takes it."""
-        return {
-            "groups": self.groups,
-            "times": self.times,
-            "independent_rows": self.independent_rows,
-        }
+    fold_options: dict[str, Any]  # the keywords of `find_dependence` that the user gave
 
     def advice_on_folds(self, findings: Sequence[str]) -> list[str]:
-        """What the data showed, or else what only the user can know."""
+        """The dependence that was found, or else a hint that sorted rows may need --time."""
         if findings:
             return [*findings, "--independent-rows splits the rows at random instead."]
-        if self.independent_rows or self.groups is not None or self.times is not None:
+        if self.fold_options:
             return []
         return [
             f"Rows are in the order of {quote(str(name))}. If you will predict for later ones, "
@@ -58,7 +50,7 @@ class Problem:
         ]
 
 
-def pose(
+def define_problem(
     frame: pd.DataFrame,
     target: str,
     task: str | None = None,
@@ -82,14 +74,15 @@ def pose(
         raise ValueError(f"{flag('time', time)} needs dates or numbers, and that column is text")
 
     notes = []
-    if unanswered := int(frame[target].isna().sum()):
-        notes.append(f"Left out {unanswered:,} of {len(frame):,} rows: no {quote(target)}.")
+    if unlabelled := int(frame[target].isna().sum()):
+        notes.append(f"Left out {unlabelled:,} of {len(frame):,} rows: no {quote(target)}.")
     frame = frame[frame[target].notna()].reset_index(drop=True)
-    for name in filter(None, (group, time)):
+    fold_options: dict[str, Any] = {"independent_rows": True} if independent_rows else {}
+    if name := group or time:
+        fold_options["groups" if group else "times"] = frame[name]
         if gaps := frame[name].isna().sum():
-            raise ValueError(
-                f"{quote(name)} decides the folds, but is empty in {gaps:,} of its rows"
-            )
+            complaint = f"decides the folds, but is empty in {gaps:,} of its rows"
+            raise ValueError(f"{quote(name)} {complaint}")
     task, why = _choose_task(frame[target], task)
     notes.append(f"Took {quote(target)} as {task}: {why}.")
 
@@ -105,14 +98,13 @@ def pose(
     if features.columns.empty:
         reasons = "".join(f"; {quote(name)}: {reason}" for name, reason in left_out.items())
         raise ValueError(f"no column is left to predict {quote(target)} from{reasons}")
-    groups, times = (frame[name] if name else None for name in (group, time))
-    return Problem(features, frame[target], task, left_out, notes, groups, times, independent_rows)
+    return Problem(features, frame[target], task, left_out, notes, fold_options)
 
 
 def _choose_task(target: pd.Series, asked: str | None) -> tuple[str, str]:
     name, distinct, kind = quote(str(target.name)), target.nunique(), target.dtype.kind
     if asked is not None:
-        check_name("task", asked, TASKS)
+        check_name("task", asked, _TASKS)
     if distinct < 2:
         content = f"is always {quote(str(target.iloc[0]))}" if distinct else "is empty"
         raise ValueError(f"the target {name} {content}, so there is nothing to learn")
@@ -155,7 +147,7 @@ def _why_useless(column: pd.Series, alone: bool) -> str | None:
 
 
 def _is_numeric_identifier(column: pd.Series) -> bool:
-    """Such a column tells the order of collection, which in a sorted file gives the target away."""
+    """Whether a column numbers the rows, which in a sorted file would leak the target."""
     name = words(str(column.name))
     if len(column) < 10 or not _is_whole(column):
         return False

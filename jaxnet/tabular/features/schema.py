@@ -1,4 +1,4 @@
-"""A model's columns and how they were written, and cells in the one form that the rest works on."""
+"""A model's input columns, and its rows as arrays."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -8,12 +8,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int, Shaped
+from jaxtyping import Float, Int, Shaped
 
-from jaxnet.tabular.reading import Kind, ReadOptions, Table, label_key, read_frame, read_table
+from jaxnet.tabular.reading import Kind, ReadOptions, Table, read_frame, read_table
 from jaxnet.tabular.reading.cells.durations import LONG_TIMES, SHORT_TIMES
-from jaxnet.tabular.reading.conventions import Conventions, kinds_of
-from jaxnet.tabular.reading.labels import label_text, quote
+from jaxnet.tabular.reading.labels import label_key, label_text, quote
+from jaxnet.tabular.reading.options import Conventions, kinds_of
+
+RowIndices = Int[np.ndarray, " _"]
+PerRow = Float[np.ndarray, " rows"]
+Outputs = Float[np.ndarray, "rows outputs"]
 
 DAY = 86_400.0
 _CYCLES = (DAY, 7 * DAY, 365.2425 * DAY)
@@ -21,7 +25,7 @@ _HOURS_A_DAY = 24.0
 
 
 class Cells(NamedTuple):
-    """A missing number is NaN, and a missing label is the empty string."""
+    """Rows of inputs. A missing number is NaN, and a missing label is the empty string."""
 
     numbers: Float[np.ndarray, "rows numbers"]
     labels: Shaped[np.ndarray, "rows labels"]
@@ -34,19 +38,45 @@ class Cells(NamedTuple):
         return Cells(self.numbers[rows], self.labels[rows])
 
 
-class Gaps(NamedTuple):
-    """True for each of some `Cells` whose value is unknown."""
+class Examples(NamedTuple):
+    """Rows with their targets. `y` holds class indices, or numbers where `classes` is None."""
 
-    numbers: Bool[np.ndarray, "rows numbers"]
-    labels: Bool[np.ndarray, "rows labels"]
+    cells: Cells
+    y: Shaped[np.ndarray, " rows"]
+    weights: Float[np.ndarray, " rows"]
+    classes: int | None
 
-    def take(self, rows: Any) -> "Gaps":
-        return Gaps(self.numbers[rows], self.labels[rows])
+    @classmethod
+    def of(
+        cls, cells: Cells, target: Shaped[np.ndarray, " rows"], task: str
+    ) -> tuple["Examples", Shaped[np.ndarray, " classes"] | None]:
+        """The examples, and the sorted class labels if `task` is "classes"."""
+        if task != "classes":
+            return cls(cells, target.astype(float), np.ones(cells.rows), None), None
+        classes, y = np.unique(target, return_inverse=True)
+        return cls(cells, y, np.ones(cells.rows), len(classes)), classes
+
+    @property
+    def targets(self) -> Outputs:
+        """The target as one column of numbers, or as one-hot classes."""
+        return np.eye(self.classes)[self.y] if self.classes else self.y[:, None]
+
+    def take(self, rows: Any) -> "Examples":
+        return Examples(self.cells.take(rows), self.y[rows], self.weights[rows], self.classes)
+
+    def losses(self, outputs: Outputs) -> PerRow:
+        """Each row's log loss, given probabilities, or its squared error, given numbers."""
+        if self.classes is None:
+            return np.asarray((outputs[:, 0] - self.y) ** 2)
+        return np.asarray(-np.log(outputs[np.arange(len(outputs)), self.y].clip(1e-6)))
+
+    def loss(self, outputs: Outputs) -> float:
+        return float(np.average(self.losses(outputs), weights=self.weights))
 
 
 @dataclass(frozen=True)
 class Schema:
-    """The inputs in order. A date or a time of day also gives its place in each of its cycles."""
+    """The input columns in order. Dates and times of day also give the phases of their cycles."""
 
     kinds: dict[str, Kind]
     conventions: Conventions = field(default_factory=Conventions)
@@ -54,15 +84,12 @@ class Schema:
 
     @classmethod
     def of(
-        cls,
-        inputs: pd.DataFrame,
-        conventions: Conventions | None = None,
-        target: pd.Series | None = None,
+        cls, inputs: pd.DataFrame, found: Conventions | None = None, target: pd.Series | None = None
     ) -> Self:
-        """From columns as the reader typed them, and the conventions that it found."""
+        """The schema of a typed frame, with the conventions that the reader `found` in its file."""
         name = None if target is None else str(target.name)
         columns = inputs if target is None else pd.concat([inputs, target], axis=1)
-        return cls(kinds_of(inputs), (conventions or Conventions()).fitted_to(columns), name)
+        return cls(kinds_of(inputs), (found or Conventions()).fitted_to(columns), name)
 
     def to_json(self) -> dict[str, Any]:
         return {"kinds": self.kinds, "target": self.target, **asdict(self.conventions)}
@@ -88,12 +115,12 @@ class Schema:
     def label_columns(self) -> Int[np.ndarray, " labels"]:
         return np.flatnonzero([kind == "text" for kind in self.kinds.values()])
 
-    def place(self, name: str) -> int:
-        """Of a number's or a date's value in `Cells.numbers`."""
+    def number_index(self, name: str) -> int:
+        """The index in `Cells.numbers` of a numeric or date column's value."""
         return [*self.number_columns].index(self.names.index(name))
 
     def columns(self, cells: Cells) -> pd.DataFrame:
-        """Each input once: a number or a date as floats, and text as categories."""
+        """A frame with one column per input: floats for numbers and dates, categories for text."""
         places, firsts = np.unique(self.number_columns, return_index=True)
         names = np.array(self.names, object)
         numbers = pd.DataFrame(cells.numbers[:, firsts], columns=names[places])
@@ -101,7 +128,7 @@ class Schema:
         return pd.concat([numbers, labels.mask(labels == "").astype("category")], axis=1)
 
     def emptied(self, cells: Cells, names: Collection[str]) -> Cells:
-        """A column that is empty in training gives no input, whatever it holds later."""
+        """The cells with the named columns set to missing, so that a model ignores them."""
         chosen = np.array([name in names for name in self.kinds])
         numbers = np.where(chosen[self.number_columns], np.nan, cells.numbers)
         return Cells(numbers, np.where(chosen[self.label_columns], "", cells.labels))
@@ -141,7 +168,7 @@ class Schema:
 
 
 def _label_keys(column: pd.Series, known: list[str]) -> Shaped[np.ndarray, " rows"]:
-    """Letter case is folded, except where it tells known labels apart."""
+    """The labels with letter case folded, except where case tells `known` labels apart."""
     sharing = Counter(map(label_key, known))
     codes, labels = pd.factorize(column)
     keys = [t if sharing[label_key(t)] > 1 else label_key(t) for t in map(label_text, labels)]
@@ -149,16 +176,14 @@ def _label_keys(column: pd.Series, known: list[str]) -> Shaped[np.ndarray, " row
     return np.array([*keys, ""], object)[codes]
 
 
-def _values(column: pd.Series, kind: Kind) -> Float[np.ndarray, " rows"]:
+def _values(column: pd.Series, kind: Kind) -> PerRow:
     if kind == "number":
         return column.to_numpy(np.float64, na_value=np.nan)
     moments = column.to_numpy("datetime64[us]")
     return np.asarray((moments - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
 
 
-def _with_phases(
-    values: Float[np.ndarray, " rows"], cycles: tuple[float, ...]
-) -> Float[np.ndarray, "rows numbers"]:
+def _with_phases(values: PerRow, cycles: tuple[float, ...]) -> Float[np.ndarray, "rows numbers"]:
     angles = 2 * np.pi * (values[:, None] % cycles) / cycles
     # Rounded, or sin(0) and sin(pi) would differ, and scaling would blow the difference up.
     return np.column_stack([values, np.sin(angles).round(9), np.cos(angles).round(9)])

@@ -1,20 +1,19 @@
-"""A table as the data of a sweep, with nothing of a held-out row in what is learnt from."""
+"""A table as the data of a sweep, with each fold encoded by its own training rows."""
 
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Float, Shaped
 from sklearn.preprocessing import StandardScaler
 
 from jaxnet.checks import whole_number
 from jaxnet.supervised.folds import Fold
 from jaxnet.tabular.features.encoding import MOST_VALUES, Encoder, check_size
-from jaxnet.tabular.features.labelled import Examples
 from jaxnet.tabular.features.leaks import find_leaks
 from jaxnet.tabular.features.problem import Problem
-from jaxnet.tabular.features.schema import Cells, Schema
+from jaxnet.tabular.features.schema import Cells, Examples, RowIndices, Schema
 from jaxnet.tabular.features.splitting.dependence import find_dependence
-from jaxnet.tabular.features.splitting.splits import Validation, headline, split_rows
+from jaxnet.tabular.features.splitting.splits import CrossValidation, headline, split_rows
 from jaxnet.tabular.reading.labels import quote
 from jaxnet.training.data.dataset import Dataset
 
@@ -30,18 +29,16 @@ class SweepData(NamedTuple):
 
 
 def sweep_data(problem: Problem, folds: int | None = None) -> tuple[SweepData, list[str]]:
-    """With notes on the folds. Inputs are standardized, as is a numeric target."""
+    """The data and notes on its folds. Inputs are standardized, as is a numeric target."""
     schema = Schema.of(problem.features)
-    examples, _ = Examples.of(
-        schema.cells(problem.features), problem.target.to_numpy(), problem.task
-    )
-    count = examples.cells.rows
-    divisions, notes = None, list[str]()
+    cells, count = schema.cells(problem.features), len(problem.features)
+    examples, _ = Examples.of(cells, problem.target.to_numpy(), problem.task)
+    splits, notes = list[Fold](), list[str]()
     if folds is not None:
-        validation, notes = _validation(examples, schema, problem, folds)
-        divisions = [Fold(np.union1d(train, stop), test) for train, stop, test in validation.judged]
-        examples = examples._replace(cells=schema.emptied(examples.cells, validation.unused))
-    training_rows = [fold.train for fold in divisions] if divisions else [np.arange(count)]
+        cv, notes = _cross_validation(examples, schema, problem, folds)
+        splits = [Fold(np.union1d(train, stop), test) for train, stop, test in cv.scored_splits]
+        examples = examples._replace(cells=schema.emptied(examples.cells, cv.unused))
+    training_rows = [fold.train for fold in splits] or [np.arange(count)]
     width = Encoder.fit(examples.cells).width
     if not width:
         raise ValueError(f"no column is left to predict {quote(str(problem.target.name))} from")
@@ -55,37 +52,34 @@ def sweep_data(problem: Problem, folds: int | None = None) -> tuple[SweepData, l
     x = np.concatenate([np.pad(x, ((0, 0), (0, widest - x.shape[1]))) for x in inputs])
     y = np.concatenate([_targets(examples, rows) for rows in training_rows])
     loss = {None: "mse", 2: "bce"}.get(examples.classes, "cross_entropy")
-    shifted = divisions and [
-        Fold(fold.train + copy * count, fold.test + copy * count)
-        for copy, fold in enumerate(divisions)
-    ]
-    return SweepData(Dataset(x, y), loss, shifted), notes
+    shifted = [Fold(train + k * count, test + k * count) for k, (train, test) in enumerate(splits)]
+    return SweepData(Dataset(x, y), loss, shifted or None), notes
 
 
-def _validation(
+def _cross_validation(
     examples: Examples, schema: Schema, problem: Problem, count: int
-) -> tuple[Validation, list[str]]:
-    """The one that a fit would lead with."""
+) -> tuple[CrossValidation, list[str]]:
+    """The folds whose score `fit` would report first, and notes on them."""
     whole_number("folds", count, 2)
-    dependence = find_dependence(examples, schema, **problem.ties)
-    validation = headline(split_rows(examples, schema, dependence, count, seed=0, fewest=count))
+    dependence = find_dependence(examples, schema, **problem.fold_options)
+    cv = headline(split_rows(examples, schema, dependence, count, seed=0, fewest=count))
     notes = problem.advice_on_folds(dependence.findings)
-    notes += [f"These folds score {validation.title}."] * bool(dependence.subjects)
+    notes += [f"These folds score {cv.title}."] * bool(dependence.subjects)
     leaks = find_leaks(examples, schema, dependence)
-    return validation, [*notes, str(leaks)] if leaks.columns else notes
+    return cv, [*notes, str(leaks)] if leaks.columns else notes
 
 
-def _inputs(cells: Cells, train: Int[np.ndarray, " train"]) -> Float[np.ndarray, "rows inputs"]:
+def _inputs(cells: Cells, train: RowIndices) -> Float[np.ndarray, "rows inputs"]:
     x = Encoder.fit(cells.take(train))(cells, plain=True)
     if not x.size:
         return x
     scaler = StandardScaler().fit(x[train])
     if len(train) < len(x):
-        # At a spread of 1, the mark of a rare gap or label would drown a held-out row's inputs.
+        # Scaled to unit variance, a rare indicator would drown a held-out row's other inputs.
         scaler.scale_ = scaler.scale_.clip(min=0.5)
     return np.asarray(scaler.transform(x))
 
 
-def _targets(examples: Examples, train: Int[np.ndarray, " train"]) -> Shaped[np.ndarray, " rows"]:
+def _targets(examples: Examples, train: RowIndices) -> Shaped[np.ndarray, " rows"]:
     y = examples.y
     return y if examples.classes else (y - y[train].mean()) / (y[train].std() or 1.0)

@@ -1,4 +1,4 @@
-"""What the training rows looked like, so that rows unlike them can be pointed out."""
+"""The range of the training rows, for warning of new rows that lie outside it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int, Shaped
 
-from jaxnet.tabular.features.schema import DAY, Cells, Gaps, Schema
+from jaxnet.tabular.features.schema import DAY, Cells, Schema
 from jaxnet.tabular.reading.labels import label_key, label_text, quote
 
 # A value is far outside when it overshoots the training range by this share of that range.
 _MARGIN = 0.5
-# The future is new ground sooner. This much allows for the latest of dates that come at random.
+# The margin for a late date is smaller. It only allows for dates that were drawn at random.
 _DATE_MARGIN = 0.05
-# What a gap means can be learnt from this many rows, or this share of them.
+# A model can learn what a missing value means from this many rows, or this share of them.
 _ENOUGH_GAPS, _ENOUGH_SHARE = 30, 0.1
 _NEW_GAP = "is empty, as it seldom or never was in training,"
 
 
-class Surprise(NamedTuple):
-    """Rows, counted from 0, whose prediction is a guess because of one column."""
+class RowWarning(NamedTuple):
+    """The rows, counted from 0, whose predictions are unreliable because of one column."""
 
     kind: Literal["far", "later", "gap", "unseen", "bound"]
     column: str
@@ -35,10 +35,10 @@ class Surprise(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TrainingRange:
-    """A label column in which nothing repeats is never used, and has no `labels` here.
+    """The numbers' extremes and the labels seen. A column of unique labels has no `labels`.
 
-    Only gaps that were common enough to learn from count: in `gappy`, or as the label "".
-    `time` is the column that the rows were in the order of, if any.
+    Missing values count as seen only if they were common: in `gappy`, or as the label "". `time` is
+    the column that the rows were in the order of, if any.
     """
 
     low: Float[np.ndarray, " numbers"]
@@ -64,21 +64,19 @@ class TrainingRange:
             time=time,
         )
 
-    def new_gaps(self, cells: Cells) -> Gaps:
-        """True for each empty cell of a column that training had too few gaps in."""
+    def new_gaps(self, cells: Cells) -> Bool[np.ndarray, "rows columns"]:
+        """True for each empty cell of a column that seldom had one: numbers first, then labels."""
         seldom = np.array([bool(known) and "" not in known for known in self.labels], bool)
-        return Gaps(np.isnan(cells.numbers) & ~self.gappy, (cells.labels == "") & seldom)
+        return np.hstack([np.isnan(cells.numbers) & ~self.gappy, (cells.labels == "") & seldom])
 
-    def surprises(
-        self, cells: Cells, schema: Schema, frame: pd.DataFrame | None = None
-    ) -> list[Surprise]:
-        """With the `frame` that the cells came from, labels are quoted as they were written."""
+    def warnings(self, cells: Cells, schema: Schema, frame: pd.DataFrame) -> list[RowWarning]:
+        """`frame` is the source of the `cells`, so that labels are quoted as they were written."""
         found = (*self._among_numbers(cells, schema), *self._among_labels(cells, schema, frame))
-        return [surprise for surprise in found if len(surprise.rows)]
+        return [warning for warning in found if len(warning.rows)]
 
-    def _among_numbers(self, cells: Cells, schema: Schema) -> Iterator[Surprise]:
-        gaps = self.new_gaps(cells).numbers
-        # A date's first number is its time; the others only go round.
+    def _among_numbers(self, cells: Cells, schema: Schema) -> Iterator[RowWarning]:
+        gaps = self.new_gaps(cells)
+        # A date's first number is its time, and the others are its phases.
         for column, index in zip(*np.unique(schema.number_columns, return_index=True), strict=True):
             name, values = schema.names[column], cells.numbers[:, index]
             low, high, is_date = self.low[index], self.high[index], schema.kinds[name] == "date"
@@ -88,29 +86,28 @@ class TrainingRange:
             if later.any() or far.any():
                 span = show_range(low, high, is_date)
                 complaint = f"is later than any training row ({span})"
-                yield Surprise("later", name, np.flatnonzero(later), complaint)
+                yield RowWarning("later", name, np.flatnonzero(later), complaint)
                 complaint = f"is far outside the training range ({span})"
-                yield Surprise("far", name, np.flatnonzero(far), complaint)
-            yield Surprise("gap", name, np.flatnonzero(gaps[:, index]), _NEW_GAP)
+                yield RowWarning("far", name, np.flatnonzero(far), complaint)
+            yield RowWarning("gap", name, np.flatnonzero(gaps[:, index]), _NEW_GAP)
 
     def _among_labels(
-        self, cells: Cells, schema: Schema, frame: pd.DataFrame | None
-    ) -> Iterator[Surprise]:
+        self, cells: Cells, schema: Schema, frame: pd.DataFrame
+    ) -> Iterator[RowWarning]:
         columns = zip(schema.label_columns, cells.labels.T, self.labels, strict=True)
         for column, labels, known in columns:
             if known:
                 name, new = schema.names[column], ~pd.Index(labels).isin(known)
                 unseen = np.flatnonzero(new & (labels != ""))
-                written = labels if frame is None else frame[name].to_numpy()
                 usual = schema.conventions.labels.get(name, [])
                 spelling = {label_key(t): t for t in usual} | {t: t for t in usual}
                 complaint = (
                     f"has a category unseen in training ("
-                    f"{quote(map(label_text, pd.unique(written[unseen])))}, not "
+                    f"{quote(map(label_text, frame[name].iloc[unseen].unique()))}, not "
                     f"{quote(spelling.get(key, key) for key in known if key)})"
                 )
-                yield Surprise("unseen", name, unseen, complaint)
-                yield Surprise("gap", name, np.flatnonzero(new & (labels == "")), _NEW_GAP)
+                yield RowWarning("unseen", name, unseen, complaint)
+                yield RowWarning("gap", name, np.flatnonzero(new & (labels == "")), _NEW_GAP)
 
 
 def show_range(low: float, high: float, are_dates: bool) -> str:

@@ -1,19 +1,22 @@
-"""What a user can say about a file that doesn't speak for itself."""
+"""How a file is written: the options that a user gives, and the conventions that a model keeps."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+import pandas as pd
 
 Kind = Literal["number", "date", "text"]
 DateOrder = Literal["dmy", "mdy"]
 Censored = Literal["half", "limit"]
 
-NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
+_NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 _CHOICES = {
     "decimal": (".", ","),
     "date-order": ("dmy", "mdy"),
     "censored": ("half", "limit"),
     "spellings": ("apart", "merge"),
 }
+_MOST_LABELS = 2_000
 
 
 @dataclass(frozen=True)
@@ -68,4 +71,40 @@ class ReadOptions:
     @property
     def delimiter(self) -> str | None:
         """The character that `separator` stands for."""
-        return NAMED_SEPARATORS.get(self.separator or "", self.separator)
+        return _NAMED_SEPARATORS.get(self.separator or "", self.separator)
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """How the training table was written, for reading new rows alike. Dicts are keyed by column."""
+
+    date_order: DateOrder | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    censored: Censored | None = None
+    missing: list[str] | None = None  # as --missing listed them
+    codes: dict[str, list[float]] = field(default_factory=dict)  # numbers that meant missing
+    units: dict[str, str] = field(default_factory=dict)
+    labels: dict[str, list[str]] = field(default_factory=dict)
+    ranges: dict[str, list[float]] = field(default_factory=dict)  # of numbers, or of dates' years
+
+    def fitted_to(self, frame: pd.DataFrame) -> Self:
+        """A copy restricted to the columns of `frame`, with their labels and ranges added."""
+        labels, ranges = {}, {}
+        for name, kind in kinds_of(frame).items():
+            column = frame[name].dropna()
+            if kind == "text":
+                # A label that never repeats may name a person, and can't be learnt from anyway.
+                counts = column.value_counts().head(_MOST_LABELS)
+                labels[name] = sorted(map(str, counts.index[counts > 1]))
+            elif not column.empty:
+                values = column.dt.year if kind == "date" else column
+                ranges[name] = [float(values.min()), float(values.max())]
+        units = {name: unit for name, unit in self.units.items() if name in frame}
+        codes = {name: found for name, found in self.codes.items() if name in frame}
+        return replace(self, codes=codes, units=units, labels=labels, ranges=ranges)
+
+
+def kinds_of(frame: pd.DataFrame) -> dict[str, Kind]:
+    by_code: dict[str, Kind] = {"M": "date", **dict.fromkeys("biuf", "number")}
+    return {str(name): by_code.get(dtype.kind, "text") for name, dtype in frame.dtypes.items()}

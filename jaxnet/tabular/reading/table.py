@@ -10,16 +10,14 @@ import pandas as pd
 from jaxnet.tabular.reading.cells.column import Column, as_text
 from jaxnet.tabular.reading.cells.context import Context
 from jaxnet.tabular.reading.cells.conversion import convert
-from jaxnet.tabular.reading.conventions import Conventions, kinds_of
 from jaxnet.tabular.reading.files.delimited import decode, read_delimited
 from jaxnet.tabular.reading.files.layout import lay_out, name_keys
 from jaxnet.tabular.reading.files.limits import LIMITS, check_limit
 from jaxnet.tabular.reading.files.parquet import PARQUET_SIGNATURE, read_parquet
 from jaxnet.tabular.reading.files.summaries import summary_lines
 from jaxnet.tabular.reading.files.workbook import WORKBOOK_SIGNATURES, read_workbook
-from jaxnet.tabular.reading.labels import find_column, flag, label_key, matching, quote
-from jaxnet.tabular.reading.options import DateOrder, Kind, ReadOptions
-from jaxnet.tabular.reading.remarks import Remarks
+from jaxnet.tabular.reading.labels import find_column, flag, label_key, line_list, matching, quote
+from jaxnet.tabular.reading.options import Conventions, DateOrder, Kind, ReadOptions, kinds_of
 
 _NO_OPTIONS = ReadOptions()
 
@@ -66,16 +64,16 @@ def read_table(
 
     Args:
         path: The file, whose content decides its format.
-        options: What the file doesn't show for itself.
+        options: The user's choices, which override the reader's guesses.
         target: The column to be predicted, about which less is guessed. In new rows it is optional.
         kinds: For new rows: these columns get these kinds and names, and all others stay as they
             were written. A file with no header and as many columns takes their names, in order.
         conventions: For new rows: how the earlier table was written.
-        usual_decimal: Without those, settles numbers like 1.234 where the file shows no mark.
+        usual_decimal: Without `conventions`, the decimal mark to assume where the file shows none.
     """
     path = Path(path)
     learnt = conventions or Conventions(decimal=usual_decimal)
-    context = Context(options, learnt, Remarks(), bool(kinds), conventions is not None, target)
+    context = Context(options, learnt, bool(kinds), conventions is not None, target)
     try:
         return _read(path, kinds or {}, context)
     except ValueError as error:
@@ -90,16 +88,18 @@ def read_frame(
     conventions: Conventions | None = None,
 ) -> Table:
     """Type a DataFrame's text as `read_table` would. Its other dtypes hold, and every row stays."""
-    learnt, remarks = conventions or Conventions(), Remarks(in_python=True)
-    context = Context(_NO_OPTIONS, learnt, remarks, bool(kinds), conventions is not None, target)
-    context.has_nulls = True
+    learnt = conventions or Conventions()
+    context = Context(_NO_OPTIONS, learnt, bool(kinds), conventions is not None, target)
+    context.in_python = context.has_nulls = True
     cells = frame.reset_index(drop=True).infer_objects().rename(columns=str)
-    return _table(cells, convert(cells, kinds or {}, context), context)
+    return _table(cells, kinds or {}, context, {})
 
 
-def _table(cells: pd.DataFrame, frame: pd.DataFrame, context: Context) -> Table:
-    lines, notes = tuple(frame.index), tuple(context.remarks.notes)
-    return Table(frame.reset_index(drop=True), lines, notes, context.conventions(), cells)
+def _table(
+    cells: pd.DataFrame, kinds: Mapping[str, Kind], context: Context, parsed: Mapping[str, Column]
+) -> Table:
+    frame = convert(cells, kinds, context, parsed).reset_index(drop=True)
+    return Table(frame, tuple(cells.index), tuple(context.notes), context.conventions(), cells)
 
 
 def _read(path: Path, kinds: Mapping[str, Kind], context: Context) -> Table:
@@ -115,20 +115,18 @@ def _read(path: Path, kinds: Mapping[str, Kind], context: Context) -> Table:
     if not kinds:
         kinds = _flagged_kinds(list(cells.columns), context.options)
         context.target = next(iter(matching(cells.columns, context.target or "")), None)
-    columns: dict[str, Column] = {}
-    if not context.has_nulls:
-        cells, columns = _without_summaries(cells, context)
-    return _table(cells, convert(cells, kinds, context, columns), context)
+    cells, parsed = (cells, {}) if context.has_nulls else _without_summaries(cells, context)
+    return _table(cells, kinds, context, parsed)
 
 
 def _cells(data: bytes, expected: list[str], context: Context) -> pd.DataFrame:
-    options, notes = context.options, context.remarks.notes
+    options, notes = context.options, context.notes
     if data.startswith(PARQUET_SIGNATURE) and b"\0" in data:
         context.has_nulls = True
         return read_parquet(data, options, notes)
     if data.startswith(WORKBOOK_SIGNATURES):
-        # A model that remembers no ranges can't tell which it learnt, so it gets the stored 0.25.
-        shows_percent = not context.remembers or bool(context.learnt.ranges)
+        # An old model has no ranges to show whether it learnt 25 or 0.25, so it gets 0.25.
+        shows_percent = not context.has_conventions or bool(context.learnt.ranges)
         return lay_out(read_workbook(data, options, notes, shows_percent), options, expected, notes)
     text, context.encoding = decode(data, options.encoding, context.learnt.encoding, notes)
     rows, context.separator = read_delimited(text, options, name_keys(expected), notes)
@@ -138,11 +136,11 @@ def _cells(data: bytes, expected: list[str], context: Context) -> pd.DataFrame:
 def _without_summaries(
     cells: pd.DataFrame, context: Context
 ) -> tuple[pd.DataFrame, dict[str, Column]]:
-    """The rows of data, and their columns as parsed on the way, if those still hold."""
+    """The rows of data, and their parsed columns for reuse if no row was dropped."""
     columns = {name: context.column(cells[name]) for name in cells.columns}
-    found, doubtful = summary_lines(list(columns.values()), only_marked=context.is_later)
+    found, doubtful = summary_lines(list(columns.values()), only_marked=context.is_new_data)
     asked = [line for line in doubtful if line not in context.options.keep_lines]
-    if asked and not context.is_later:
+    if asked and not context.is_new_data:
         skip, keep = (" ".join(flag(f"{do}-lines", n) for n in asked) for do in ("skip", "keep"))
         raise ValueError(
             f"line {asked[0]} may be data, or a total or another statistic of the rest; "
@@ -150,8 +148,8 @@ def _without_summaries(
         )
     if not (lines := [line for line in found if line not in context.options.keep_lines]):
         return cells, columns
-    listed = ", ".join(map(str, lines[:12])) + ("..." if len(lines) > 12 else "")
-    context.remarks.note(
+    listed = line_list(lines, most=12)
+    context.note(
         f"Skipped line{'s' * (len(lines) > 1)} {listed} as totals or other statistics of the rest",
         flags="--keep-lines keeps one",
     )

@@ -1,1 +1,1 @@
-"""What a fit read and found, in words and pictures."""
+"""Scores, verdicts and plots, for the user of the commands."""

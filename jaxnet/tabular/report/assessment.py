@@ -1,4 +1,4 @@
-"""The ensemble's cross-validated scores beside those of simple methods, and a verdict."""
+"""The ensemble's cross-validated scores beside those of baselines, and a verdict."""
 
 import math
 
@@ -7,62 +7,61 @@ import pandas as pd
 from scipy import stats
 
 from jaxnet.tabular.ensemble.fitting import HeldOut
+from jaxnet.tabular.features.schema import Examples, Outputs, PerRow
+from jaxnet.tabular.features.splitting.timeline import Timeline, previous
 from jaxnet.tabular.reading.labels import flag, quote
 from jaxnet.tabular.report import metrics
-from jaxnet.tabular.report.baselines import GUESSING, LAST, LINEAR, NETWORK, contenders
 
 _UNRELIABLE = "Don't rely on this model."
 _MOST_RARE_CLASSES = 3
+NETWORK, LINEAR, LAST, GUESSING = "network", "linear model", "last known value", "guessing"
 
 
 class Assessment:
-    """`labels` name the classes, if there are any."""
+    """One ensemble against the baselines. `labels` name the classes, if there are any."""
 
     def __init__(self, held_out: HeldOut, labels: list[str]) -> None:
-        self.labels, self.answers = labels, contenders(held_out)
-        self.scored = held_out.scored
-        self._ends = np.cumsum([len(split.score) for split in held_out.validation.judged])[:-1]
+        self.labels, self.outputs = labels, _predictions(held_out)
+        self.test, self.folds = held_out.test, held_out.cv.test_folds
 
     def scores(self) -> pd.DataFrame:
-        """A row for each contender."""
-        y = self.scored.y
+        """A row for the ensemble and for each baseline."""
+        y = self.test.y
         table = pd.DataFrame(
             metrics.class_scores(y, outputs.argmax(axis=1), outputs)
             if self.labels
             else metrics.number_scores(y, outputs[:, 0])
-            for outputs in self.answers.values()
-        ).set_axis(list(self.answers))
-        if self.labels and LAST in self.answers:
+            for outputs in self.outputs.values()
+        ).set_axis(list(self.outputs))
+        if self.labels and LAST in self.outputs:
             table.loc[LAST, "log loss"] = np.nan  # it gives no probabilities
         return table
 
     def verdict(self) -> str:
-        rare = metrics.rare_classes(self.scored.y).tolist() if self.labels else []
-        chosen = self.answers[NETWORK].argmax(axis=1)
-        missed = [k for k in rare if np.mean(chosen[self.scored.y == k] == k) < 0.5]
-        missed.sort(key=lambda k: -np.sum(self.scored.y == k))
+        rare = metrics.rare_classes(self.test.y).tolist() if self.labels else []
+        chosen = self.outputs[NETWORK].argmax(axis=1)
+        missed = [k for k in rare if np.mean(chosen[self.test.y == k] == k) < 0.5]
+        missed.sort(key=lambda k: -np.sum(self.test.y == k))
         if len(self.labels) == 2 and missed:
-            # Of two classes the rare one is the point, and a low loss doesn't find it.
-            return self._about_missing(missed[0])
+            # With two classes, finding the rare one is the point, and a low loss doesn't show that.
+            return self._about_rare_class(missed[0])
         names = quote([self.labels[k] for k in missed], _MOST_RARE_CLASSES)
         return self._who_won() + (f" It finds under half the rows of {names}." if missed else "")
 
     def _who_won(self) -> str:
         measure = "log loss" if self.labels else "squared error"
-        naive = [name for name in (LAST, GUESSING) if name in self.answers]
+        naive = [name for name in (LAST, GUESSING) if name in self.outputs]
         if all(self._clearly_beats(LINEAR, other) for other in (NETWORK, *naive)):
             return f"The linear model wins: its {measure} is clearly lower than the network's."
         if LAST in naive and all(self._clearly_beats(LAST, other) for other in (NETWORK, GUESSING)):
-            return (
-                f"The last known value wins: it is clearly better than the network. {_UNRELIABLE}"
-            )
+            return f"The {LAST} wins: it is clearly better than the network. {_UNRELIABLE}"
         for name in naive:
             if not self._clearly_beats(NETWORK, name):
                 rival = name if name == GUESSING else f"the {name}"
                 return f"The network is not clearly better than {rival}. {_UNRELIABLE}"
         if self._clearly_beats(NETWORK, LINEAR):
             return f"The network wins: its {measure} is clearly the lowest."
-        losses = {name: self.scored.loss(self.answers[name]) for name in (LINEAR, NETWORK)}
+        losses = {name: self.test.loss(self.outputs[name]) for name in (LINEAR, NETWORK)}
         if math.isclose(losses[LINEAR], losses[NETWORK], rel_tol=1e-3):
             return "The linear model wins: networks add nothing to it, so it gives the answers."
         leader = min(losses, key=losses.__getitem__)
@@ -71,9 +70,9 @@ class Assessment:
             f"model: the {leader} has the lower {measure}, by no more than luck could give."
         )
 
-    def _about_missing(self, rare: int) -> str:
-        """For the rarer of two classes, most of whose rows the likelier answer gets wrong."""
-        is_case, chances = self.scored.y == rare, self.answers[NETWORK][:, rare]
+    def _about_rare_class(self, rare: int) -> str:
+        """The verdict when most rows of the rarer of two classes are misclassified."""
+        is_case, chances = self.test.y == rare, self.outputs[NETWORK][:, rare]
         usual = metrics.detection(is_case, chances > 0.5, chances)
         label, found = self.labels[rare], round(usual.recall * usual.rows)
         finds = (
@@ -83,23 +82,58 @@ class Assessment:
         if usual.p_value > 0.025:
             return f"{finds} Nor does it rank them clearly better than guessing. {_UNRELIABLE}"
         threshold = float(f"{is_case.mean():.2g}")
-        eager = metrics.detection(is_case, chances >= threshold, chances)
+        lowered = metrics.detection(is_case, chances >= threshold, chances)
         return (
             f"{finds} Its probabilities do rank them (AUC {usual.auc:.2f}), so use those: "
             f"predict {flag('threshold', threshold)} {flag('positive', label)} has a recall of "
-            f"{eager.recall:.0%}, at a precision of {np.nan_to_num(eager.precision):.0%}."
+            f"{lowered.recall:.0%}, at a precision of {np.nan_to_num(lowered.precision):.0%}."
         )
 
     def _clearly_beats(self, winner: str, loser: str) -> bool:
-        """Whether it has the lower loss, both over all rows and by a t test over the folds."""
-        outputs = [self.answers[winner], self.answers[loser]]
+        """Whether `winner` has the lower loss, over all rows and by a t test over the folds."""
+        outputs = [self.outputs[winner], self.outputs[loser]]
         if self.labels and LAST in (winner, loser):
-            losses = np.stack([each.argmax(axis=1) != self.scored.y for each in outputs])
+            losses = [each.argmax(axis=1) != self.test.y for each in outputs]
         else:
-            losses = np.stack([self.scored.losses(each) for each in outputs])
-        # Folds, unlike rows, keep groups and copies together.
-        low, high = np.stack([fold.sum(axis=1) for fold in np.split(losses, self._ends, 1)], 1)
-        # As a share of the fold's losses, so that one with a huge value counts like any other.
+            losses = [self.test.losses(each) for each in outputs]
+        # The test is over folds, as rows within a group aren't independent.
+        low, high = (np.bincount(self.folds, each) for each in losses)
+        # Each lead is relative to its fold's losses, so that one huge error doesn't dominate.
         leads = np.divide(high - low, high + low, out=np.zeros(len(low)), where=high + low > 0)
         margin = stats.t.ppf(0.975, len(leads) - 1) * leads.std(ddof=1) / np.sqrt(len(leads))
         return bool(leads.mean() > margin and low.sum() < high.sum())
+
+
+def _predictions(held_out: HeldOut) -> dict[str, Outputs]:
+    """The test predictions of the ensemble and of each baseline, by name."""
+    examples, timeline = held_out.examples, held_out.cv.timeline
+    truth, guesses, lasts = examples.targets, [], []
+    for train, val, test in held_out.cv.scored_splits:
+        known = np.union1d(train, val)
+        guess = truth[known].mean(axis=0)
+        guesses.append(np.tile(guess, (len(test), 1)))
+        if timeline:
+            latest = _latest(timeline.take(known), truth[known]).reindex(timeline.series[test])
+            lasts.append(latest.fillna(pd.Series(guess)).to_numpy())
+    outputs = {NETWORK: held_out.outputs, LINEAR: held_out.linear}
+    if timeline:
+        outputs[LAST] = np.concatenate(lasts)
+        if (lagged := _lagged_target(examples, timeline)) is not None:
+            newer = lagged[held_out.cv.test_rows, None]
+            outputs[LAST] = np.where(np.isnan(newer), outputs[LAST], newer)
+    return outputs | {GUESSING: np.concatenate(guesses)}
+
+
+def _latest(timeline: Timeline, truth: Outputs) -> pd.DataFrame:
+    """For each series, the mean target at its last time."""
+    is_last = pd.Series(timeline.times).groupby(timeline.series).rank("dense", False) == 1
+    return pd.DataFrame(truth[is_last]).groupby(timeline.series[is_last]).mean()
+
+
+def _lagged_target(examples: Examples, timeline: Timeline) -> PerRow | None:
+    """The target at the previous time, if an input holds it and a forecaster would thus know it."""
+    if examples.classes:
+        return None
+    before = previous(timeline, examples.y)
+    matches = abs(examples.cells.numbers - before[:, None]) <= 1e-3 * examples.y.std()
+    return before if (matches.mean(axis=0) > 0.8).any() else None

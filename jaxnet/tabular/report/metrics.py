@@ -1,26 +1,28 @@
-"""Scores of answers against the truth, whether of held-out rows or of a new file."""
+"""Scores of predictions, whether of held-out rows or of a new file, and their display."""
 
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Int
 from scipy.stats import mannwhitneyu
 from sklearn import metrics
 
-Amounts = Float[np.ndarray, " rows"]
+from jaxnet.tabular.ensemble.uncertainty.conformal import Bounds
+from jaxnet.tabular.features.schema import Outputs, PerRow, RowIndices
+
+Blocks = list[str | pd.DataFrame]  # paragraphs and tables
 Classes = Int[np.ndarray, " rows"]
-Probabilities = Float[np.ndarray, "rows classes"]
 
 # A class is rare if the commonest has this many times its rows.
 _RARE = 5
-_MOST_RARE = 20
+_MOST_RARE_CLASSES = 20
 _FIFTHS = ("lowest", "2nd", "3rd", "4th", "highest")
 _FEWEST_IN_A_FIFTH = 5
 
 
 class Detection(NamedTuple):
-    """How well one class is found. `p_value` is of the AUC, against ranking by chance."""
+    """How well one class is detected. `p_value` tests the AUC against a random ranking."""
 
     rows: int
     recall: float
@@ -29,7 +31,7 @@ class Detection(NamedTuple):
     p_value: float
 
 
-def number_scores(y: Amounts, predictions: Amounts) -> dict[str, float]:
+def number_scores(y: PerRow, predictions: PerRow) -> dict[str, float]:
     return {
         "R2": metrics.r2_score(y, predictions) if np.ptp(y) else np.nan,
         "RMSE": metrics.root_mean_squared_error(y, predictions),
@@ -37,7 +39,7 @@ def number_scores(y: Amounts, predictions: Amounts) -> dict[str, float]:
     }
 
 
-def class_scores(y: Classes, chosen: Classes, probabilities: Probabilities) -> dict[str, float]:
+def class_scores(y: Classes, chosen: Classes, probabilities: Outputs) -> dict[str, float]:
     """A class that the model doesn't know is -1 in `y`."""
     chances = np.where(y < 0, 0, probabilities[np.arange(len(y)), y])
     return {
@@ -53,7 +55,7 @@ def rare_classes(y: Classes) -> Int[np.ndarray, " rare"]:
 
 
 def detection(
-    is_case: Bool[np.ndarray, " rows"], is_chosen: Bool[np.ndarray, " rows"], chances: Amounts
+    is_case: Bool[np.ndarray, " rows"], is_chosen: Bool[np.ndarray, " rows"], chances: PerRow
 ) -> Detection:
     cases, found = int(is_case.sum()), np.sum(is_case & is_chosen)
     test = mannwhitneyu(chances[is_case], chances[~is_case], alternative="greater")
@@ -63,25 +65,21 @@ def detection(
 
 
 def rare_class_blocks(
-    y: Classes, chosen: Classes, probabilities: Probabilities, labels: list[str]
-) -> list[str | pd.DataFrame]:
+    y: Classes, chosen: Classes, probabilities: Outputs, labels: list[str]
+) -> Blocks:
     rows = []
-    for rare in rare_classes(y)[:_MOST_RARE]:
+    for rare in rare_classes(y)[:_MOST_RARE_CLASSES]:
         cases, *scores, _ = detection(y == rare, chosen == rare, probabilities[:, rare])
-        rows.append([labels[rare], f"{cases:,}", *map(as_text, scores)])
+        rows.append([labels[rare], f"{cases:,}", *map(format_score, scores)])
     table = pd.DataFrame(rows, columns=["class", "rows", "recall", "precision", "AUC"])
     return ["Accuracy hides how rare classes fare:", table] if rows else []
 
 
 def coverage_blocks(
-    y: Amounts,
-    predictions: Amounts,
-    lower: Amounts,
-    upper: Amounts,
-    coverage: float,
-    folds: Int[np.ndarray, " rows"] | None = None,
-) -> list[str | pd.DataFrame]:
-    """Pooled coverage can hide intervals that are too wide here and too narrow there."""
+    y: PerRow, predictions: PerRow, bounds: Bounds, coverage: float, folds: RowIndices | None = None
+) -> Blocks:
+    """Coverage overall and by fifths, which shows intervals that are too narrow in some places."""
+    lower, upper = bounds
     covered = (lower <= y) & (y <= upper)
     pooled = f"The {100 * coverage:g}% intervals hold {covered.mean():.1%} of the true values."
     if len(y) < len(_FIFTHS) * _FEWEST_IN_A_FIFTH:
@@ -95,5 +93,18 @@ def coverage_blocks(
     return [pooled, pd.DataFrame(rows, columns=["by fifths of the", *_FIFTHS])]
 
 
-def as_text(score: float) -> str:
+def format_score(score: float) -> str:
     return "-" if np.isnan(score) else f"{score:#.4g}".removesuffix(".")
+
+
+def as_lines(blocks: Blocks) -> list[str]:
+    """The blocks as lines for a terminal, with tables indented and their columns aligned."""
+    lines = []
+    for block in blocks:
+        if isinstance(block, str):
+            lines.append(block)
+            continue
+        rows = [list(block.columns), *block.to_numpy().tolist()]
+        widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+        lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return lines

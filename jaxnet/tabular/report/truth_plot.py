@@ -1,4 +1,4 @@
-"""Cross-validated answers against the truth."""
+"""A plot of cross-validated predictions against the true values."""
 
 import textwrap
 
@@ -14,12 +14,15 @@ from jaxnet.tabular.ensemble.fitting import HeldOut
 _MOST_LABELLED = 20
 
 
-def answers_against_truth(held_out: HeldOut, labels: list[str]) -> Picture:
+def predictions_against_truth(held_out: HeldOut, labels: list[str]) -> Picture:
     figure = Figure(figsize=(6.4, 5.4), layout="constrained")
-    axes, how = figure.subplots(), "each row answered by a member that never saw it"
-    how += f", as for {title}" if (title := held_out.validation.title) else ""
+    axes, how = figure.subplots(), "each row predicted by a member that never saw it"
+    how += f", as for {title}" if (title := held_out.cv.title) else ""
     if not labels:
-        _scatter(axes, held_out)
+        true = held_out.test.y
+        axes.scatter(true, held_out.outputs[:, 0], s=12, alpha=0.5, linewidths=0)
+        axes.axline((true.mean(), true.mean()), slope=1, color="0.3", linewidth=1)
+        axes.set(xlabel="true", ylabel="predicted")
         return Picture(figure, f"Predicted against true values, {how}.")
     caption = f"Confusion matrix, {how}. Shades are shares of the true class."
     font = get_font(findfont("DejaVu Sans"))
@@ -31,15 +34,8 @@ def answers_against_truth(held_out: HeldOut, labels: list[str]) -> Picture:
     return Picture(figure, caption)
 
 
-def _scatter(axes: Axes, held_out: HeldOut) -> None:
-    true = held_out.scored.y
-    axes.scatter(true, held_out.outputs[:, 0], s=12, alpha=0.5, linewidths=0)
-    axes.axline((true.mean(), true.mean()), slope=1, color="0.3", linewidth=1)
-    axes.set(xlabel="true", ylabel="predicted")
-
-
 def _confusion(axes: Axes, held_out: HeldOut, labels: list[str]) -> None:
-    true, places = held_out.scored.y, np.arange(len(labels))
+    true, places = held_out.test.y, np.arange(len(labels))
     counts = confusion_matrix(true, held_out.outputs.argmax(axis=1), labels=places)
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)

@@ -6,7 +6,7 @@ from jaxnet.tabular.ensemble.fitting import fit_table
 from jaxnet.tabular.ensemble.learning.fold_data import FoldData
 from jaxnet.tabular.ensemble.settings import Settings
 from jaxnet.tabular.features.schema import Schema
-from jaxnet.tabular.features.splitting.splits import Split, Validation
+from jaxnet.tabular.features.splitting.splits import CrossValidation, Split
 
 
 class Fitted:
@@ -25,6 +25,9 @@ class Fitted:
         predictions, bounds = self.model.estimate(self.cells(x), 0.9)
         return predictions, *bounds
 
+    def warnings(self, x):
+        return self.model.warnings(self.cells(x), self._frame(x))
+
     def covers(self, x, y):
         _, lower, upper = self.estimate(x)
         return (lower <= y) & (y <= upper)
@@ -39,12 +42,12 @@ class Fitted:
 
 @pytest.fixture
 def fold_of(posed):
-    """The first `count` rows are for training, and the rest for stopping."""
+    """The first `count` rows are for training, and the rest for validation."""
 
     def build(x, y, count):
         examples, rows = posed(x, y)[0], np.arange(len(y))
         split = Split(rows[:count], rows[count:], rows[:0])
-        return FoldData.of(examples, Validation([split], rows), split, [0])
+        return FoldData.of(examples, CrossValidation([split], rows), split, [0])
 
     return build
 

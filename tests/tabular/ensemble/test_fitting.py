@@ -7,7 +7,7 @@ from sklearn.datasets import make_blobs, make_friedman1
 from sklearn.linear_model import LassoCV
 
 from jaxnet.storage import archive
-from jaxnet.tabular.ensemble import fitting
+from jaxnet.system import progress as progress_module
 from jaxnet.tabular.ensemble.settings import Settings
 from jaxnet.tabular.ensemble.table_model import TableModel
 
@@ -21,7 +21,7 @@ Y = np.exp(X[:, 0] + RNG.normal(size=300) / 3)
 
 def test_changing_the_scored_rows_of_a_fold_leaves_its_member_as_it_was(fitted):
     before = fitted(X, Y, QUICK, independent_rows=True)
-    x, y, scored = X.copy(), Y.copy(), before.held_out.validation.splits[0].score
+    x, y, scored = X.copy(), Y.copy(), before.held_out.cv.splits[0].score
     x[scored, 0] += 50
     y[scored] *= -10
     after, cells = fitted(x, y, QUICK, independent_rows=True), before.cells(X)
@@ -46,11 +46,11 @@ def test_a_saved_model_answers_the_same(fitted, tmp_path, options):
     ("progress", "is_terminal"), [(True, True), (True, False), (False, True)], ids=str
 )
 def test_one_bar_is_shown_if_asked_for_on_a_terminal(fitted, monkeypatch, progress, is_terminal):
-    stream, tqdm = io.StringIO(), fitting.tqdm
+    stream, tqdm = io.StringIO(), progress_module.tqdm
     stream.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", stream)
     at_once = {"delay": 0, "mininterval": 0, "miniters": 1}
-    monkeypatch.setattr(fitting, "tqdm", lambda **options: tqdm(**options | at_once))
+    monkeypatch.setattr(progress_module, "tqdm", lambda **options: tqdm(**options | at_once))
     fitted(X, Y, QUICK, progress=progress)
     shown = [int(part[:3]) for part in stream.getvalue().split("Fitting ")[1:]]
     assert shown == sorted(shown)
@@ -100,7 +100,7 @@ def test_on_few_rows_of_classes_it_is_not_behind_its_own_linear_model(fitted):
     for seed in range(3):
         x, y = make_blobs(120, 4, centers=3, cluster_std=2.5, random_state=seed)
         held_out = fitted(x, y).held_out
-        losses.append([*map(held_out.scored.loss, (held_out.outputs, held_out.linear))])
+        losses.append([*map(held_out.test.loss, (held_out.outputs, held_out.linear))])
     network, linear = np.sum(losses, axis=0)
     assert network < 1.1 * linear
 

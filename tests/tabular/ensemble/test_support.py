@@ -84,6 +84,6 @@ def test_a_line_is_followed_past_a_round_number(fitted, least, most, new):
 def test_only_an_answer_that_a_bound_holds_well_back_is_a_surprise(fitted):
     x = 5 * UNIFORM - 1
     result = fitted(x, (x + NORMAL / 20).clip(max=3.8), QUICK)
-    (held,) = result.model.surprises(result.cells(np.r_[6, x]))
+    (held,) = result.warnings(np.r_[6, x])
     assert (held.kind, held.rows.tolist()) == ("bound", [0])
     assert "bound of 3.8 " in str(held)

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxnet.tabular.features.problem import pose
+from jaxnet.tabular.features.problem import define_problem
 
 ROWS = 40
 COUNTER = np.arange(1.0, ROWS + 1)
@@ -35,21 +35,21 @@ def table(**columns):
     ],
 )
 def test_which_columns_are_left_out(name, column, reason):
-    problem = pose(table(**{name: column}), "y")
+    problem = define_problem(table(**{name: column}), "y")
     assert problem.left_out.get(name) == reason
     assert (name in problem.features) == (reason is None)
 
 
 def test_keep_ignore_and_group_overrule_the_guesses():
     frame = table(id=COUNTER, site=COUNTER % 4)
-    problem = pose(frame, " Y", keep=["ID"], ignore=["size"], group="site")
+    problem = define_problem(frame, " Y", keep=["ID"], ignore=["size"], group="site")
     assert list(problem.features) == ["id"]
-    assert problem.groups.equals(frame["site"])
+    assert problem.fold_options["groups"].equals(frame["site"])
 
 
 @pytest.mark.parametrize(("years", "suggested"), [(COUNTER // 4, True), (COUNTER % 9, False)])
 def test_a_time_that_the_rows_are_sorted_by_is_pointed_out(years, suggested):
-    advice = pose(table(year=years), "y").advice_on_folds([])
+    advice = define_problem(table(year=years), "y").advice_on_folds([])
     assert ("--time year" in "".join(advice)) == suggested
 
 
@@ -65,7 +65,7 @@ def test_a_time_that_the_rows_are_sorted_by_is_pointed_out(years, suggested):
     ],
 )
 def test_the_task(y, asked, task):
-    assert pose(table(y=y), "y", asked).task == task
+    assert define_problem(table(y=y), "y", asked).task == task
 
 
 @pytest.mark.parametrize(
@@ -86,4 +86,4 @@ def test_the_task(y, asked, task):
 )
 def test_jobs_that_make_no_sense(columns, options, message):
     with pytest.raises(ValueError, match=message):
-        pose(table(**columns), "y", **options)
+        define_problem(table(**columns), "y", **options)

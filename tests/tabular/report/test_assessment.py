@@ -22,10 +22,10 @@ def assess(posed):
         """Each contender answers as it is told: a number, or its probabilities of the classes."""
         examples, schema = posed(x, y)
         dependence = find_dependence(examples, schema)._replace(subjects=())
-        validation = split_rows(examples, schema, dependence, 10, 0)[0]
-        scored = validation.scored
+        cv = split_rows(examples, schema, dependence, 10, 0)[0]
+        scored = cv.test_rows
         outputs, linear = (np.reshape(a, (ROWS, -1))[scored] for a in (network, linear))
-        held_out = HeldOut(examples, validation, outputs, linear, None)
+        held_out = HeldOut(examples, cv, outputs, linear, None)
         return Assessment(held_out, ["ok", "sick", "dead"][: examples.classes or 0])
 
     return assess
@@ -85,7 +85,7 @@ def test_guessing_with_a_class_that_one_fold_never_sees(assess):
 
 def test_a_forecast_must_beat_the_last_value_that_its_fold_knew(assess):
     assessment = assess(WALK, WALK + 12 * OTHER, 0 * X + 50, {"day": DAYS})
-    assert list(assessment.answers["last known value"][:, 0]) == list(WALK[299:-1:30].repeat(30))
+    assert list(assessment.outputs["last known value"][:, 0]) == list(WALK[299:-1:30].repeat(30))
     assert assessment.verdict().startswith("The last known value wins")
     assert assess(WALK, WALK + OTHER, 0 * X, {"day": DAYS}).verdict().startswith("The network wins")
 
@@ -105,7 +105,7 @@ def test_yesterdays_value_is_known_if_it_is_an_input(assess):
 
 def test_coverage_by_fifths_shows_what_pooling_hides():
     size = np.arange(1.0, 101)
-    pooled, table = coverage_blocks(0 * size + 50, -size, size * 0, size, 0.9)
+    pooled, table = coverage_blocks(0 * size + 50, -size, (size * 0, size), 0.9)
     assert "The 90% intervals hold 51.0%" in pooled
     assert table.to_numpy().tolist() == [
         ["predicted spread", "0%", "0%", "55%", "100%", "100%"],
@@ -115,7 +115,7 @@ def test_coverage_by_fifths_shows_what_pooling_hides():
 
 def test_spreads_are_compared_within_a_fold():
     folds = np.arange(100) // 20
-    _, table = coverage_blocks(np.ones(100), X[:100], 0.0 * folds, folds + 0.5, 0.9, folds)
+    _, table = coverage_blocks(np.ones(100), X[:100], (0.0 * folds, folds + 0.5), 0.9, folds)
     assert list(table.iloc[0, 1:]) == ["80%"] * 5
 
 

@@ -1,1 +1,1 @@
-"""How the members learn: their networks, their linear models, and the blend of those."""
+"""Training the members: their networks, their linear models, and the blend of both."""

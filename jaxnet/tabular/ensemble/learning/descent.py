@@ -1,4 +1,4 @@
-"""Some steps of one network's training, written for one run, which `fuse` turns into many."""
+"""The training steps of one network. `fuse` vectorizes them over all folds' networks."""
 
 from typing import Any, NamedTuple
 
@@ -11,10 +11,11 @@ from jaxnet.checks import Numbers
 from jaxnet.network.forward import propagate
 from jaxnet.network.mlp import MLP, Layer
 from jaxnet.tabular.ensemble.embedding import Bins, Embedding
+from jaxnet.tabular.ensemble.settings import Hyperparameters
 from jaxnet.training.optimizers import AdamState, adam
 
 _ADAM = adam(1.0, b2=0.99)
-# The gains learn faster than the rest, so that useless inputs are soon quiet.
+# The gains learn faster than the rest, so that useless inputs are soon suppressed.
 _GAIN_RATE = 2.0
 _LARGEST_LOG = 20.0
 
@@ -26,7 +27,7 @@ class Parameters(NamedTuple):
     embedding: Float[Numbers, "*runs binned bins functions"]
     gains: Float[Numbers, "*runs inputs"]
 
-    def sharpened(self, sharpness: Float[Numbers, ""]) -> MLP:
+    def sharpened(self, sharpness: Float[Numbers, ""] | float) -> MLP:
         """The network whose hidden units give silu(s z) / s, which for a large s is a relu."""
         *hidden, last = self.net.layers
         if not hidden:
@@ -39,39 +40,28 @@ class Parameters(NamedTuple):
         return Embedding(bins, self.embedding * self.gains[bins.inputs, None, None])
 
 
-class Hyperparameters(NamedTuple):
-    """Those of a `Variant`, and the target's `variation`: its spread over its mean."""
-
-    decay: Float[Numbers, "*runs"]
-    bin_rate: Float[Numbers, "*runs"]
-    dropout: Float[Numbers, "*runs"]
-    sharpness: Float[Numbers, "*runs"]
-    power: Float[Numbers, "*runs"]
-    variation: Float[Numbers, "*runs"]
-
-
-class Pooled(NamedTuple):
-    """Every fold's rows, as that fold encodes them. `luck` is uniform, and decides the dropout."""
+class PooledData(NamedTuple):
+    """Every fold's rows, as that fold encodes them, and `uniforms` that decide the dropout."""
 
     x: Float[Numbers, "rows inputs"]
     y: Shaped[Numbers, " rows"]
     weights: Float[Numbers, " rows"]
-    luck: Float[Numbers, "draws chunk units"]
+    uniforms: Float[Numbers, "draws chunk units"]
 
 
-def descend(
+def train_steps(
     parameters: Parameters,
     moments: AdamState,
     hyper: Hyperparameters,
     bins: Bins,
     batches: Int[Array, "steps chunks chunk"],
-    stopping: Int[Array, "stopping_chunks chunk"],
+    val_rows: Int[Array, "val_chunks chunk"],
     first_step: Int[Array, ""],
     schedule: Float[Array, " steps"],
     peak_rate: Float[Array, ""],
-    pooled: Pooled,
+    pooled: PooledData,
 ) -> tuple[Parameters, AdamState, Float[Array, ""]]:
-    """A step of AdamW on each batch of rows, and then the summed loss of the stopping rows.
+    """A step of AdamW on each batch, and then the summed loss of the validation set.
 
     A chunk of rows is small enough for its activations to stay in a core's cache.
     """
@@ -84,8 +74,10 @@ def descend(
         for layer in hidden:
             units = propagate(MLP([layer]), units).activations[0]
             if draw is not None:
-                luck = pooled.luck[draw % len(pooled.luck), :, first : first + len(layer.bias)]
-                units = units * jnp.where(luck < dropout, 0, 1 / (1 - dropout))
+                uniforms = pooled.uniforms[
+                    draw % len(pooled.uniforms), :, first : first + len(layer.bias)
+                ]
+                units = units * jnp.where(uniforms < dropout, 0, 1 / (1 - dropout))
             first += len(layer.bias)
         z = propagate(MLP([last]), units).weighted_sums[0]
         return jnp.sum(weights * _deviance(z, y, hyper))
@@ -100,27 +92,27 @@ def descend(
             return tree_add(total, jax.grad(loss)(parameters, rows, draw, dropout))
 
         gradient = jax.lax.fori_loop(0, chunks, add, tree_zeros_like(parameters))
-        downhill, moments = _ADAM.update(gradient, moments._replace(steps=count))
+        update, moments = _ADAM.update(gradient, moments._replace(steps=count))
         rate = peak_rate * schedule[index]
 
-        def moved(part: Any, downhill: Any, speed: Any, decay: Any) -> Any:
-            return jax.tree.map(lambda p, d: p + rate * (speed * d - decay * p), part, downhill)
+        def moved(part: Any, update: Any, speed: Any, decay: Any) -> Any:
+            return jax.tree.map(lambda p, d: p + rate * (speed * d - decay * p), part, update)
 
         speeds = (1.0, hyper.bin_rate, _GAIN_RATE)
         decays = (hyper.decay, hyper.decay / 2, hyper.decay / 2)
-        return Parameters(*map(moved, parameters, downhill, speeds, decays)), moments
+        return Parameters(*map(moved, parameters, update, speeds, decays)), moments
 
     parameters, moments = jax.lax.fori_loop(0, len(batches), step, (parameters, moments))
-    return parameters, moments, jax.lax.map(lambda rows: loss(parameters, rows), stopping).sum()
+    return parameters, moments, jax.lax.map(lambda rows: loss(parameters, rows), val_rows).sum()
 
 
 def _deviance(
     z: Float[Array, "rows outputs"], y: Shaped[Array, " rows"], hyper: Hyperparameters
 ) -> Float[Array, " rows"]:
-    """Log loss, squared error, or for a power between 1 and 2 Tweedie's deviance.
+    """Log loss, squared error, or Tweedie's deviance for a power between 1 and 2.
 
-    There exp(z) aims at the mean of the target's ratio to its overall mean. Squared error on
-    logarithms would aim below it.
+    With Tweedie's, exp(z) estimates the mean of the target, relative to its overall mean. Squared
+    error on logarithms would underestimate that mean.
     """
     if jnp.issubdtype(y.dtype, jnp.integer):
         right = jax.nn.one_hot(y, z.shape[1], dtype=z.dtype)

@@ -1,97 +1,86 @@
-"""A member for each fold: its networks and linear models, blended on its stopping rows."""
+"""A member for each fold: its networks and linear models, blended on its validation set."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
-from jaxnet.tabular.ensemble.learning.blending import choose_shares
+from jaxnet.tabular.ensemble.learning.blending import blend_weights
 from jaxnet.tabular.ensemble.learning.fold_data import FoldData
-from jaxnet.tabular.ensemble.learning.linear import fit_lines
-from jaxnet.tabular.ensemble.learning.networks import LEGS, train_networks
+from jaxnet.tabular.ensemble.learning.linear import fit_linear_models
+from jaxnet.tabular.ensemble.learning.networks import EVALUATIONS, train_networks
 from jaxnet.tabular.ensemble.member import Member, Predictor
 from jaxnet.tabular.ensemble.settings import Settings
 from jaxnet.tabular.ensemble.support import Support
-from jaxnet.tabular.features.labelled import Examples
-from jaxnet.tabular.features.splitting.splits import Split, Validation
+from jaxnet.tabular.features.schema import Examples
+from jaxnet.tabular.features.splitting.splits import CrossValidation, Split
 
 # How often `train_members` calls `advance`.
-STAGES = LEGS + 1
-# With ten folds and the twin, these fill the vectors that would be half empty.
+STAGES = EVALUATIONS + 1
+# With ten folds and their proxy, five final members make 16, which fills the SIMD vectors.
 _FORECASTERS = 5
-# Of an error, as a share of the target's standard deviation.
+# A fit is nearly exact if its error is below this share of the target's standard deviation.
 _NEARLY_EXACT = 0.01
 
 
-class Trained(NamedTuple):
-    """`linear` is the blend of the member's linear models alone."""
-
-    member: Member
-    linear: Member
-
-
 def train_members(
-    examples: Examples, validation: Validation, settings: Settings, advance: Callable[[], Any]
-) -> list[Trained]:
-    """One for each split, which never sees that split's scored rows.
+    examples: Examples, cv: CrossValidation, settings: Settings, advance: Callable[[], Any]
+) -> tuple[list[Member], list[Member]]:
+    """A member for each split, and the blend of each member's linear models alone.
 
-    In time order, the last split has several, to be averaged.
+    In time order, the last split gives several members, which make the forecasts together.
     """
-    splits, drifts = list(validation.splits), validation.timeline is not None
-    guides = list(range(len(splits)))
-    if drifts:
-        # The newest rows say most about the future, so the members that predict learn from them
-        # too. When to stop and what to blend is settled by a twin, for which they are held out.
-        train, stop, score = splits[-1]
-        splits += [Split(np.union1d(train, stop), stop, score)] * _FORECASTERS
-        guides += guides[-1:] * _FORECASTERS
-    folds = [
-        FoldData.of(examples, validation, split, [settings.seed, k])
-        for k, split in enumerate(splits)
-    ]
-    lines = [*map(fit_lines, folds)]
+    splits, proxies = list(cv.splits), list(range(len(cv.splits)))
+    if cv.timeline:
+        # The newest rows say most about the future, so the final members train on them too. A
+        # proxy member holds them out, and chooses the early stopping and the blend.
+        train, val, test = splits[-1]
+        splits += [Split(np.union1d(train, val), val, test)] * _FORECASTERS
+        proxies += proxies[-1:] * _FORECASTERS
+    folds = [FoldData.of(examples, cv, split, [settings.seed, k]) for k, split in enumerate(splits)]
+    linear = [*map(fit_linear_models, folds)]
     advance()
     columns = sum(kind.shape[1] for kind in examples.cells)
     population = settings.population(max(len(split.train) for split in splits), columns)
     with jax.enable_x64(False):
-        networks = train_networks(folds, guides, population, advance)
+        networks = train_networks(folds, proxies, population, advance)
 
-    trained = []
-    for k, guide in enumerate(guides):
-        names, fold = [name for name in lines[guide] if name in lines[k]], folds[guide]
-        own, rivals = ([lines[at][name] for name in names] + networks[at] for at in (k, guide))
-        everyone = Member(fold.encoder, rivals, np.ones(len(rivals)), _limits(fold))
-        answers = everyone.each(everyone.inputs(fold.stop.cells))
-        blends = (_blend(folds[k], own, fold, answers[:count]) for count in (len(own), len(names)))
-        trained.append(Trained(*blends))
-    if drifts:
-        del trained[guides[-1]]
-    return trained
+    members, baselines = [], []
+    for k, proxy in enumerate(proxies):
+        names, fold = [name for name in linear[proxy] if name in linear[k]], folds[proxy]
+        own, stand_ins = ([linear[at][name] for name in names] + networks[at] for at in (k, proxy))
+        candidates = Member(fold.encoder, stand_ins, np.ones(len(own)), _limits(fold))
+        outputs = candidates.each(candidates.inputs(fold.val.cells))
+        members.append(_blend(folds[k], own, fold, outputs))
+        baselines.append(_blend(folds[k], own, fold, outputs[: len(names)]))
+    if cv.timeline:
+        del members[proxies[-1]], baselines[proxies[-1]]
+    return members, baselines
 
 
 def _blend(
     fold: FoldData,
     predictors: list[Predictor],
-    guide: FoldData,
-    answers: Float[np.ndarray, "rivals rows outputs"],
+    proxy: FoldData,
+    outputs: Float[np.ndarray, "candidates rows outputs"],
 ) -> Member:
-    """Of the first predictors, by their counterparts' `answers` for the guide's stopping rows."""
-    shares = choose_shares(answers, guide)
-    used, loss = np.flatnonzero(shares), guide.stop.loss(np.tensordot(shares, answers, axes=1))
+    """A blend of the first predictors, weighted by the proxy's `outputs` on its validation set."""
+    shares = blend_weights(outputs, proxy)
+    used, loss = np.flatnonzero(shares), proxy.val.loss(np.tensordot(shares, outputs, axes=1))
     limits = _limits(fold, np.sqrt(loss))
     return Member(fold.encoder, [predictors[index] for index in used], shares[used], limits)
 
 
 def _limits(fold: FoldData, error: float = np.inf) -> Support:
-    """One wild cell would carry a line anywhere, so answers stay near the training values.
+    """Bounds near the training targets, as one wild cell would carry a linear model anywhere.
 
-    A relation that holds with hardly any `error` is followed further.
+    They are wider if the validation `error` is nearly zero.
     """
     if fold.examples.classes:
         return Support()
-    y = fold.examples.y[fold.training]
+    y = fold.examples.y[fold.train_rows]
     low, high = Support.of(y, multiplicative=fold.logarithmic)
     margin = np.ptp(y) * max(1, _NEARLY_EXACT * y.std() / error) if error else np.inf
     return Support(max(low, y.min() - margin), min(high, y.max() + margin))

@@ -1,10 +1,7 @@
-"""A model of how large a row's error will be, from its cells and its prediction.
-
-The error's logarithm is a sum of a piecewise-linear function of each, fitted with the lasso. So
-where the errors show no pattern, it is a constant.
-"""
+"""Models of the size of a row's error: by its cells and its prediction, and by its horizon."""
 
 import warnings
+from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -15,50 +12,56 @@ from jaxnet.network.mlp import MLP, Layer
 from jaxnet.tabular.ensemble.embedding import Bins, Embedding
 from jaxnet.tabular.ensemble.member import Member, Predictor
 from jaxnet.tabular.ensemble.support import Support
-from jaxnet.tabular.ensemble.target import Reals
 from jaxnet.tabular.features.encoding import Encoder
-from jaxnet.tabular.features.labelled import RowIndices
-from jaxnet.tabular.features.schema import Cells
+from jaxnet.tabular.features.schema import Cells, Examples, PerRow, RowIndices
+from jaxnet.tabular.features.splitting.splits import Split
 
 _BINS = 10
 _MOST_ROWS = 8000
 _ROUNDS = 3
-_PENALTY = 1.0
-# An interval's ends depend on the larger errors, so it is this power of them that is fitted.
+# An interval's ends depend on the larger errors, so the errors are fitted at this power.
 _POWER = 1.5
-# That counts for at most this many times what was expected of it.
-_MOST_SURPRISE = 9.0
+# An error at that power counts for at most this many times its expected value.
+_LARGEST_RATIO = 9.0
 # No row's errors are taken to be smaller than this share of the mean error.
 _LEAST_SCALE = 0.01
+# Errors grow as the root of the horizon for a random walk, and linearly for a missed trend.
+_DRIFT_POWERS = (0.5, 1.0)
+# Candidates for the rate times the longest horizon.
+_GROWTHS = np.array([0, *np.logspace(-1, 2.5, 15)])
+_MOST_DRIFT_ROWS = 512
 
 
-def with_prediction(cells: Cells, predictions: Reals) -> Cells:
+def with_prediction(cells: Cells, predictions: PerRow) -> Cells:
     return Cells(np.column_stack([cells.numbers, predictions]), cells.labels)
 
 
 class NoiseFitter:
-    """Fits the model to one set of rows after another, with the rows encoded once.
+    """Fits the log error as an additive, piecewise-linear model, to any subset of the rows.
 
-    Rows that share a number in `units` count as one piece of evidence for a pattern.
+    The lasso makes it a constant where the errors show no pattern. Rows that share a number in
+    `groups` count as one piece of evidence.
     """
 
-    def __init__(self, cells: Cells, predictions: Reals, errors: Reals, units: RowIndices) -> None:
-        cells, self.units = with_prediction(cells, predictions), units
+    def __init__(
+        self, cells: Cells, predictions: PerRow, errors: PerRow, groups: RowIndices
+    ) -> None:
+        cells, self.groups = with_prediction(cells, predictions), groups
         self.encoder, self.errors = Encoder.fit(cells), errors
         x = self.encoder(cells)
-        # Where there are too many numbers to bin them all, the prediction and its like go first.
+        # If not all numbers can be binned, those most related to the prediction are.
         numbers = x[:, : len(self.encoder.varying)]
         self.bins = Bins.fit(numbers, predictions[:, None], _BINS)
         ramps = np.asarray(self.bins.ramps(x)).reshape(len(x), -1)
         self.features = np.column_stack([x, ramps])
 
-    def scales(self, known: Int[np.ndarray, " known"], asked: RowIndices) -> Reals:
-        """The errors that the `known` rows lead one to expect of the `asked`."""
+    def scales(self, known: Int[np.ndarray, " known"], new: RowIndices) -> PerRow:
+        """The expected errors of the `new` rows, by a model of the `known` rows."""
         weights, bias, support = self._fit(known)
-        return np.asarray(np.exp(self.features[asked] @ weights + bias).clip(*support))
+        return np.asarray(np.exp(self.features[new] @ weights + bias).clip(*support))
 
     def member(self) -> Member:
-        """From all the rows. It takes cells `with_prediction`."""
+        """The model of all the rows. Its input is the result of `with_prediction`."""
         weights, bias, support = self._fit(np.arange(len(self.errors)))
         direct, binned = np.split(weights, [self.encoder.width])
         embedding = Embedding(self.bins, binned.reshape(-1, _BINS, 1))
@@ -76,17 +79,61 @@ class NoiseFitter:
             return np.zeros(x.shape[1]), np.zeros(1), Support(1.0, 1.0)
         means, spreads = x.mean(axis=0), x.std(axis=0).clip(min=0.25)
         x, errors = np.asfortranarray((x - means) / spreads), (errors / typical) ** _POWER
-        penalty = _PENALTY * np.sqrt(np.log(2 * x.shape[1]) / len(np.unique(self.units[rows])))
+        penalty = np.sqrt(np.log(2 * x.shape[1]) / len(np.unique(self.groups[rows])))
         lasso = Lasso(penalty, fit_intercept=False, tol=1e-3, max_iter=100, warm_start=True)
-        # A fit to the logarithms starts a gamma regression, whose rounds are least squares too.
+        # Gamma regression by iterated least squares, started from a fit to the logarithms.
         working = np.log(errors + _LEAST_SCALE**_POWER)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             for _ in range(_ROUNDS):
                 bias = working.mean()
                 logs = x @ lasso.fit(x, working - bias, check_input=False).coef_ + bias
-                working = logs + (errors / np.exp(logs)).clip(max=_MOST_SURPRISE) - 1
+                working = logs + (errors / np.exp(logs)).clip(max=_LARGEST_RATIO) - 1
         weights, bias, logs = lasso.coef_ / spreads / _POWER, bias / _POWER, logs / _POWER
         low, high = typical * np.exp([logs.min(), logs.max()]).clip(min=_LEAST_SCALE)
         bias = np.array([bias + np.log(typical) - means @ weights])
         return weights, bias, Support(float(low), float(high))
+
+
+@dataclass(frozen=True)
+class Drift:
+    """Errors are (1 + `rate` * horizon) ** `power` times those at the time `now`.
+
+    `number` is the time's index in `Cells.numbers`. At a negative rate, errors grow into the past.
+    """
+
+    number: int
+    now: float
+    rate: float
+    power: float
+
+    def growth(self, cells: Cells, now: PerRow | None = None) -> PerRow:
+        horizons = cells.numbers[:, self.number] - (self.now if now is None else now)
+        return np.asarray((1 + np.fmax(self.rate * horizons, 0)) ** self.power)
+
+
+def fit_drift(
+    examples: Examples, members: list[Member], splits: list[Split], number: int, logarithmic: bool
+) -> Drift:
+    """The maximum-likelihood drift, from each member's errors on all later test rows.
+
+    The final members also train on their validation set, but no error shows what that gains. So
+    their horizons are counted like the others', from before that set.
+    """
+    times, each = examples.cells.numbers[:, number], []
+    for k, (member, split) in enumerate(zip(members, splits[:-1], strict=False)):
+        later = np.concatenate([after.score for after in splits[k:]])
+        rows = later[:: 1 + len(later) // _MOST_DRIFT_ROWS]
+        both = np.stack([member(examples.cells.take(rows))[:, 0], examples.y[rows]])
+        errors = abs(np.subtract(*(np.log(both) if logarithmic else both)))
+        each.append((np.fmax(times[rows] - np.fmax.reduce(times[split.train]), 0), errors))
+    horizons, errors = map(np.concatenate, zip(*each, strict=True))
+
+    def misfit(drift: Drift) -> float:
+        """A monotonic function of the negative log likelihood under Laplace errors."""
+        growth = (1 + drift.rate * horizons) ** drift.power
+        return float(np.mean(errors / growth) * np.exp(np.log(growth).mean()))
+
+    now = float(np.fmax.reduce(times[splits[-1].train]))
+    rates = (_GROWTHS / (horizons.max() or np.inf)).tolist()
+    return min((Drift(number, now, r, p) for p in _DRIFT_POWERS for r in rates), key=misfit)

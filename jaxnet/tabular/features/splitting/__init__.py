@@ -1,1 +1,1 @@
-"""Which rows depend on each other, and folds that keep them from flattering a score."""
+"""Which rows depend on each other, and folds that keep such rows from inflating a score."""

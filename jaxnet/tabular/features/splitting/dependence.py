@@ -1,4 +1,4 @@
-"""What ties a table's rows to each other: copies, replicates, subjects or time."""
+"""How a table's rows depend on each other: as copies, replicates, subjects or a time series."""
 
 from typing import Any, NamedTuple
 
@@ -7,24 +7,21 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from jaxnet.tabular.features.labelled import Examples, RowIndices
-from jaxnet.tabular.features.schema import Schema
-from jaxnet.tabular.features.splitting.copies import find_copies
-from jaxnet.tabular.features.splitting.replicates import find_replicates
-from jaxnet.tabular.features.splitting.shared_error import Probe
+from jaxnet.tabular.features.schema import Examples, PerRow, RowIndices, Schema
+from jaxnet.tabular.features.splitting.replicates import find_copies, find_replicates
+from jaxnet.tabular.features.splitting.shared_error import DependenceTest
 from jaxnet.tabular.features.splitting.subjects import Subjects, find_subjects, shares_more
-from jaxnet.tabular.features.splitting.time_order import PerRow, Timeline, timeline_along
-from jaxnet.tabular.features.splitting.time_search import find_timeline
+from jaxnet.tabular.features.splitting.timeline import Timeline, find_timeline, timeline_along
 from jaxnet.tabular.reading.labels import quote
 
 
 class Dependence(NamedTuple):
-    """Rows that share a number in `units` always share a fold.
+    """Rows that share a number in `groups` always share a fold.
 
-    `findings` say what the data showed beyond what the user gave, and what follows from it.
+    `copies` counts the repeated rows. `findings` are sentences on what was detected in the data.
     """
 
-    units: RowIndices
+    groups: RowIndices
     copies: int
     timeline: Timeline | None = None
     subjects: tuple[Subjects, ...] = ()
@@ -38,63 +35,57 @@ def find_dependence(
     times: Any = None,
     independent_rows: bool = False,
 ) -> Dependence:
-    """Groups or times that are given stand in for any that the data might show."""
+    """Given `groups` or `times` replace any that the data might show."""
     if sum([groups is not None, times is not None, independent_rows]) > 1:
         raise ValueError("folds follow groups or times, not both, or take rows as independent")
-    units = find_copies(examples)
-    copies = len(units) - int(units.max()) - 1
-    if groups is not None or independent_rows:
-        return Dependence(
-            units if groups is None else join(units, _codes("groups", groups)), copies
-        )
+    together = find_copies(examples)
+    copies = len(together) - int(together.max()) - 1
+    if groups is not None:
+        return Dependence(join(together, _codes("groups", groups)), copies)
+    if independent_rows:
+        return Dependence(together, copies)
 
     columns, y = schema.columns(examples.cells), examples.y.astype(float)
-    probe, dates = (
-        Probe(columns, examples, units),
-        [n for n, k in schema.kinds.items() if k == "date"],
-    )
+    dates = [name for name, kind in schema.kinds.items() if kind == "date"]
+    test = DependenceTest(columns, examples, together)
+    subjects = find_subjects(test, dates)
     if times is None:
-        subjects, sets = find_subjects(probe, dates), find_replicates(probe)
-        names = [each.key[0] for each in subjects if each.is_name]
-        timeline = find_timeline(columns, dates, names, y, units if sets is None else sets)
+        sets, names = find_replicates(test), [each.key[0] for each in subjects if each.is_name]
+        timeline = find_timeline(columns, dates, names, y, together if sets is None else sets)
     else:
-        timeline, sets = _given_timeline(times, columns, y), None
-        subjects = find_subjects(probe, dates)
+        sets, timeline = None, _given_timeline(times, columns, y)
     subjects = [each for each in subjects if not timeline or timeline.column not in each.key]
+    # The rows of a series may look like replicates, and a stretch of time like a subject.
     if timeline and timeline.keys:
-        sets = None  # the rows of a series may look like replicates
+        sets = None
     elif timeline:
-        subjects = [each for each in subjects if each.is_name]  # and a spell like a subject
-    if sets is not None and not subjects:
-        subjects = _described(sets, columns)
-        sets = None if subjects else sets
+        subjects = [each for each in subjects if each.is_name]
+    if sets is not None and not subjects and (subjects := _as_subjects(sets, columns)):
+        sets = None
     findings = [*map(_about_subjects, subjects)]
-    if sets is not None and (not subjects or shares_more(probe, sets, subjects)):
-        units, findings = sets, [*findings, _about_replicates(sets)]
+    if sets is not None and (not subjects or shares_more(test, sets, subjects)):
+        together, findings = sets, [*findings, _about_replicates(sets)]
     if timeline and times is None:
         findings.append(_about_time(timeline))
-    return Dependence(units, copies, timeline, tuple(subjects), tuple(findings))
+    return Dependence(together, copies, timeline, tuple(subjects), tuple(findings))
 
 
-def _described(sets: RowIndices, columns: pd.DataFrame) -> list[Subjects]:
-    """Sets that some columns tell apart exactly can be known again, as subjects can."""
+def _as_subjects(sets: RowIndices, columns: pd.DataFrame) -> list[Subjects]:
+    """The sets as subjects, if some columns identify them exactly, so that they can recur."""
     fixed = (columns.groupby(sets).nunique(dropna=False) == 1).all()
     if not fixed.any():
         return []
     subjects = Subjects.by(columns, *columns.columns[fixed])
-    return [subjects] if subjects.lie_within(sets) else []
+    return [subjects] if subjects.is_nested_in(sets) else []
 
 
 def _given_timeline(times: Any, columns: pd.DataFrame, y: PerRow) -> Timeline:
+    """A timeline along the input that is in the same order as `times`, if there is one."""
     codes = _codes("times", times)
-    same = (str(name) for name, c in columns.select_dtypes(float).items() if _is_in_step(c, codes))
-    column = next(same, None)
-    moments = codes.astype(float) if column is None else columns[column].to_numpy()
-    return timeline_along(moments, column, columns, y)
-
-
-def _is_in_step(column: pd.Series, codes: RowIndices) -> bool:
-    return np.array_equal(pd.factorize(column, sort=True)[0], codes)
+    for name, column in columns.select_dtypes(float).items():
+        if np.array_equal(pd.factorize(column, sort=True)[0], codes):
+            return timeline_along(column.to_numpy(), str(name), columns, y)
+    return timeline_along(codes.astype(float), None, columns, y)
 
 
 def _about_subjects(subjects: Subjects) -> str:
@@ -125,7 +116,7 @@ def _about_time(timeline: Timeline) -> str:
 
 
 def join(first: RowIndices, second: RowIndices) -> RowIndices:
-    """Rows that share a number in either labelling end up sharing one."""
+    """The finest grouping in which rows that share a number in either argument share one."""
     rows = len(first)
     links = coo_array((np.ones(rows), (first, rows + second)), shape=(2 * rows, 2 * rows))
     _, components = connected_components(links, directed=False)

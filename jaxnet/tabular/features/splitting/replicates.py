@@ -1,8 +1,9 @@
-"""Finding near copies, such as repeated measurements of one sample.
+"""Finding exact copies of rows, and near copies such as repeated measurements of one sample.
 
-A gap around a few rows proposes them as a set, and the error that they share decides.
+A cluster of rows that lies apart is a candidate, and the test of shared error decides.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,18 +14,22 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
-from jaxnet.tabular.features.labelled import RowIndices
-from jaxnet.tabular.features.splitting.shared_error import NOTICEABLE, Probe
+from jaxnet.tabular.features.schema import Examples, RowIndices
+from jaxnet.tabular.features.splitting.shared_error import NOTICEABLE, DependenceTest
 
+# A row is repeated by chance if independent columns would give it at least this often.
+_CHANCE = 0.05
+# Inputs that independent columns would give this often nearly always repeat.
+_CROWDED = 4
 Points = Float[np.ndarray, "points axes"]
 Distances = Float[np.ndarray, "rows count"]
-Near = Int[np.ndarray, "rows count"]
+Neighbours = Int[np.ndarray, "rows count"]
 
-# Fewer or larger sets are kinds of rows, which new rows will be of too, unless they are very tight.
+# Fewer or larger sets are categories, which new rows will share, unless they are very tight.
 _FEWEST_SETS, _LARGEST_SET = 15, 64
 _FEWEST_SMALL_SETS, _SMALL_SET = 8, 16
 _FEWEST_TIGHT_SETS, _FEWEST_TIGHT_SETS_OF_CLASSES, _MOST_TIGHT_SETS = 5, 10, 30
-# Only this many rows look for their neighbours, unless that shows that all must.
+# Neighbours are first found for a sample, and for all rows only if the sample shows clusters.
 _SAMPLE = 600
 # A number with more values than this is a measurement, and not a setting or a replicate's number.
 _FEW_VALUES = 12
@@ -32,22 +37,52 @@ _FEW_LABELS = 5
 _MOST_ANCHORS = 20
 
 
-def find_replicates(probe: Probe) -> RowIndices | None:
+def find_copies(examples: Examples) -> RowIndices:
+    """For each row, a number that it shares with its copies.
+
+    A table of a few yes/no columns repeats rows by chance, as new data will. Holding such rows out
+    together would hide whole combinations from training, so they count as copies only if far more
+    rows repeat than chance explains.
+    """
+    # No member sees a label that appears once, such as an identifier, so it sets no row apart.
+    labels = (c.where(c.duplicated(keep=False)) for c in map(pd.Series, examples.cells.labels.T))
+    columns = (*examples.cells.numbers.T, *labels, examples.y)
+    *inputs, target = (pd.factorize(column, use_na_sentinel=False)[0] for column in columns)
+    pattern = np.zeros(len(target), np.int64)
+    for codes in (*inputs, target):
+        pattern, _ = pd.factorize(pattern * len(pattern) + codes)
+    like_inputs = math.prod(map(_frequencies, inputs), start=np.full(len(pattern), len(pattern)))
+    by_chance = like_inputs * _frequencies(target) > _CHANCE
+    # Chance would leave many of these rows alone, even if the inputs decide the target.
+    borderline = by_chance & (like_inputs < _CROWDED)
+    expected = np.exp(-like_inputs[borderline]).sum()
+    if np.sum(np.bincount(pattern)[pattern[borderline]] == 1) < expected - 4 * np.sqrt(expected):
+        by_chance &= ~borderline
+    by_chance |= pattern.max() < 10
+    return pd.factorize(np.where(by_chance, -1 - np.arange(len(pattern)), pattern))[0]
+
+
+def _frequencies(codes: RowIndices) -> Float[np.ndarray, " rows"]:
+    """For each row, the share of rows that have its value."""
+    return np.asarray(np.bincount(codes)[codes] / len(codes))
+
+
+def find_replicates(test: DependenceTest) -> RowIndices | None:
     """For each row, a number that it shares with its copies and near copies."""
-    firsts, classes = np.unique(probe.copies, return_index=True)[1], probe.examples.classes
-    y = probe.examples.y[firsts]
-    for sets in _proposals(probe.columns.iloc[firsts], pd.Series(y).rank(), bool(classes)):
-        # A class needs three sets, to be trained on, stopped on and scored.
+    firsts, classes = np.unique(test.copies, return_index=True)[1], test.examples.classes
+    y = test.examples.y[firsts]
+    for sets in _candidates(test.columns.iloc[firsts], pd.Series(y).rank(), bool(classes)):
+        # A class needs three sets: one each for training, validation and testing.
         if classes and pd.Series(sets).groupby(y).transform("nunique").median() < 3:
             continue
-        units = pd.factorize(sets[probe.copies])[0]
-        # The gaps are evidence already, so the error need not be as far beyond luck.
-        if probe.measure(units, margin=2.0) > NOTICEABLE:
-            return np.asarray(units)
+        groups = pd.factorize(sets[test.copies])[0]
+        # The clustering is evidence already, so a lower significance is enough.
+        if test.shared_error(groups, margin=2.0) > NOTICEABLE:
+            return np.asarray(groups)
     return None
 
 
-def _proposals(columns: pd.DataFrame, y: pd.Series, are_classes: bool) -> Iterator[RowIndices]:
+def _candidates(columns: pd.DataFrame, y: pd.Series, are_classes: bool) -> Iterator[RowIndices]:
     counts, is_number = columns.nunique(), columns.dtypes == np.float64
     columns = columns.loc[:, (counts > 1) & (is_number | (counts <= _FEW_LABELS))]
     if len(columns) < 2 * _FEWEST_SETS or columns.shape[1] < 2:
@@ -56,7 +91,7 @@ def _proposals(columns: pd.DataFrame, y: pd.Series, are_classes: bool) -> Iterat
     ranks = values.rank(pct=True).to_numpy()
     sample = np.random.default_rng(0).permutation(len(ranks))[:_SAMPLE]
     measured = np.flatnonzero(counts[columns.columns] > _FEW_VALUES)
-    views = []
+    subsets = []
     if len(measured) >= 2:
         # Ranks would spread a large set out.
         points = ((values - values.mean()) / values.std()).fillna(0).to_numpy()[:, measured]
@@ -65,19 +100,20 @@ def _proposals(columns: pd.DataFrame, y: pd.Series, are_classes: bool) -> Iterat
             # Where the target varies much within them, they are regimes, which new rows will be in.
             if y.groupby(sets).var().mean() < 0.3 * y.var():
                 yield sets
-        views = [
-            measured[axes] for axes in _views(np.nan_to_num(ranks[:, measured], nan=0.5), sample)
+        subsets = [
+            measured[axes]
+            for axes in _column_subsets(np.nan_to_num(ranks[:, measured], nan=0.5), sample)
         ]
-    for axes in dict.fromkeys(map(tuple, (*views, range(ranks.shape[1])))):
+    for axes in dict.fromkeys(map(tuple, (*subsets, range(ranks.shape[1])))):
         if len(axes) >= 2:
-            yield from _sets_apart(ranks[:, axes], sample)
+            yield from _isolated_sets(ranks[:, axes], sample)
 
 
-def _views(ranks: Points, sample: RowIndices) -> Iterator[Bool[np.ndarray, " axes"]]:
-    """The columns in which rows are alike when they are nearest, and when they are adjacent."""
+def _column_subsets(ranks: Points, sample: RowIndices) -> Iterator[Bool[np.ndarray, " axes"]]:
+    """Columns in which replicates may agree, judged by nearest rows and then by adjacent rows."""
     spread = np.median(abs(ranks[sample] - ranks[_nearest(ranks, sample, 1)[1][:, 0]]), axis=0)
     yield spread <= 2 * np.median(spread)
-    # Among many readings that differ, the nearest row is seldom a mate.
+    # With many noisy columns, a row's nearest neighbour is seldom its replicate.
     places = sample.clip(min=1)
     # Ranks of rows taken at random are a third apart.
     tied = abs(ranks[places] - ranks[places - 1]).mean(axis=0) < 0.22
@@ -96,29 +132,31 @@ def _tight_sets(points: Points, sample: RowIndices, fewest: int) -> Iterator[Row
         clusters = fcluster(tree, np.flatnonzero(is_wide)[-1] + 2, "maxclust")
         nearest = NearestNeighbors(n_neighbors=1).fit(points[sample]).kneighbors(points)[1]
         sizes = np.bincount(sets := clusters[nearest[:, 0]])
-        if np.sum(sizes > max(_SMALL_SET, sizes.max() / 4)) >= fewest and _is_lumpy(points, sample):
+        if np.sum(sizes > max(_SMALL_SET, sizes.max() / 4)) >= fewest and _is_clustered(
+            points, sample
+        ):
             yield sets
 
 
-def _sets_apart(ranks: Points, sample: RowIndices) -> Iterator[RowIndices]:
-    """The sets that a gap divides from all other rows, if there are such gaps."""
+def _isolated_sets(ranks: Points, sample: RowIndices) -> Iterator[RowIndices]:
+    """Small sets of rows, each divided from all other rows by a jump in distance."""
     points, rows = np.nan_to_num(ranks, nan=0.5), len(ranks)
     most = max(min(_LARGEST_SET, rows // _FEWEST_SETS), min(_SMALL_SET, rows // _FEWEST_SMALL_SETS))
-    # Among rows scattered at random, in any number of dimensions, these are all about equal.
+    # For rows scattered at random, in any number of dimensions, the mean jumps are about equal.
     heights = _jumps(_nearest(points, sample, max(16, 2 * most))[0]).mean(axis=0)
     usual = heights[len(heights) // 2 :].mean()
     stands_out = heights[: most - 1] > (1.3 + 10 / np.sqrt(len(sample))) * usual
-    if not (usual and stands_out.any() and _is_lumpy(points, sample)):
+    if not (usual and stands_out.any() and _is_clustered(points, sample)):
         return
     distances, near = _nearest(points, np.arange(rows), most)
     if np.isnan(ranks).any():
         distances, near = _by_known_values(ranks, near)
-    # A row's mates come before its widest gap, if that is wider than chance would make it.
+    # A row's replicates are its neighbours before the widest jump, if that is beyond chance.
     jumps = _jumps(distances)
     widths = np.where(jumps > np.where(stands_out, 1, 8) * usual, jumps / np.arange(1, most), 0)
     counts = np.where(widths.any(axis=1), widths.argmax(axis=1) + 1, 0)
     sizes = np.bincount(sets := _mutual_sets(near, counts))[sets]
-    # On a grid or along a curve, mates of mates are no mates.
+    # On a grid or along a curve, links form long chains, which are no sets of replicates.
     closed = (sizes > 1) & (sizes <= counts + 1)
     if closed.sum() >= max(2 * _FEWEST_SETS, (sizes > 1).sum() / 3):
         # Noise blurs some gaps. It does less harm to join two sets than to divide one.
@@ -128,14 +166,14 @@ def _sets_apart(ranks: Points, sample: RowIndices) -> Iterator[RowIndices]:
         yield np.where(np.bincount(wider)[wider] <= 2 * most, wider, rows + sets)
 
 
-def _is_lumpy(points: Points, sample: RowIndices) -> bool:
-    """Few values repeat their combinations, shuffled or not, and will in new rows too."""
+def _is_clustered(points: Points, sample: RowIndices) -> bool:
+    """Whether rows lie closer than with each column shuffled. Discrete columns alone don't."""
     shuffled = np.random.default_rng(0).permuted(points, axis=0)
     own, chance = (np.quantile(_nearest(p, sample, 1)[0], [0.1, 0.5]) for p in (points, shuffled))
     return bool((own < 0.8 * chance).any())
 
 
-def _nearest(points: Points, rows: RowIndices, count: int) -> tuple[Distances, Near]:
+def _nearest(points: Points, rows: RowIndices, count: int) -> tuple[Distances, Neighbours]:
     """The nearest other rows to each of `rows`, and their distances."""
     index = NearestNeighbors(algorithm="kd_tree" if points.shape[1] <= 4 else "brute").fit(points)
     distances, near = index.kneighbors(points[rows], count + 1)
@@ -144,8 +182,8 @@ def _nearest(points: Points, rows: RowIndices, count: int) -> tuple[Distances, N
     return np.take_along_axis(distances, others, 1).round(6), np.take_along_axis(near, others, 1)
 
 
-def _by_known_values(points: Points, near: Near) -> tuple[Distances, Near]:
-    """The same neighbours, in the order of their distance in the columns that both rows have."""
+def _by_known_values(points: Points, near: Neighbours) -> tuple[Distances, Neighbours]:
+    """The same neighbours, sorted by their distance in the columns that both rows have."""
     total, known = np.zeros((2, *near.shape))
     for column in points.T:
         squares = (column[:, None] - column[near]) ** 2
@@ -156,13 +194,13 @@ def _by_known_values(points: Points, near: Near) -> tuple[Distances, Near]:
 
 
 def _jumps(distances: Distances) -> Float[np.ndarray, "rows jumps"]:
-    """The log of each distance over the one before, times its rank. Tiny ones are all alike."""
+    """The log ratio of each distance to the one before, times its rank, with tiny ones blurred."""
     blurred = np.hypot(distances, 0.03 * distances[:, -1:]) + 1e-9
     return np.asarray(np.diff(np.log(blurred), axis=1) * np.arange(1, distances.shape[1]))
 
 
-def _mutual_sets(near: Near, counts: RowIndices) -> RowIndices:
-    """Two rows are linked if each is among the first `counts` neighbours of the other."""
+def _mutual_sets(near: Neighbours, counts: RowIndices) -> RowIndices:
+    """Connected sets, where two rows link if each is among the other's `counts` nearest."""
     rows, places = np.nonzero(np.arange(near.shape[1]) < counts[:, None])
     links = coo_array((np.ones(len(rows)), (rows, near[rows, places])), shape=(len(near),) * 2)
     return np.asarray(connected_components(links.multiply(links.T), directed=False)[1])

@@ -1,18 +1,18 @@
-"""Dividing rows so that none both shapes a model and judges it."""
+"""Cross-validation: the folds for each kind of new row, and how such rows are recognized."""
 
+import hashlib
 import warnings
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 
-from jaxnet.tabular.features.labelled import Examples, RowIndices
-from jaxnet.tabular.features.schema import Schema
+from jaxnet.tabular.features.schema import Cells, Examples, RowIndices, Schema
 from jaxnet.tabular.features.splitting.dependence import Dependence, join
-from jaxnet.tabular.features.splitting.scope import Later, Unseen
-from jaxnet.tabular.features.splitting.time_order import Timeline
+from jaxnet.tabular.features.splitting.timeline import Timeline
 from jaxnet.tabular.reading.labels import quote
 
 FEWEST_FOLDS = 3
@@ -21,38 +21,72 @@ _FEWEST_SUBJECTS = 10
 
 
 class Split(NamedTuple):
-    """A member learns from `train`, is stopped and weighed on `stop`, and is judged on `score`."""
+    """A fold's training rows, its validation set (`stop`) and its test set (`score`)."""
 
     train: Int[np.ndarray, " train"]
     stop: Int[np.ndarray, " stop"]
     score: Int[np.ndarray, " score"]
 
 
-class Validation(NamedTuple):
-    """Folds whose scored rows are as new to their members as one kind of row to predict will be.
+@dataclass(frozen=True, eq=False)
+class LaterTimes:
+    """Rows from the last training time on. `number` is the time's index in `Cells.numbers`."""
+
+    number: int
+    end: float
+
+    def contains(self, cells: Cells, schema: Schema) -> Bool[np.ndarray, " rows"]:
+        """A missing time isn't later, as the imputer draws it from the training times."""
+        return np.asarray(cells.numbers[:, self.number] >= self.end)
+
+
+@dataclass(frozen=True, eq=False)
+class NewSubjects:
+    """Rows of new subjects. The `known` ones are kept as digests of their `key` columns."""
+
+    key: list[str]
+    known: Int[np.ndarray, " subjects"]
+
+    @classmethod
+    def among(cls, cells: Cells, schema: Schema, key: list[str]) -> "NewSubjects":
+        """A subject with a single row stays new, as no model can learn its label from one row."""
+        digests, counts = np.unique_counts(_digests(cells, schema, key))
+        return cls(key, digests[(counts > 1) & (digests != 0)])
+
+    def contains(self, cells: Cells, schema: Schema) -> Bool[np.ndarray, " rows"]:
+        return ~np.isin(_digests(cells, schema, self.key), self.known)
+
+
+class CrossValidation(NamedTuple):
+    """Folds whose test rows are as new to the model as one kind of future row will be.
 
     Attributes:
-        splits: With a `timeline`, the last has all the rows and none to score: it predicts.
-        units: Rows that share a number here share a fold.
+        splits: With a `timeline`, the last split has no test rows, and trains the final model.
+        groups: Rows that share a number here share a fold.
         title: The kind of row, such as "a new 'Pig'". It is empty if there is only one kind.
-        scope: Tells rows of that kind. Without one, it is all that no earlier validation is for.
+        scope: Recognizes rows of that kind. None takes all rows that no earlier scope took.
         unused: Columns that say nothing about such a row.
     """
 
     splits: list[Split]
-    units: RowIndices
+    groups: RowIndices
     timeline: Timeline | None = None
     title: str = ""
-    scope: Later | Unseen | None = None
+    scope: LaterTimes | NewSubjects | None = None
     unused: tuple[str, ...] = ()
 
     @property
-    def judged(self) -> list[Split]:
+    def scored_splits(self) -> list[Split]:
         return [split for split in self.splits if len(split.score)]
 
     @property
-    def scored(self) -> RowIndices:
+    def test_rows(self) -> RowIndices:
         return np.concatenate([split.score for split in self.splits])
+
+    @property
+    def test_folds(self) -> RowIndices:
+        """The fold of each of the `test_rows`."""
+        return np.repeat(np.arange(len(self.splits)), [len(split.score) for split in self.splits])
 
 
 def split_rows(
@@ -62,51 +96,51 @@ def split_rows(
     count: int,
     seed: int,
     fewest: int = FEWEST_FOLDS,
-) -> list[Validation]:
+) -> list[CrossValidation]:
     """For each kind of row, the hardest first, `count` folds or as many as the table allows."""
-    units, timeline, validations, known = dependence.units, dependence.timeline, [], ""
+    groups, timeline, schemes, known = dependence.groups, dependence.timeline, [], ""
 
-    def shuffled(units: RowIndices, title: str) -> Validation:
-        _check_enough(int(units.max()) + 1, "groups or distinct rows", fewest)
-        return Validation(_shuffled(examples, units, count, seed), units, title=title)
+    def shuffled(groups: RowIndices, title: str) -> CrossValidation:
+        _check_enough(int(groups.max()) + 1, "groups or distinct rows", fewest)
+        return CrossValidation(_shuffled(examples, groups, count, seed), groups, title=title)
 
     for subjects in dependence.subjects:
-        if (together := join(units, subjects.units)).max() + 1 >= fewest:
-            inner = [e for e in dependence.subjects if e.is_name and e.lie_within(subjects.units)]
-            scope = Unseen.among(examples.cells, schema, list(subjects.key))
+        if (together := join(groups, subjects.groups)).max() + 1 >= fewest:
+            inner = [
+                e for e in dependence.subjects if e.is_name and e.is_nested_in(subjects.groups)
+            ]
+            scope = NewSubjects.among(examples.cells, schema, list(subjects.key))
             new = shuffled(together, f"a new {quote(subjects.key)}")
-            validations.append(new._replace(scope=scope, unused=tuple(e.key[0] for e in inner)))
+            schemes.append(new._replace(scope=scope, unused=tuple(e.key[0] for e in inner)))
             known = f"a known {quote(subjects.key)}"
     if timeline is None:
-        return [*validations, shuffled(units, known)]
+        return [*schemes, shuffled(groups, known)]
 
     # A later copy of a row is nothing new, so it counts from when it first appeared.
-    moments = pd.Series(timeline.moments).groupby(units).transform("min")
-    order = np.unique(moments, return_inverse=True)[1]
+    times = pd.Series(timeline.times).groupby(groups).transform("min")
+    order = np.unique(times, return_inverse=True)[1]
     _check_enough(int(order.max()) + 1, "distinct times", 4)
-    forward = Validation(_forward(order, count), units, timeline, known)
+    forward = CrossValidation(_forward(order, count), groups, timeline, known)
     if timeline.column is None:
-        return [*validations, forward]
-    number, time = schema.place(timeline.column), quote(timeline.column)
-    later = Later(number, float(np.nanmax(examples.cells.numbers[:, number])))
+        return [*schemes, forward]
+    number, time = schema.number_index(timeline.column), quote(timeline.column)
+    later = LaterTimes(number, float(np.nanmax(examples.cells.numbers[:, number])))
     known = known and f"{known} at "
     forward = forward._replace(title=f"{known}a later {time}", scope=later)
     # Rows of one time share a fold, as a time that is asked about may have had no rows.
     past = shuffled(pd.factorize(order)[0], f"{known}a past {time}")
-    return [*validations, forward, past]
+    return [*schemes, forward, past]
 
 
-def headline(validations: list[Validation]) -> Validation:
-    """The one whose score is given where there is room for only one."""
-    few = [
-        isinstance(v.scope, Unseen) and v.units.max() + 1 < _FEWEST_SUBJECTS for v in validations
-    ]
-    return validations[few.index(False)]
+def headline(schemes: list[CrossValidation]) -> CrossValidation:
+    """The scheme whose score is reported first: the hardest that has enough subjects."""
+    sizes = (cv.groups.max() + 1 if isinstance(cv.scope, NewSubjects) else np.inf for cv in schemes)
+    return schemes[[size >= _FEWEST_SUBJECTS for size in sizes].index(True)]
 
 
-def _shuffled(examples: Examples, units: RowIndices, count: int, seed: int) -> list[Split]:
-    """Stratified by class."""
-    _, firsts = np.unique(units, return_index=True)
+def _shuffled(examples: Examples, groups: RowIndices, count: int, seed: int) -> list[Split]:
+    """Grouped K-fold splits, stratified by class, with another fold as each validation set."""
+    _, firsts = np.unique(groups, return_index=True)
     count, strata = min(count, len(firsts)), examples.y[firsts]
     stratify = examples.classes and np.bincount(strata).max() >= count
     splitter = (StratifiedKFold if stratify else KFold)(count, shuffle=True, random_state=seed)
@@ -120,20 +154,21 @@ def _shuffled(examples: Examples, units: RowIndices, count: int, seed: int) -> l
     apart = count // 2 if examples.classes else min(count - 1, max(2, (count - 1) // 2))
     splits = []
     for index in range(count):
-        score, stop = part[units] == index, part[units] == (index + apart) % count
+        score, stop = part[groups] == index, part[groups] == (index + apart) % count
         splits.append(Split(*map(np.flatnonzero, (~score & ~stop, stop, score))))
     return splits
 
 
 def _forward(order: RowIndices, count: int) -> list[Split]:
-    """Training rows come before stopping rows, and those before scored rows."""
-    moments = int(order.max()) + 1
-    # The first half is never scored, as a member that knows less says little about the last one.
-    count = min(count, moments // 2)
-    splitter = TimeSeriesSplit(count, test_size=moments // 2 // count)
-    spans = [(future[0], future[-1] + 1) for _, future in splitter.split(np.arange(moments))]
+    """Expanding-window splits: training rows, then validation rows, then test rows."""
+    total = int(order.max()) + 1
+    # The first half is never tested, as a model with so little past says little about the final
+    # one.
+    count = min(count, total // 2)
+    splitter = TimeSeriesSplit(count, test_size=total // 2 // count)
+    spans = [(future[0], future[-1] + 1) for _, future in splitter.split(np.arange(total))]
     splits = []
-    for now, end in [*spans, (moments, moments)]:
+    for now, end in [*spans, (total, total)]:
         stage = np.digitize(order, [now - max(1, now // 10), now, end])
         splits.append(Split(*(np.flatnonzero(stage == index) for index in range(3))))
     return splits
@@ -142,3 +177,11 @@ def _forward(order: RowIndices, count: int) -> list[Split]:
 def _check_enough(count: int, what: str, least: int) -> None:
     if count < least:
         raise ValueError(f"the folds need at least {least} {what}, and there are {count}")
+
+
+def _digests(cells: Cells, schema: Schema, key: list[str]) -> Int[np.ndarray, " rows"]:
+    """A hash of each row's `key` columns, or 0 where they are all empty."""
+    values: pd.DataFrame = schema.columns(cells)[key]
+    texts = ("\0".join(map(str, row)).encode() for row in values.to_numpy(object).tolist())
+    digests = np.array([int.from_bytes(hashlib.sha256(text).digest()[:7]) for text in texts], int)
+    return np.where(values.isna().all(axis=1), 0, digests)

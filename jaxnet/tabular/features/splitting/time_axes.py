@@ -1,4 +1,4 @@
-"""The orders in a table that may be those of time."""
+"""Candidates for a table's time axis."""
 
 import re
 from collections.abc import Collection
@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxnet.tabular.features.splitting.time_order import FEWEST_IN_A_PANEL, PerRow
+from jaxnet.tabular.features.schema import PerRow
 
 # Periods are numbered days or years. Times may be durations, such as a time of curing.
 AxisKind = Literal["dates", "periods", "times", "numbers"]
@@ -18,12 +18,14 @@ _NAMES_A_PERIOD = re.compile(r"\b(date|timestamp|day|week|month|quarter|year|per
 _NESTED_UNITS = ("year", "quarter|month|week", "day", "hour")
 _YEARS = range(1800, 2101)
 _MOST_AXES = 6
+# The fewest distinct times for a panel, which has several series.
+FEWEST_IN_A_PANEL = 6
 
 
 class TimeAxis(NamedTuple):
-    """`columns` give the moments, the coarsest first."""
+    """Each row's time, and the `columns` that it comes from, the coarsest first."""
 
-    moments: PerRow
+    times: PerRow
     columns: list[str]
     kind: AxisKind
 
@@ -31,28 +33,24 @@ class TimeAxis(NamedTuple):
 def time_axes(
     numbers: pd.DataFrame, dates: Collection[str], subjects: Collection[str], target: PerRow
 ) -> list[TimeAxis]:
-    """The likeliest first. The rows of one of the `subjects` don't run on into the next's."""
-    # A row with no time can't be shown to be new, so it only ever trains.
+    """The candidates, the likeliest first. A column that names `subjects` is no coarse time."""
+    # A row with no time is given the earliest, so that it is only ever used for training.
     filled, parts = numbers.fillna(numbers.min()), _calendar_parts(numbers)
-    axes = [
-        TimeAxis(filled[name].to_numpy(), [name], "dates")
-        for name in filled.columns
-        if name in dates
-    ]
-    if len(parts) > 1 and is_schedule(moments := _nested(filled[parts])):
-        axes.append(TimeAxis(moments, parts, "periods"))
+    axes = [TimeAxis(filled[n].to_numpy(), [n], "dates") for n in filled.columns if n in dates]
+    if len(parts) > 1 and is_schedule(times := _combined(filled[parts])):
+        axes.append(TimeAxis(times, parts, "periods"))
     taken = {name for axis in axes for name in axis.columns}
     rest = [name for name in numbers.columns if name not in taken]
     for names in ([n for n in rest if names_a_time(n)], [n for n in rest if not names_a_time(n)]):
         # The coarsest goes first, or the months of each year would pass for a series of their own.
-        coarse = [name for name in names if _runs_on(filled[name].to_numpy(), target)]
-        coarse = [name for name in coarse if name not in subjects]
+        coarse = [
+            n for n in names if n not in subjects and _is_coarse_time(filled[n].to_numpy(), target)
+        ]
         for name in sorted(coarse, key=lambda name: filled[name].nunique())[:2]:
             values = filled[name].to_numpy()
             is_calendar = kind_of_axis(filled[name]) != "numbers" and _is_balanced(values)
-            axes.append(
-                TimeAxis(_in_file_order(values), [name], "times" if is_calendar else "numbers")
-            )
+            kind: AxisKind = "times" if is_calendar else "numbers"
+            axes.append(TimeAxis(_in_file_order(values), [name], kind))
         for name in names:
             if is_schedule(numbers[name].dropna().to_numpy()):
                 axes.append(TimeAxis(filled[name].to_numpy(), [name], kind_of_axis(filled[name])))
@@ -60,7 +58,7 @@ def time_axes(
 
 
 def is_schedule(values: PerRow) -> bool:
-    """Whether the rows are in their order, or come at even steps with as many at each."""
+    """Whether the values are sorted, or evenly spaced with as many rows at each."""
     if len(np.unique(values)) < FEWEST_IN_A_PANEL:
         return False
     return is_sorted(values) or (is_even(values) and _is_balanced(values))
@@ -72,7 +70,7 @@ def is_even(values: PerRow) -> bool:
 
 
 def is_sorted(values: PerRow) -> bool:
-    """As a whole, or in runs. Sorted values step at random, as a walk does, but only one way."""
+    """Whether the values mostly move one way, as when they are sorted as a whole or in runs."""
     moves = np.sign(np.diff(values))
     return bool(abs(moves.sum()) > 0.65 * abs(moves).sum())
 
@@ -86,7 +84,7 @@ def names_a_period(name: str) -> bool:
 
 
 def words(name: str) -> str:
-    """Of a name such as PassengerId, row_no or Sample #."""
+    """A name such as PassengerId, row_no or Sample #, as lower-case words."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[^\w#]|_", " ", name).lower().strip()
 
 
@@ -103,7 +101,7 @@ def _is_balanced(values: PerRow) -> bool:
 
 
 def _calendar_parts(numbers: pd.DataFrame) -> list[str]:
-    """Such as a year, a month and a day. Where a unit is named twice, the finer column counts."""
+    """Columns for the year, month, day and hour. Of two for one unit, the finer counts."""
     parts = []
     for unit in _NESTED_UNITS:
         named = (name for name in numbers.columns if re.search(rf"\b({unit})\b", words(name)))
@@ -112,17 +110,17 @@ def _calendar_parts(numbers: pd.DataFrame) -> list[str]:
     return parts
 
 
-def _nested(parts: pd.DataFrame) -> PerRow:
-    moments = np.zeros(len(parts))
+def _combined(parts: pd.DataFrame) -> PerRow:
+    times = np.zeros(len(parts))
     for part in parts.to_numpy().T:
-        moments = moments * (np.ptp(part) + 1) + part - part.min()
-    return moments
+        times = times * (np.ptp(part) + 1) + part - part.min()
+    return times
 
 
-def _runs_on(values: PerRow, target: PerRow) -> bool:
-    """Whether sorted values repeat, and the target takes no notice where they change.
+def _is_coarse_time(values: PerRow, target: PerRow) -> bool:
+    """Whether sorted values repeat, and the target doesn't jump where they change.
 
-    So it is with the years of a monthly series, and not with numbered plots or doses.
+    The years of a monthly series pass, while numbered plots or doses don't.
     """
     moves, steps = np.diff(values), abs(np.diff(target))
     if not is_sorted(values) or np.mean(moves == 0) < 0.5:
@@ -132,7 +130,7 @@ def _runs_on(values: PerRow, target: PerRow) -> bool:
 
 
 def _in_file_order(values: PerRow) -> PerRow:
-    """Rows that share a value are spread out up to the next, in the way that the file runs."""
+    """Distinct times, in which rows that share a value follow the file's order."""
     moves = np.sign(np.diff(values))
     runs = pd.Series(values).groupby(np.r_[0, abs(moves).cumsum()])
     within = runs.cumcount(ascending=bool(moves.sum() > 0)) / runs.transform("size")

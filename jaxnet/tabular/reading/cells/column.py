@@ -1,4 +1,4 @@
-"""One column of cells as text, and the kind that they seem to be."""
+"""One column of cells as text, and the kind that it seems to have."""
 
 from collections.abc import Collection
 from datetime import timedelta
@@ -13,24 +13,38 @@ from jaxnet.tabular.reading.labels import label_text, tidy
 from jaxnet.tabular.reading.options import Kind
 
 # "Na" is sodium and "Nan" is a name, so letter case counts here.
-MARKERS = {"", "?", "NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>", "\\N"}
-MARKERS |= {"NaN", "nan", "NAN", "NaT", "NULL", "null", "Null"}
-MARKERS |= {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
-# Labels in a column of text, but gaps among numbers or dates.
-GAPS = {"none", "nil", "missing", "unknown", ".", "..", "-", "--", "---", "\u2013", "\u2014"}
-GAPS |= {marker.lower() for marker in MARKERS}
+NA_MARKERS = {"", "?", "NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>", "\\N"}
+NA_MARKERS |= {"NaN", "nan", "NAN", "NaT", "NULL", "null", "Null"}
+NA_MARKERS |= {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
+# These are labels in a column of text, but mean missing among numbers or dates.
+MISSING_WORDS = {
+    "none",
+    "nil",
+    "missing",
+    "unknown",
+    ".",
+    "..",
+    "-",
+    "--",
+    "---",
+    "\u2013",
+    "\u2014",
+}
+MISSING_WORDS |= {marker.lower() for marker in NA_MARKERS}
 # Dilutions such as 1:20 and blends such as 20-10-10, which could pass for times and dates.
 _PROPORTIONS = r"1:[1-9]\d*|\d\d?-\d\d?-\d\d?"
 
 
 class Column:
-    """Its `cells` are indexed by line. Its `entries` are those that could be values."""
+    """A column's tidied `cells`, indexed by line. `entries` are the cells that aren't missing."""
 
     def __init__(self, cells: pd.Series, missing: Collection[str], expected_unit: str) -> None:
         self.name, self.expected_unit = str(cells.name), expected_unit
         untidy = cells.str.contains(r"[^ -~]|^ | $|  ")
         self.cells = cells.mask(untidy, cells[untidy].map(tidy)) if untidy.any() else cells
-        self.entries = self.cells[~(self.cells.str.lower().isin(GAPS) | self.cells.isin(missing))]
+        self.entries = self.cells[
+            ~(self.cells.str.lower().isin(MISSING_WORDS) | self.cells.isin(missing))
+        ]
 
     @cached_property
     def numerals(self) -> Numerals:
@@ -43,12 +57,12 @@ class Column:
     @cached_property
     def holds_dates(self) -> bool:
         dates = respelt(self.entries).str.fullmatch(DATE)
-        # A spreadsheet may have left some of them as numbers.
+        # A spreadsheet may have left some dates as serial numbers.
         serial = dates.mean() >= 0.5 and are_serial(self.entries)
         return bool(dates.any()) and self._is_nearly_all(dates | serial)
 
     def has_levels(self, most: int) -> bool:
-        """Whether it repeats a few values."""
+        """Whether the column has at most `most` distinct values, each twice on average."""
         return self.entries.nunique() <= min(most, len(self.entries) / 2)
 
     def apparent_kind(self) -> Kind:
@@ -64,7 +78,7 @@ class Column:
         return "number" if self.holds_durations else "text"
 
     def _is_nearly_all(self, valid: pd.Series) -> bool:
-        """Whether the cells that aren't valid are slips, rather than a sign of codes or labels."""
+        """Whether the invalid cells are few enough to be typos, and not codes or labels."""
         good, odd = self.entries[valid], self.entries[~valid]
         few_odd = len(odd) <= len(good) and len(odd) <= max(2, len(valid) // 10)
         return few_odd or (odd.nunique() <= 5 and good.nunique() > 10)

@@ -1,42 +1,34 @@
-"""What the columns of one table share while they are typed."""
+"""The state that the columns of one table share while they are parsed."""
 
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import pandas as pd
 
 from jaxnet.tabular.reading.cells.column import Column, as_text
 from jaxnet.tabular.reading.cells.units import unit_in_name
-from jaxnet.tabular.reading.conventions import Conventions
-from jaxnet.tabular.reading.labels import flag, tidy
-from jaxnet.tabular.reading.options import Censored, DateOrder, ReadOptions
-from jaxnet.tabular.reading.remarks import Remarks
-
-Convention = TypeVar("Convention")
+from jaxnet.tabular.reading.labels import flag, quote, tidy
+from jaxnet.tabular.reading.options import Censored, Conventions, DateOrder, ReadOptions
 
 
 @dataclass
 class Context:
-    """A flag comes first, then what a model learnt from its table, then what these cells show."""
+    """An option overrides the training table's conventions, which override what the cells show."""
 
     options: ReadOptions
     learnt: Conventions
-    remarks: Remarks
-    is_later: bool  # whether these are new rows for columns whose kinds are known
-    remembers: bool  # whether `learnt` tells of an earlier table
+    is_new_data: bool  # whether the columns' kinds are given by a model
+    has_conventions: bool  # whether `learnt` comes from a training table
     target: str | None = None
+    in_python: bool = False  # whether the source is a DataFrame, not a file
     separator: str | None = None
     encoding: str | None = None
     has_nulls: bool = False  # whether the source has its own way to say that a value is missing
-    # What the cells have shown so far.
+    # Collected while reading.
+    notes: list[str] = field(default_factory=list)
     decimals: set[str] = field(default_factory=set)
     date_orders: set[DateOrder] = field(default_factory=set)
     units: dict[str, str] = field(default_factory=dict)
     codes: dict[str, list[float]] = field(default_factory=dict)
-
-    @property
-    def in_python(self) -> bool:
-        return self.remarks.in_python
 
     @property
     def censored(self) -> Censored | None:
@@ -44,7 +36,7 @@ class Context:
 
     @property
     def missing(self) -> list[str]:
-        """What was said to mean missing, now or in training, besides what the reader finds."""
+        """The cells that --missing listed, now or in training."""
         listed = {*(self.learnt.missing or ()), *map(tidy, map(str, self.options.missing or ()))}
         return sorted(listed - {*self.not_missing})
 
@@ -57,9 +49,10 @@ class Context:
         return Column(as_text(cells), self.missing, unit)
 
     def conventions(self) -> Conventions:
+        orders, decimals = self.date_orders, self.decimals
         return Conventions(
-            date_order=self.options.date_order or _only(self.date_orders),
-            decimal=self.options.decimal or _only(self.decimals),
+            date_order=self.options.date_order or (min(orders) if len(orders) == 1 else None),
+            decimal=self.options.decimal or (min(decimals) if len(decimals) == 1 else None),
             encoding=self.encoding,
             censored=self.censored,
             missing=self.missing or None,
@@ -67,11 +60,24 @@ class Context:
             units=self.units,
         )
 
-    def refuse_odd(self, cells: pd.Series, complaint: str, may_be_text: bool) -> None:
-        """Stop if there are any of these cells, which don't fit their column."""
+    def place(self, index: object) -> str:
+        return f"{'row' if self.in_python else 'line'} {index}"
+
+    def note(self, decision: str, flags: str = "", python: str = "") -> None:
+        """Record a decision, with the advice in `flags` for a file or `python` for a DataFrame."""
+        self.notes.append(f"{self._advised(decision, flags, python)}.")
+
+    def error(self, cells: pd.Series, complaint: str, flags: str, python: str = "") -> ValueError:
+        """An error about the first of a column's `cells`, with advice as for `note`."""
+        where = f"{self.place(cells.index[0])}: {quote(str(cells.iloc[0]))}"
+        fault = f"{where} in column {quote(str(cells.name))} {complaint}"
+        return ValueError(self._advised(fault, flags, python))
+
+    def reject(self, cells: pd.Series, complaint: str, may_be_text: bool) -> None:
+        """Raise an error if there are any `cells`, which don't fit their column's kind."""
         if cells.empty:
             return
-        # The ways out go from the one that loses least to the one that loses most.
+        # The remedies are in order of how much data they lose, the least first.
         flags = (
             f"correct the cell, or pass {flag('missing', cells.iloc[0][:60])} to empty it, "
             f"or --skip-lines {cells.index[0]} to drop its row"
@@ -81,9 +87,8 @@ class Context:
             flags = f"pass {flag('text-columns', cells.name)} if it holds labels, or else {flags}"
             python = f"give the column the dtype 'category' if it holds labels, or else {python}"
         others = f" ({len(cells)} such cells)" if len(cells) > 1 else ""
-        raise self.remarks.error(cells, complaint + others, flags, python)
+        raise self.error(cells, complaint + others, flags, python)
 
-
-def _only(found: set[Convention]) -> Convention | None:
-    """What the columns show, unless they disagree."""
-    return next(iter(found)) if len(found) == 1 else None
+    def _advised(self, text: str, flags: str, python: str) -> str:
+        advice = python if self.in_python else flags
+        return f"{text}; {advice}" if advice else text

@@ -7,14 +7,13 @@ import pandas as pd
 
 from jaxnet.tabular.reading.cells import dates
 from jaxnet.tabular.reading.cells.categories import note_numbers_among_text, to_labels
-from jaxnet.tabular.reading.cells.column import MARKERS, Column, as_text
+from jaxnet.tabular.reading.cells.column import NA_MARKERS, Column, as_text
 from jaxnet.tabular.reading.cells.context import Context
 from jaxnet.tabular.reading.cells.durations import LONG_TIMES, SHORT_TIMES
-from jaxnet.tabular.reading.cells.placeholders import without_placeholders
 from jaxnet.tabular.reading.cells.quantities import SECONDS, to_numbers
-from jaxnet.tabular.reading.cells.sentinels import without_sentinels
+from jaxnet.tabular.reading.cells.sentinels import without_placeholders, without_sentinels
 from jaxnet.tabular.reading.labels import flag, quote
-from jaxnet.tabular.reading.options import Kind
+from jaxnet.tabular.reading.options import DateOrder, Kind
 
 _FIRST_YEAR = 1970
 _MOST_LEVELS = 40
@@ -23,42 +22,37 @@ _LARGEST = 1e150
 
 
 def convert(
-    frame: pd.DataFrame,
-    kinds: Mapping[str, Kind],
-    context: Context,
-    columns: Mapping[str, Column] | None = None,
+    frame: pd.DataFrame, kinds: Mapping[str, Kind], context: Context, parsed: Mapping[str, Column]
 ) -> pd.DataFrame:
-    """Columns of float64, datetime64 and str. `columns` has any that are parsed already."""
+    """Columns of float64, datetime64 and str. The columns in `parsed` aren't parsed again."""
     typed, written = {}, {}
     for label, cells in frame.items():
         name = str(label)
-        if context.is_later and name not in kinds:
+        if context.is_new_data and name not in kinds:
             typed[name] = as_text(cells).replace("", np.nan)
         elif (values := _as_stored(cells, kinds.get(name), context)) is not None:
             typed[name] = values
         else:
-            written[name] = (columns or {}).get(name) or context.column(cells)
-    # A workbook stores numbers with no locale, so they say nothing of other cells.
+            written[name] = parsed.get(name) or context.column(cells)
+    # A workbook stores numbers with no locale, so they don't show the decimal mark of its text.
     if context.separator or context.in_python:
-        numerals = (column.numerals for column in written.values())
-        context.decimals = {
-            n.evident_decimal for n in numerals if n.evident_decimal and n.valid.all()
-        }
+        numeric = (column.numerals for column in written.values() if column.numerals.valid.all())
+        context.decimals = {n.evident_decimal for n in numeric if n.evident_decimal}
 
     table, gaps = list(written.values()), set[str]()
     for name, column in written.items():
         try:
             values = _parsed(column, kinds.get(name), frame[name], context, table)
         except ValueError as error:
-            if not (context.is_later and name == context.target):
+            if not (context.is_new_data and name == context.target):
                 raise
-            # Predictions don't need it.
-            context.remarks.note(f"Left the target as text: {error}")
+            # Prediction doesn't need the target.
+            context.note(f"Left the target as text: {error}")
             values = column.cells[column.cells != ""]
         typed[name] = values.reindex(frame.index)
         gaps.update(column.cells[typed[name].isna()].unique())
     if gaps := gaps - {""}:
-        context.remarks.note(
+        context.note(
             f"Read as missing: {quote(sorted(gaps), most=20)}", flags="--not-missing keeps a label"
         )
     numbers = {name: values for name, values in typed.items() if values.dtype.kind == "f"}
@@ -68,7 +62,7 @@ def convert(
 
 
 def _as_stored(cells: pd.Series, kind: Kind | None, context: Context) -> pd.Series | None:
-    """The values, if their dtype makes them numbers or dates and nothing else is asked."""
+    """The values of a numeric or datetime dtype, or None if the cells must be parsed as text."""
     name, code = str(cells.name), cells.dtype.kind
     if code == "c":
         raise TypeError(f"column {quote(name)} holds {cells.dtype}, not real numbers")
@@ -94,7 +88,7 @@ def _parsed(
         if kind == "date":
             return _to_dates(column, context, may_be_text=given is None)
     except ValueError:
-        # A DataFrame stores it as text, and a few levels, such as 1 to 22 and X, do well as labels.
+        # A DataFrame's text with few levels, such as chromosomes 1 to 22 and X, becomes labels.
         is_input = context.in_python and column.name != context.target
         if given or not (is_input and column.has_levels(_MOST_LEVELS)):
             raise
@@ -105,50 +99,67 @@ def _parsed(
 
 def _apparent_kind(column: Column, is_stored_as_text: bool, context: Context) -> Kind:
     if is_stored_as_text and context.has_nulls and not context.in_python:
-        # A file with types of its own meant its text as text, though dates lose nothing by it.
+        # Parquet stores types, so its text stays text unless it is all ISO dates.
         are_dates = column.cells.str.match(r"\d{4}-\d\d-\d\d|$").all() and column.holds_dates
         return "date" if are_dates else "text"
     if column.entries.empty:
-        return "number" if column.cells.isin({*MARKERS, *context.missing}).all() else "text"
+        return "number" if column.cells.isin({*NA_MARKERS, *context.missing}).all() else "text"
     if context.censored and column.numerals.valid.all() and not column.numerals.are_codes:
         return "number"
     return column.apparent_kind()
 
 
 def _to_dates(column: Column, context: Context, may_be_text: bool) -> pd.Series:
-    cells, name, remarks = dates.respelt(column.entries), quote(column.name), context.remarks
+    cells, name = dates.respelt(column.entries), quote(column.name)
     given = context.options.date_order or context.learnt.date_order
-    order = given or dates.settle_order(cells, remarks)
+    order = given or _date_order(cells, context)
     context.date_orders |= {order} if order else set()
     years = dates.short_years(cells)
     first_year = context.options.first_year or _first_year(column.name, years, context)
     values = dates.parse_dates(cells, order, first_year)
     under = f" under {flag('date-order', order)}" if order and not context.in_python else ""
-    context.refuse_odd(column.entries[values.isna()], f"is not a date{under}", may_be_text)
+    context.reject(column.entries[values.isna()], f"is not a date{under}", may_be_text)
     if order and not given:
-        remarks.note(
+        context.note(
             f"Dates in column {name} have the {'day' if order == 'dmy' else 'month'} first"
         )
     if not years.empty:
         full = values.loc[years.index].dt.year
-        remarks.note(
+        context.note(
             f"Two-digit years in column {name} are read as {full.min()} to {full.max()}",
             flags="--first-year sets the earliest",
         )
     if (serial := dates.are_serial(cells)).any():
         example = f"{cells[serial].iloc[0]} is {values[serial].iloc[0]:%Y-%m-%d}"
-        remarks.note(f"Numbers in column {name} are read as a spreadsheet's dates: {example}")
+        context.note(f"Numbers in column {name} are read as a spreadsheet's dates: {example}")
     return values
+
+
+def _date_order(cells: pd.Series, context: Context) -> DateOrder | None:
+    """Whether days or months come first, or None if it makes no difference to the cells."""
+    parts = dates.year_last_parts(cells[cells.str.fullmatch(dates.DATE)])
+    first, second = parts["first"].astype(int), parts["second"].astype(int)
+    if (first > 12).any() or (second > 12).any():
+        return "dmy" if (first > 12).sum() >= (second > 12).sum() else "mdy"
+    ambiguous = parts[first != second]
+    if (ambiguous["mark"] == ".").all():
+        return None if ambiguous.empty else "dmy"
+    raise context.error(
+        cells.loc[ambiguous.index],
+        "may have the day or the month first",
+        flags="pass --date-order dmy or --date-order mdy",
+        python="convert the column with pd.to_datetime and its format",
+    )
 
 
 def _first_year(name: str, years: pd.Series, context: Context) -> int:
     if learnt := context.learnt.ranges.get(name):
         return int(sum(learnt) // 2) - 49
-    return _FIRST_YEAR if context.remembers or years.empty else dates.settle_century(years)
+    return _FIRST_YEAR if context.has_conventions or years.empty else dates.infer_century(years)
 
 
 def _finite(values: pd.Series, context: Context) -> pd.Series:
     if (huge := abs(values.to_numpy()) > _LARGEST).any():
         flags, python = "empty the cell if it is unknown", "use NaN where it is unknown"
-        raise context.remarks.error(values[huge], "is infinite or too large", flags, python)
+        raise context.error(values[huge], "is infinite or too large", flags, python)
     return values

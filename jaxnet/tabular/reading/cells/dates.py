@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from jaxnet.tabular.reading.options import DateOrder
-from jaxnet.tabular.reading.remarks import Remarks
 
 _TIME = (
     r"(?:(?:T|,? )\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:Z|UTC|[+-]\d\d:?\d{0,2}))?)?"
@@ -34,7 +33,7 @@ _PERIODS = {
 _WEEK = rf"({_YEAR})-?W(0[1-9]|[1-4]\d|5[0-3])"
 DATE = "|".join([_LONG, _SHORT, _WEEK, *_PERIODS])
 
-# Other ways to write a day, and the usual way.
+# Patterns for rarer date formats, and their replacements in a common one.
 _RESPELLINGS = {
     r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ": "",
     r"^(\d\d?)([A-Za-z]{3})(\d\d)": r"\1 \2 \3",
@@ -60,34 +59,15 @@ def short_years(cells: pd.Series) -> pd.Series:
     return short.str.replace(f"^{_SHORT}$", r"\2", regex=True).astype(int)
 
 
-def settle_century(years: pd.Series) -> int:
-    """The first of a hundred years that keep these together, and out of the future."""
+def infer_century(years: pd.Series) -> int:
+    """The first year of the 100 that keep two-digit `years` close together and not far ahead."""
     now = date.today().year
     firsts = np.arange(now - 99, now + 1)[:, None]
     full = firsts + (years.unique() - firsts) % 100
     spans = np.ptp(full, axis=1)
-    # The earliest that is about as compact as any: a gap in a long span of births is chance.
+    # Take the earliest that is nearly the most compact, as a gap among birth years may be chance.
     best = (spans <= spans.min() + 25).argmax()
     return int(firsts[best, 0] - 100 * (full[best].max() > now + _YEARS_AHEAD))
-
-
-def settle_order(cells: pd.Series, remarks: Remarks) -> DateOrder | None:
-    """Whether days or months come first, or None if it makes no difference to these cells."""
-    parts = _year_last_parts(cells[cells.str.fullmatch(DATE)])
-    first, second = parts["first"].astype(int), parts["second"].astype(int)
-    if (first > 12).any() or (second > 12).any():
-        return "dmy" if (first > 12).sum() >= (second > 12).sum() else "mdy"
-    doubtful = parts[first != second]
-    if doubtful.empty:
-        return None
-    if (doubtful["mark"] == ".").all():
-        return "dmy"
-    raise remarks.error(
-        cells.loc[doubtful.index],
-        "may have the day or the month first",
-        flags="pass --date-order dmy or --date-order mdy",
-        python="convert the column with pd.to_datetime and its format",
-    )
 
 
 def are_serial(cells: pd.Series) -> pd.Series:
@@ -99,7 +79,7 @@ def parse_dates(cells: pd.Series, order: DateOrder | None, first_year: int) -> p
     """Timestamps, in UTC where a zone is given, with NaT for what isn't a date."""
     written = _in_full(cells, first_year)
     written = written.where(written.str.fullmatch(_LONG))
-    parts = _year_last_parts(written.dropna())
+    parts = year_last_parts(written.dropna())
     day, month = ("second", "first") if order == "mdy" else ("first", "second")
     written.loc[parts.index] = parts["year"] + "-" + parts[month] + "-" + parts[day] + parts["time"]
     # pandas would swap an impossible month with the day.
@@ -112,7 +92,7 @@ def parse_dates(cells: pd.Series, order: DateOrder | None, first_year: int) -> p
 
 
 def _in_full(cells: pd.Series, first_year: int) -> pd.Series:
-    """With four digits for each year, and a day for each month."""
+    """The cells with four-digit years, and with weeks, months and quarters as their first day."""
     cells, years = cells.copy(), short_years(cells)
     before, after = (
         cells.loc[years.index].str.replace(f"^{_SHORT}$", part, regex=True)
@@ -131,5 +111,5 @@ def _monday(week: re.Match[str]) -> str:
     return str(date.fromisocalendar(int(week[1]), 1, 1) + timedelta(weeks=int(week[2]) - 1))
 
 
-def _year_last_parts(dates: pd.Series) -> pd.DataFrame:
+def year_last_parts(dates: pd.Series) -> pd.DataFrame:
     return dates[dates.str.match(r"\d\d?[-/.]\d\d?[-/.]")].str.extract(_PARTS)

@@ -13,12 +13,12 @@ _SPELT = (
     r"(?:(?P<minutes>\d+) ?m(?:in(?:ute)?s?)? ?)?(?:(?P<seconds>\d+) ?s(?:ec(?:ond)?s?)?)?"
 )
 DURATION = rf"(?i:{_CLOCK})"
-# What a model remembers of such a column: whether its times had two parts, or three.
+# The units that a model stores for a column of times with two parts, or with three.
 SHORT_TIMES, LONG_TIMES = "h:mm", "h:mm:ss"
 
 
 def are_durations(cells: pd.Series) -> pd.Series:
-    """Alone, 5m may be a length, so spelt times count only where they have several units."""
+    """Which cells are times. As 5m may be a length, spelt times need two units in the column."""
     clocks = cells.str.fullmatch(DURATION)
     spelt = cells.str.fullmatch(f"(?i:{_SPELT})")
     units = sum(cells[spelt].str.contains(rf"(?i:\d ?{unit})").any() for unit in "hms")
@@ -28,10 +28,10 @@ def are_durations(cells: pd.Series) -> pd.Series:
 def parse_durations(
     cells: pd.Series, learnt: str, learnt_range: list[float] | None
 ) -> tuple[pd.Series, str]:
-    """Hours, with NaN for what isn't a time, and the form that the column has.
+    """Hours, with NaN for what isn't a time, and the column's form: h:mm or h:mm:ss.
 
-    With two parts, 25:30 may as well be minutes and seconds. It is 25.5 either way, so that
-    matters only beside times of three parts, and their sizes then tell.
+    25:30 may be hours and minutes, or minutes and seconds. That matters only in a column that mixes
+    the two forms, where the reading that is nearer in size to the other times wins.
     """
     lower = cells.str.lower()
     parts = lower.str.extract(f"^{_CLOCK}$")

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from jaxnet.tabular.reading.cells.units import CURRENCY, UNIT, same_unit
-from jaxnet.tabular.reading.remarks import Remarks
 
 _SIGNS = str.maketrans(
     {"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u066b": ".", "℃": "°C", "℉": "°F"}
@@ -26,13 +25,13 @@ NUMBER = "|".join(GRAMMARS.values())
 
 
 class Numerals:
-    """A column's cells, split into the would-be number, its unit, and any < or > before it."""
+    """A column's cells, each split into its digits, its unit, and any < or > before it."""
 
     def __init__(self, cells: pd.Series, expected_unit: str = "") -> None:
         self.digits, self.unit = cells, ""
         self.has_unit = self.below = self.above = pd.Series(False, cells.index)
         if cells.str.contains(r"[^0-9.,eE+-]|-$").any():
-            self._undress(expected_unit)
+            self._strip_affixes(expected_unit)
         # By decimal mark: the cells that are numbers when read with it.
         self.fits = {mark: self.digits.str.fullmatch(GRAMMARS[mark]) for mark in ".,"}
         self.valid = self.fits["."] | self.fits[","]
@@ -40,22 +39,22 @@ class Numerals:
 
     @property
     def evident_decimal(self) -> str | None:
-        """The decimal mark that more cells need, if either is needed."""
+        """The decimal mark under which more cells parse, or None if both parse the same cells."""
         if self.fits["."].equals(self.fits[","]):
             return None
         return max(self.fits, key=lambda mark: self.fits[mark].sum())
 
     @property
     def are_codes(self) -> bool:
-        """Whether reading them as numbers would lose zeros or digits, or merge 1E2 with 10E1."""
+        """Whether the cells as numbers would lose zeros or digits, or merge 1E2 with 10E1."""
         digits = self.digits.str
         powers = self.digits[digits.fullmatch(r"[0-9]+[eE][0-9]+")].str.upper().drop_duplicates()
         if powers.map(float).duplicated().any():
             return True
         return bool(digits.isdigit().all() and digits.fullmatch(r"0\d+|9\d{15}|\d{17,}").any())
 
-    def strays(self, decimal: str) -> pd.Series:
-        """True for a cell like 1,915 among decimals like 1.234, whose mark may be a slip."""
+    def ambiguous_thousands(self, decimal: str) -> pd.Series:
+        """True for a cell like 1,915 among decimals like 1.234, whose comma may be a typo."""
         values, digits = self.values(decimal).abs(), self.digits.str
         grouped = digits.contains("," if decimal == "." else ".", regex=False)
         either = self.fits["."] & self.fits[","]
@@ -78,11 +77,11 @@ class Numerals:
         return self._values[decimal]
 
     def steps(self, decimal: str) -> pd.Series:
-        """What the last digit of each number is worth."""
+        """The place value of each number's last digit, such as 0.01 for 1.25."""
         mark = self.digits.str.find(decimal)
         return 10.0 ** (mark + 1 - self.digits.str.len()).where(mark >= 0, 0)
 
-    def _undress(self, expected_unit: str) -> None:
+    def _strip_affixes(self, expected_unit: str) -> None:
         """Put signs in front, and take off bounds, and the unit if the column has only one."""
         cells = self.digits
         if (foreign := ~cells.str.isascii()).any():
@@ -106,24 +105,3 @@ class Numerals:
 def _plain(cell: str) -> str:
     """With ASCII for the digits of any script, and for the signs that go with them."""
     return re.sub(r"\d", lambda digit: str(int(digit[0])), cell.translate(_SIGNS))
-
-
-def settle_decimal(
-    numerals: Numerals, elsewhere: set[str], points_are_decimal: bool, remarks: Remarks
-) -> str:
-    """The column's decimal mark, given the marks that the file's other columns need."""
-    if numerals.evident_decimal:
-        return numerals.evident_decimal
-    doubtful = numerals.digits[numerals.valid & numerals.digits.str.contains("[.,]")]
-    if doubtful.empty:
-        return "."
-    if len(elsewhere) == 1:
-        return next(iter(elsewhere))
-    if points_are_decimal and not doubtful.str.contains(",").any():
-        return "."
-    raise remarks.error(
-        doubtful,
-        "may have decimals or thousands",
-        flags="pass --decimal . or --decimal ,",
-        python="convert the column to numbers",
-    )

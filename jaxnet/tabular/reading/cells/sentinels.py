@@ -1,4 +1,4 @@
-"""Numbers that stand for a missing value, such as -999."""
+"""Numbers and dates that stand for a missing value, such as -999 and 1900-01-01."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -10,7 +10,7 @@ from jaxtyping import Float
 from jaxnet.tabular.reading.cells.context import Context
 from jaxnet.tabular.reading.labels import flag, label_text, quote
 
-# A key held down, perhaps with another last digit, the end of an integer's range, or -1.
+# Repeated digits such as 999 or -9998, the end of an integer type's range, or -1.
 _CODE = re.compile(
     r"(?:-?(?:9+[789]|77+|88+|3276[78]|65535|214748364[78])|-9)(?:\.9+|\.25)?"
     r"|-?9\.9\d*e\+\d+|-127|-1"
@@ -18,19 +18,28 @@ _CODE = re.compile(
 _MOST_CODES = 4
 _FEWEST_ROWS = 10
 _FEW_LEVELS = 10
+# Where the calendars of spreadsheets, databases and clocks begin and end.
+_PLACEHOLDERS = np.array(
+    [
+        *["0001-01-01", "1753-01-01", "1899-12-30", "1899-12-31", "1900-01-01", "1904-01-01"],
+        *["1970-01-01", "2099-12-31", "2999-12-31", "9999-01-01", "9999-09-09", "9999-12-31"],
+    ],
+    "datetime64[D]",
+)
+_YEARS_APART = 10
 
 
 def without_sentinels(columns: Mapping[str, pd.Series], context: Context) -> dict[str, pd.Series]:
-    """The columns of numbers that had any, with NaN in their place."""
+    """The numeric columns that have missing-value codes, with NaN in place of the codes."""
     listed, kept = _numbers(context.missing), _numbers(context.not_missing)
-    apart = {
+    outliers = {
         name: dict(_suspects(values.mask(values.isin(listed)), kept, context))
         for name, values in columns.items()
-        if not context.remembers
+        if not context.has_conventions
     }
-    sure = {name: [value for value in found if found[value]] for name, found in apart.items()}
+    sure = {name: [value for value in found if found[value]] for name, found in outliers.items()}
     context.codes = {name: codes for name, codes in sure.items() if codes}
-    known = context.learnt.codes if context.remembers else context.codes
+    known = context.learnt.codes if context.has_conventions else context.codes
     shared = {code for codes in known.values() for code in codes if _is_unmistakable(code)}
 
     cleared = {}
@@ -43,9 +52,9 @@ def without_sentinels(columns: Mapping[str, pd.Series], context: Context) -> dic
             codes += [c for c in present if c < 0 <= low or max(low - c, c - high) > high - low]
         if codes and (are_codes := values.isin({*codes} - kept)).any():
             cleared[name] = values.mask(are_codes)
-            note_missing(values[are_codes].map(label_text), name, context)
-        for value in (value for value in apart.get(name, ()) if value not in codes):
-            context.remarks.note(
+            _note_missing(values[are_codes].map(label_text), name, context)
+        for value in (value for value in outliers.get(name, ()) if value not in codes):
+            context.note(
                 f"In column {quote(name)}, {value:g} lies far from all other values, "
                 "and is taken as a true one",
                 flags=f"{flag('missing', label_text(value))} makes it missing",
@@ -54,8 +63,8 @@ def without_sentinels(columns: Mapping[str, pd.Series], context: Context) -> dic
     return cleared
 
 
-def note_missing(cells: pd.Series, name: str, context: Context) -> None:
-    context.remarks.note(
+def _note_missing(cells: pd.Series, name: str, context: Context) -> None:
+    context.note(
         f"In column {quote(name)}, read {quote(cells.unique())} as missing, {len(cells):,} in all",
         flags="--not-missing keeps a true value",
     )
@@ -69,17 +78,17 @@ def _numbers(cells: list[str]) -> set[float]:
 def _suspects(
     values: pd.Series, kept: set[float], context: Context
 ) -> Iterator[tuple[float, bool]]:
-    """Each value that may be a code, and whether that is sure. A target asks where it isn't."""
+    """Each value that may be a code, and whether it surely is. In the target, doubt is an error."""
     is_target = values.name == context.target
-    for value, is_code in _lying_apart(values.to_numpy()):
+    for value, is_code in _outliers(values.to_numpy()):
         if value in kept:
             continue
         listing, keeping = (flag(which, label_text(value)) for which in ("missing", "not-missing"))
-        # An input's gaps are marked, so a mistake costs little. A target's gaps lose their rows.
+        # A mistake costs little in an input, but in the target it drops rows.
         is_sure = is_code and (not is_target or _is_unmistakable(value))
-        # Python has no flag to answer with, and keeps every row, so only a sure code stops it.
+        # A DataFrame keeps every row and takes no flags, so there only a sure code is an error.
         if is_target and is_sure == context.in_python:
-            raise context.remarks.error(
+            raise context.error(
                 values[values == value].map(label_text),
                 "lies far from all other values, so it may be a code for a missing one",
                 flags=f"pass {listing} if so, or {keeping} if it is a true value",
@@ -88,10 +97,10 @@ def _suspects(
         yield value, is_sure
 
 
-def _lying_apart(values: Float[np.ndarray, " rows"]) -> Iterator[tuple[float, bool]]:
-    """Each value that lies apart from the others, and whether it can hardly be a true one.
+def _outliers(values: Float[np.ndarray, " rows"]) -> Iterator[tuple[float, bool]]:
+    """Each value that lies far from the others, and whether it is almost surely a code.
 
-    Zero is never apart, nor is a cap that values run up to, nor the end of a long tail.
+    Zero never counts, nor does a cap that values run up to, nor the end of a long tail.
     """
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if counts.sum() < _FEWEST_ROWS:
@@ -121,8 +130,9 @@ def _is_unmistakable(value: float) -> bool:
 
 
 def _is_far(value: float, others: Float[np.ndarray, " others"]) -> bool:
-    """`others` are distinct and sorted. Wide gaps between them make a wide one less telling."""
-    distance, span, gaps = _distance(value, others), np.ptp(others), np.diff(others)
+    """Whether `value` is far from the sorted, distinct `others`, given their range and spacing."""
+    distance = max(others[0] - value, value - others[-1])
+    span, gaps = np.ptp(others), np.diff(others)
     is_only_negative = value < 0 <= others[0]
     if is_only_negative and _looks_like_a_code(value):
         # A long upper tail says nothing of how far below zero a column goes.
@@ -132,5 +142,19 @@ def _is_far(value: float, others: Float[np.ndarray, " others"]) -> bool:
     return bool(distance > (5 * gaps.max() if is_only_negative else max(span, 10 * gaps.max())))
 
 
-def _distance(value: float, others: Float[np.ndarray, " others"]) -> float:
-    return float(max(others[0] - value, value - others[-1]))
+def without_placeholders(dates: pd.Series, context: Context) -> pd.Series:
+    """The dates, with NaT for a placeholder that lies many years from all other dates."""
+    name, years = str(dates.name), dates.dt.year
+    days = pd.Series(dates.to_numpy("datetime64[D]").view("int64"), dates.index)
+    suspects = days.isin(_PLACEHOLDERS.view("int64"))
+    usual = np.unique(years[~suspects].dropna())
+    bounds = context.learnt.ranges.get(name, []) if context.has_conventions else usual
+    if not suspects.any() or not len(bounds):
+        return dates
+    reach = max(_YEARS_APART, 0 if context.has_conventions else 3 * np.diff(usual).max(initial=0))
+    far = dates[suspects & ~years.between(bounds[0] - reach, bounds[-1] + reach)]
+    spelt = far.dt.date.astype(str)
+    if (spelt := spelt[~spelt.isin(context.not_missing)]).empty:
+        return dates
+    _note_missing(spelt, name, context)
+    return dates.mask(dates.index.isin(spelt.index))

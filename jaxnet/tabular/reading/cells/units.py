@@ -4,7 +4,7 @@ import re
 
 CURRENCY = "[$€£¥₹]"
 UNIT = rf"^{CURRENCY} ?| ?(?:{CURRENCY}|%|[°º] ?[CF]?)$| [A-Za-zµμΩ][A-Za-zµμΩ/²³]*$"
-# What a model remembers of percentages: it learnt 5% as 0.05, or as 5.
+# The units that a model stores for percentages: it learnt 5% as 0.05, or as 5.
 FRACTIONS, PERCENT = "%", "percent"
 
 _KNOWN = (
@@ -23,7 +23,7 @@ _SIGNS |= {code.lower(): sign for code, sign in _SIGNS.items()} | {"usd": "$"}
 
 
 def unit_in_name(name: str) -> str:
-    """Of a name such as `mass (g)`, `mass_g`, `speed [km/h]` or `humidity %`."""
+    """The unit in a name such as `mass (g)`, `mass_g`, `speed [km/h]` or `humidity %`, if any."""
     found = _IN_NAME.search(name)
     return re.sub("_per_|_", "/", found[1] or found[2] or found[0]) if found else ""
 
@@ -44,7 +44,7 @@ def _key(unit: str) -> str:
 
 
 def percent_divisor(name: str, learnt: str, learnt_range: list[float] | None) -> float | None:
-    """What makes 80% into the number that the model would have seen, if that can be told."""
+    """100 if the model learnt 80% as 0.8, 1 if it learnt it as 80, and None if that is unclear."""
     if learnt in (FRACTIONS, PERCENT):
         return 100 if learnt == FRACTIONS else 1
     in_name = same_unit(unit_in_name(name), "%")

@@ -30,7 +30,7 @@ def decode(
 ) -> tuple[str, str | None]:
     """The text, and its encoding unless that is Unicode."""
     encodings = [codecs.lookup(given).name] if given else [*_UNICODE, learnt or "cp1252"]
-    # Tables aren't prose, so how the text looks has no say: the first encoding that fits wins.
+    # Tables aren't prose, so the heuristics are off: the first encoding that decodes wins.
     decoded = charset_normalizer.from_bytes(
         data,
         cp_isolation=[name.removesuffix("-sig") for name in encodings],
@@ -102,8 +102,8 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, int, lis
         ) from error
 
 
-class _Trial(NamedTuple):
-    """How well a separator splits a sample. Trials compare field by field; greater is better."""
+class _Score(NamedTuple):
+    """How well a separator splits a sample. Scores compare field by field; greater is better."""
 
     known_names: int
     splits_most_rows: bool
@@ -114,7 +114,7 @@ class _Trial(NamedTuple):
     separator: str
 
 
-def _try_separator(sample: list[str], separator: str, known: Collection[str]) -> _Trial:
+def _try_separator(sample: list[str], separator: str, known: Collection[str]) -> _Score:
     rows = []
     with suppress(ValueError):  # a wrong separator trips over quotes, as may the sample's end
         for _, _, cells in _split(sample, separator):
@@ -123,7 +123,7 @@ def _try_separator(sample: list[str], separator: str, known: Collection[str]) ->
     width, even_rows = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
     top_row = "".join(next((row for row in rows if len(row) == width), []))
     likelier = _SEPARATORS.partition(separator)[0]
-    return _Trial(
+    return _Score(
         known_names=max((sum(label_key(c) in known for c in row) for row in rows), default=0),
         splits_most_rows=2 * widths.total() >= len(rows) > 0,
         leaves_no_likelier_separator=not set(likelier) & set(top_row),
@@ -145,6 +145,6 @@ def _find_separator(sample: list[str], known: Collection[str]) -> str:
         return "\t" if is_one_column else best.separator
     if not best.splits_most_rows:
         return " " if spaces.splits_most_rows else best.separator
-    # Text is full of spaces, so they win only by splitting as evenly and laying numbers bare.
+    # Text is full of spaces, so they win only if they split as evenly and give more numbers.
     bares_more = (spaces.numbers, spaces.even_rows) > (max(best.numbers, 1), best.even_rows)
     return " " if bares_more and spaces.even_rows >= best.even_rows else best.separator

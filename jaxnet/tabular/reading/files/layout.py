@@ -7,7 +7,7 @@ from statistics import median_low, multimode
 
 import pandas as pd
 
-from jaxnet.tabular.reading.cells.column import GAPS
+from jaxnet.tabular.reading.cells.column import MISSING_WORDS
 from jaxnet.tabular.reading.cells.dates import DATE
 from jaxnet.tabular.reading.cells.durations import DURATION
 from jaxnet.tabular.reading.cells.numbers import NUMBER
@@ -23,7 +23,7 @@ _VALUE = re.compile(
 
 
 def name_keys(names: Collection[str]) -> set[str]:
-    """The keys by which to know a header. The names 1, 2... could as well be data."""
+    """The keys by which a header is recognized. Names such as 1 and 2 could as well be data."""
     return {label_key(name) for name in names if not name.isdigit()}
 
 
@@ -42,31 +42,34 @@ def unique_names(header: Sequence[str], notes: list[str]) -> list[str]:
     return list(names)
 
 
-class _Top:
-    """The first rows of a file, and what the lower of them show about its columns."""
+class _FirstRows:
+    """The first rows of a file. Their lower half shows the usual width and the numeric columns."""
 
     def __init__(self, rows: Lines) -> None:
         top = islice(rows.items(), _SAMPLE_ROWS)
         self.rows = {line: [label_key(cell) for cell in row] for line, row in top}
         lower = list(self.rows.values())[len(self.rows) // 2 :]
-        self.usual_fill = median_low(map(_fill, lower))
+        self.usual_fill = median_low(map(_filled_cells, lower))
         self.usual_width = max(multimode(map(len, lower)))
         self.value_columns = {
             position
             for position, cells in enumerate(zip_longest(*lower, fillvalue=""))
-            if 2 * sum(bool(_VALUE.fullmatch(c)) for c in cells) > sum(c not in GAPS for c in cells)
+            if 2 * sum(bool(_VALUE.fullmatch(c)) for c in cells)
+            > sum(c not in MISSING_WORDS for c in cells)
         }
 
     def words_and_values(self, line: int) -> tuple[list[str], list[str]]:
-        """What a row holds in the columns of numbers and dates."""
+        """The words and the values that a line has in the columns of numbers and dates."""
         cells = [c for i, c in enumerate(self.rows[line]) if i in self.value_columns]
-        words = [cell for cell in cells if cell not in GAPS and not _VALUE.fullmatch(cell)]
+        words = [cell for cell in cells if cell not in MISSING_WORDS and not _VALUE.fullmatch(cell)]
         return words, [cell for cell in cells if _VALUE.fullmatch(cell)]
 
     def line_naming(self, known: set[str]) -> int | None:
         line = max(self.rows, key=lambda line: len(known.intersection(self.rows[line])))
         row = self.rows[line]
-        return line if 2 * len(known.intersection(row)) > min(len(known), _fill(row)) else None
+        return (
+            line if 2 * len(known.intersection(row)) > min(len(known), _filled_cells(row)) else None
+        )
 
     def first_line(self) -> int:
         """The line below any titles: the fullest row of words above the data, or else the data."""
@@ -76,21 +79,21 @@ class _Top:
                 continue
             above.append(line)
             has_values = self.words_and_values(line)[1]
-            if _fill(row) >= self.usual_fill and (has_values or not self.value_columns):
+            if _filled_cells(row) >= self.usual_fill and (has_values or not self.value_columns):
                 break
         wordy = [line for line in above if self.words_and_values(line)[0]]
         fullest = max(wordy, key=self._likeness_to_names, default=None)
-        if fullest and 2 * _fill(self.rows[fullest]) > self.usual_fill:
+        if fullest and 2 * _filled_cells(self.rows[fullest]) > self.usual_fill:
             return fullest
         return next((line for line in above if not self._is_title(line)), next(iter(self.rows)))
 
     def _likeness_to_names(self, line: int) -> tuple[bool, bool, int]:
         row, values = self.rows[line], self.words_and_values(line)[1]
-        return not values, len(row) == self.usual_width, _fill(row)
+        return not values, len(row) == self.usual_width, _filled_cells(row)
 
     def _is_title(self, line: int) -> bool:
         row, values = self.rows[line], self.words_and_values(line)[1]
-        return bool(row[0]) and 2 * _fill(row) <= self.usual_fill and not values
+        return bool(row[0]) and 2 * _filled_cells(row) <= self.usual_fill and not values
 
     def is_header(self, line: int, expecting_data: bool) -> bool:
         words, values = self.words_and_values(line)
@@ -106,10 +109,10 @@ class _Top:
         # In a table of text alone, labels come again further down and names don't.
         row, *below = (cells for other, cells in self.rows.items() if other >= line)
         columns = zip(row, zip_longest(*below), strict=False)
-        return 2 * sum(cell in column for cell, column in columns if cell) <= _fill(row)
+        return 2 * sum(cell in column for cell, column in columns if cell) <= _filled_cells(row)
 
 
-def _fill(row: list[str]) -> int:
+def _filled_cells(row: list[str]) -> int:
     return sum(map(bool, row))
 
 
@@ -118,7 +121,7 @@ def _extent(row: list[str]) -> int:
 
 
 def _count_up(values: list[str]) -> bool:
-    """Whether these could be names such as 2021, 2022, 2023 or 0, 1, 2."""
+    """Whether the values count up by one, like the column names 2021, 2022, 2023 or 0, 1, 2."""
     if len(values) < 3 or not all(value.isdecimal() for value in values):
         return False
     return all(int(after) == int(before) + 1 for before, after in pairwise(values))
@@ -132,7 +135,7 @@ def lay_out(
         raise ValueError(f"line {options.header_line}, given as --header-line, is empty")
     if not rows:
         raise ValueError("the file is empty")
-    top, known = _Top(rows), name_keys(expected)
+    top, known = _FirstRows(rows), name_keys(expected)
     named_line = None if options.header is False else options.header_line or top.line_naming(known)
     first = named_line or top.first_line()
     has_header = bool(named_line) or options.header
@@ -151,7 +154,7 @@ def lay_out(
         width = top.usual_width
         used = max(_extent(row) for row in body.values() if len(row) == width)
         _check_widths(body, width, used, used)
-        header = _stand_in_names(max(used, min(width, len(expected))), expected, first)
+        header = _default_names(max(used, min(width, len(expected))), expected, first)
         notes.append(f"Line {first} is data, not names, so the columns are {quote(header)}.")
 
     columns = zip_longest(*body.values(), fillvalue="")
@@ -165,7 +168,7 @@ def lay_out(
 
 
 def _check_widths(body: Lines, width: int, needed: int, named: int) -> None:
-    """A cell too few or too many may have shifted the others; empty ones at the end can't have."""
+    """Refuse a row with a cell too few or too many, unless those are empty cells at its end."""
     for line, row in body.items():
         if len(row) < needed or (len(row) > width and _extent(row) > named):
             raise ValueError(
@@ -174,7 +177,7 @@ def _check_widths(body: Lines, width: int, needed: int, named: int) -> None:
             )
 
 
-def _stand_in_names(width: int, expected: Sequence[str], line: int) -> list[str]:
+def _default_names(width: int, expected: Sequence[str], line: int) -> list[str]:
     if width == len(expected):
         return list(expected)
     if name_keys(expected):

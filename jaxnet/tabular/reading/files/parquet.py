@@ -40,7 +40,7 @@ def read_parquet(data: bytes, options: ReadOptions, notes: list[str]) -> pd.Data
 
 
 def _check_unpacked(data: bytes) -> None:
-    """A value is stored once however often it repeats, so the stored size is only a floor."""
+    """Check the limits before reading, as repeated values are stored once and then expand."""
     file = pq.ParquetFile(io.BytesIO(data))
     about = file.metadata
     check_shape(about.num_rows, about.num_columns)
@@ -54,7 +54,7 @@ def _check_unpacked(data: bytes) -> None:
         if leaf.physical_type != "BYTE_ARRAY":
             size += count * max(leaf.length, 8)
         elif any("DELTA" in encoding for chunk in column for encoding in chunk.encodings):
-            # These can't be read as a dictionary, but no value is longer than its chunk.
+            # Delta encodings can't be read as a dictionary, but no value is longer than its chunk.
             longest = max(chunk.total_uncompressed_size for chunk in column)
             rows = max(1, LIMITS["bytes unpacked"] // max(1, longest))
             for batch in file.iter_batches(rows, columns=[leaf.path]):
@@ -66,7 +66,7 @@ def _check_unpacked(data: bytes) -> None:
 
 
 def _size(array: pa.Array) -> int:
-    """Its bytes, once each dictionary is written out."""
+    """An array's size in bytes, with its dictionaries expanded."""
     if pa.types.is_dictionary(array.type):
         return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
     if pa.types.is_struct(array.type):

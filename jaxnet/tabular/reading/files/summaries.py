@@ -17,8 +17,8 @@ from jaxnet.tabular.reading.files.arithmetic import (
     NumberGrid,
     fit_row,
     statistics_of,
+    subtotal_lines,
 )
-from jaxnet.tabular.reading.files.subtotals import subtotal_lines
 
 _MOST_COLUMNS = 50
 _FEWEST_ROWS = 8
@@ -28,7 +28,7 @@ _WEAK_CHANCE = 0.02
 _TOTAL = re.compile(r"(?i:(?:grand )?totals?|sum|summe|gesamt):?")
 
 
-class _Proof(NamedTuple):
+class _Match(NamedTuple):
     odd: set[str]  # the columns in which the row stands out
     marked: bool
     statistic: int
@@ -36,9 +36,9 @@ class _Proof(NamedTuple):
 
 
 def summary_lines(columns: Sequence[Column], only_marked: bool) -> tuple[list[int], list[int]]:
-    """Those of groups and at either end, and then the lines that may be summaries or data.
+    """The lines of subtotals and of summaries at either end, and the lines that are in doubt.
 
-    A marked row is one that is written unlike the others.
+    A row is *marked* if it is written unlike the others, as with a label or more decimals.
     """
     numeric = [column for column in columns if column.numerals.valid.mean() > 0.5]
     if not numeric:
@@ -64,10 +64,10 @@ def summary_lines(columns: Sequence[Column], only_marked: bool) -> tuple[list[in
 def _at_the_end(
     table: NumberGrid, columns: Sequence[Column], only_marked: bool
 ) -> tuple[list[int], int]:
-    """The last block of summaries, and how many of its first rows may yet be data."""
+    """The lines of the last block of summaries, and how many of its first rows may be data."""
     rows = len(table.lines)
     for first in range(max(3, rows - MOST_AT_AN_END), rows):
-        body, proven, unproven = table.take(slice(first)), {}, []
+        body, matched, unmatched = table.take(slice(first)), {}, []
         block = table.take(slice(first, None)).without_middles(body)
         for row, line in enumerate(block.lines):
             odd = {c.name for c in columns if _stands_out(c, line, body.lines[-_NEARBY_ROWS:])}
@@ -75,37 +75,37 @@ def _at_the_end(
             if not marked and (only_marked or first < _FEWEST_ROWS):
                 break
             if best := _best_fit(block, row, body, marked):
-                proven[row] = _Proof(odd, marked, *best)
+                matched[row] = _Match(odd, marked, *best)
             elif odd:
-                unproven.append(odd)
+                unmatched.append(odd)
             else:
                 break
         else:
-            if proven and _is_summary([*proven.values()], unproven):
-                is_weak = math.prod(proof.chance for proof in proven.values()) > _WEAK_CHANCE
-                return list(map(int, block.lines)), len(block.lines) if is_weak else min(proven)
+            if matched and _is_summary([*matched.values()], unmatched):
+                is_weak = math.prod(match.chance for match in matched.values()) > _WEAK_CHANCE
+                return list(map(int, block.lines)), len(block.lines) if is_weak else min(matched)
     return [], 0
 
 
-def _is_summary(proofs: list[_Proof], unproven: list[set[str]]) -> bool:
-    """Of a block. For each row that fits no statistic, `unproven` has where it stands out."""
-    odd, marks, kinds, chances = zip(*proofs, strict=True)
+def _is_summary(matches: list[_Match], unmatched: list[set[str]]) -> bool:
+    """Whether a block is summaries. `unmatched` has the odd columns of rows with no match."""
+    odd, marks, kinds, chances = zip(*matches, strict=True)
     # A row of data may well repeat the smallest, the largest or the middle one.
     is_telling = min(kinds) < MOMENTS or len(set(kinds)) > 1
     is_certain = is_telling and math.prod(chances) < CHANCE
     # A row of data mustn't go along with marked ones.
-    if any(marks) and not all(proof.marked or proof.chance < CHANCE for proof in proofs):
+    if any(marks) and not all(match.marked or match.chance < CHANCE for match in matches):
         return False
-    if unproven:
+    if unmatched:
         shared = set.intersection(*odd)
-        return is_certain and bool(shared) and all(shared <= own for own in unproven)
+        return is_certain and bool(shared) and all(shared <= own for own in unmatched)
     return (is_telling or math.prod(chances) < 0.25) if any(marks) else is_certain
 
 
 def _best_fit(
     table: NumberGrid, row: int, body: NumberGrid, marked: bool
 ) -> tuple[int, float] | None:
-    """The statistic that a row gives, and the chance of so good a fit. Unmarked, all cells fit."""
+    """The statistic that `row` matches, and the chance of that. Unmarked, all cells must match."""
     # Two columns rule out most rows, at a fraction of the cost.
     for width in (None,) if marked else (2, None):
         narrow, its_body = table.first_columns(width), body.first_columns(width)
@@ -139,7 +139,7 @@ def _stands_out(column: Column, line: int, nearby: Int[np.ndarray, " nearby"]) -
 
 
 def _called_total(columns: Sequence[Column]) -> list[int]:
-    """A last row whose only word is Total goes even if its sums are out of date."""
+    """The last line, if its only word is Total. It is skipped even if its sums are out of date."""
     lines = columns[0].cells.index
     words = [c for c in columns if lines[-1] in c.entries and not c.numerals.valid.loc[lines[-1]]]
     if len(lines) < 3 or len(words) != 1:

@@ -22,19 +22,19 @@ _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, ParseErr
 def read_workbook(
     data: bytes, options: ReadOptions, notes: list[str], shows_percent: bool
 ) -> Lines:
-    """The rows that hold anything on the chosen sheet, or else on the largest.
+    """The non-empty rows of the chosen sheet, or else of the largest.
 
-    With `shows_percent`, a cell that is formatted so reads 25%, as it would when saved as text.
+    With `shows_percent`, a cell in a percent format reads as 25%, as it would in a saved CSV.
     """
-    is_zipped = data.startswith(b"PK")
     try:
-        if is_zipped:
-            check_unpacked(data)
+        # An xls file is no zip archive.
+        if archive := zipfile.ZipFile(io.BytesIO(data)) if data.startswith(b"PK") else None:
+            check_unpacked(archive)
         sheet = _choose_sheet(CalamineWorkbook.from_filelike(io.BytesIO(data)), options, notes)
         if sheet is None or sheet.start is None:
             return {}
-        xml = sheet_xml(data, sheet.name) if is_zipped else b""
-        percentages = percent_cells(data, xml) if xml and shows_percent else []
+        xml = sheet_xml(archive, sheet.name) if archive else b""
+        percentages = percent_cells(archive, xml) if archive and shows_percent else []
     except _DAMAGE as error:
         raise ValueError(f"not a readable workbook ({quote(str(error))}); save it again") from error
     check_shape(sheet.height, sheet.width)
@@ -81,7 +81,7 @@ def _write_percentages(
     for at in {at for _, at in shown} & {*range(len(grid[0]))}:
         numbers = {n: cell for n, row in enumerate(grid) if isinstance(cell := row[at], float)}
         bare = [abs(cell) for n, cell in numbers.items() if (n, at) not in shown]
-        # Beside bare fractions, the stored fractions are what is meant.
+        # If the column's other numbers are fractions, the stored fractions are what is meant.
         if not bare or max(bare) > 1:
             for n in (n for n in numbers if (n, at) in shown):
                 grid[n][at] = Decimal(repr(numbers[n])).scaleb(2)

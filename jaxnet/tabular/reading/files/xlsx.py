@@ -1,10 +1,9 @@
 """What only the XML in an xlsx file tells: its size once loaded, hidden rows and percentages."""
 
-import io
 import re
-import zipfile
 from collections import Counter
 from xml.etree import ElementTree
+from zipfile import ZipFile
 
 from jaxnet.tabular.reading.files.limits import LIMITS, check_limit, check_shape
 
@@ -23,35 +22,26 @@ _STRING = re.compile(_TAG + rb"si[\s>/]")
 _SHARED = re.compile(rb"""\st\s*=\s*["']s["'][^>]*>\s*""" + _TAG + rb"v>(\d{1,18})")
 
 
-def check_unpacked(data: bytes) -> None:
-    """A sheet is loaded as a full grid, with a copy of a shared string in each cell that has it."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        check_limit("bytes unpacked", sum(part.file_size for part in archive.infolist()))
-        shared = [name for name in archive.namelist() if "sharedstrings" in name.lower()]
-        sizes = [len(text) for name in shared for text in _STRING.split(archive.read(name))[1:]]
-        longest = max(sizes, default=0)
-        for xml in map(archive.read, archive.namelist()):
-            if b"sheetData" not in xml:
-                continue
+def check_unpacked(archive: ZipFile) -> None:
+    """Check the limits before loading, which fills each sheet's grid and copies shared strings."""
+    check_limit("bytes unpacked", sum(part.file_size for part in archive.infolist()))
+    shared = [name for name in archive.namelist() if "sharedstrings" in name.lower()]
+    sizes = [len(text) for name in shared for text in _STRING.split(archive.read(name))[1:]]
+    for xml in map(archive.read, archive.namelist()):
+        if b"sheetData" in xml:
             check_shape(*_extent(xml))
-            if longest * xml.count(b"v>") > LIMITS["bytes unpacked"]:
+            if max(sizes, default=0) * xml.count(b"v>") > LIMITS["bytes unpacked"]:
                 uses = Counter(int(found[1]) for found in _SHARED.finditer(xml))
                 check_limit("bytes unpacked", sum(size * uses[i] for i, size in enumerate(sizes)))
 
 
-def sheet_xml(data: bytes, sheet: str) -> bytes:
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        parts = archive.namelist()
-        if not {"xl/workbook.xml", "xl/_rels/workbook.xml.rels"} <= {*parts}:
-            return b""
-        sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
-        ids = {
-            v for s in sheets if s.get("name") == sheet for k, v in s.items() if k.endswith("}id")
-        }
-        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-        targets = [link.get("Target", "") for link in links if link.get("Id") in ids]
-        paths = [path[1:] if path.startswith("/") else f"xl/{path}" for path in targets]
-        return b"".join(archive.read(path) for path in paths if path in parts)
+def sheet_xml(archive: ZipFile, sheet: str) -> bytes:
+    sheets = _part(archive, "xl/workbook.xml").iterfind(".//{*}sheet")
+    ids = {v for s in sheets if s.get("name") == sheet for k, v in s.items() if k.endswith("}id")}
+    links = _part(archive, "xl/_rels/workbook.xml.rels")
+    targets = [link.get("Target", "") for link in links if link.get("Id") in ids]
+    paths = [path[1:] if path.startswith("/") else f"xl/{path}" for path in targets]
+    return b"".join(archive.read(path) for path in paths if path in archive.namelist())
 
 
 def hidden_rows(xml: bytes) -> list[int]:
@@ -59,12 +49,9 @@ def hidden_rows(xml: bytes) -> list[int]:
     return [int(row[1]) for row in rows if row[1] and _HIDDEN.search(row[0])]
 
 
-def percent_cells(data: bytes, xml: bytes) -> list[tuple[int, int]]:
+def percent_cells(archive: ZipFile, xml: bytes) -> list[tuple[int, int]]:
     """The row and column, counted from 0, of each cell that shows 0.25 as 25%."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if "xl/styles.xml" not in archive.namelist():
-            return []
-        styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
+    styles = _part(archive, "xl/styles.xml")
     formats = _PERCENT_FORMATS | {
         own.get("numFmtId")
         for own in styles.iterfind("{*}numFmts/{*}numFmt")
@@ -77,6 +64,10 @@ def percent_cells(data: bytes, xml: bytes) -> list[tuple[int, int]]:
         for cell in (_PLACED_CELL.finditer(xml) if percent else ())
         if (style := _STYLE.search(cell[0])) and int(style[1]) in percent
     ]
+
+
+def _part(archive: ZipFile, name: str) -> ElementTree.Element:
+    return ElementTree.fromstring(archive.read(name) if name in archive.namelist() else "<absent/>")
 
 
 def _extent(xml: bytes) -> tuple[int, int]:

@@ -1,18 +1,18 @@
 import numpy as np
 import pytest
 
-from jaxnet.tabular.ensemble.learning.blending import choose_shares
+from jaxnet.tabular.ensemble.learning.blending import blend_weights
 
 Y, FIRST, SECOND = np.random.default_rng(0).normal(size=(3, 400))
 
 
 @pytest.fixture
 def shares_of(fold_of):
-    """Of a constant 0 and then the answers, whose first rows are the stopping rows."""
+    """Of a constant 0 and then the answers, whose first rows are the validation set."""
 
     def shares(*answers, rows=400):
         y = np.concatenate([Y, Y[:rows]])
-        return choose_shares(np.array([0 * Y, *answers])[:, :rows, None], fold_of(y, y, 400))
+        return blend_weights(np.array([0 * Y, *answers])[:, :rows, None], fold_of(y, y, 400))
 
     return shares
 
@@ -35,4 +35,4 @@ def test_a_small_lead_over_guessing_is_believed_only_on_many_rows(shares_of):
 def test_a_few_right_answers_do_not_buy_certainty(fold_of):
     y = np.resize([0, 1], 110)
     answers = np.stack([np.full((10, 2), 0.5), np.eye(2)[y[100:]]])
-    assert 0.005 < choose_shares(answers, fold_of(y, y, 100))[0] < 0.2
+    assert 0.005 < blend_weights(answers, fold_of(y, y, 100))[0] < 0.2

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jaxnet.tabular.ensemble.learning.linear import fit_lines
+from jaxnet.tabular.ensemble.learning.linear import fit_linear_models
 
 X = np.random.default_rng(0).normal(size=(600, 200))
 
@@ -13,7 +13,7 @@ def answers(fold_of):
     def answer(x, y):
         fold = fold_of(x, y, 100)
         new = fold.encoder(fold.examples.cells.take(np.s_[100:]), plain=True)
-        return [line(new) for line in fit_lines(fold).values()]
+        return [line(new) for line in fit_linear_models(fold).values()]
 
     return answer
 

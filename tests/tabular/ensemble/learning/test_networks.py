@@ -35,8 +35,8 @@ def test_networks_are_stopped_before_they_learn_noise_by_heart(predictions, monk
 def test_xla_trains_the_same_networks_where_there_is_no_kernel(predictions, monkeypatch):
     y, settings = np.exp(X[:, 0]), {"steps": 32, "hidden": (8,)}
     by_kernel = predictions(y, **settings)
-    on_xla = networks.fuse(networks.descend, networks._AXES, backend="xla")
-    monkeypatch.setattr(networks, "_descend_all", on_xla)
+    on_xla = networks.fuse(networks.train_steps, networks._AXES, backend="xla")
+    monkeypatch.setattr(networks, "_train", on_xla)
     np.testing.assert_allclose(predictions(y, **settings), by_kernel, atol=0.01)
     assert np.corrcoef(by_kernel.mean(axis=0), y)[0, 1] > 0.8
 

@@ -18,7 +18,7 @@ def test_intervals_follow_the_noise(fitted, noisy):
     y = x[:, 0] + 0.2 * x[:, noisy] * rng.normal(size=6000)
     result = fitted(x[:1000], y[:1000])
     fresh = by_fifths(result.covers(x[1000:], y[1000:]), x[1000:, noisy])
-    (lower, upper), scored = result.held_out.bounds, result.held_out.validation.scored
+    (lower, upper), scored = result.held_out.bounds, result.held_out.cv.test_rows
     held_out = by_fifths((lower <= y[scored]) & (y[scored] <= upper), x[scored, noisy])
     np.testing.assert_allclose([fresh, held_out], 0.9, atol=0.06)
 

@@ -18,15 +18,15 @@ def measured(samples=80, times=4, columns=8, noise=0.03, signal=0.0):
     return x, random.normal(y, 0.1), sample
 
 
-def units_of(found):
+def groups_of(found):
     """Sets that some columns tell apart exactly are subjects."""
-    return found.subjects[0].units if found.subjects else found.units
+    return found.subjects[0].groups if found.subjects else found.groups
 
 
 def share_kept_together(found, sample):
-    units = units_of(found)
+    groups = groups_of(found)
     mates = (sample[:, None] == sample) & ~np.eye(len(sample), dtype=bool)
-    return (units[:, None] == units)[mates].mean()
+    return (groups[:, None] == groups)[mates].mean()
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_replicates_share_a_unit(dependence, design):
     x, y, sample = measured(**design)
     found = dependence(x, y)
     assert share_kept_together(found, sample) > 0.95
-    assert len(set(units_of(found))) > 0.6 * len(set(sample))
+    assert len(set(groups_of(found))) > 0.6 * len(set(sample))
     assert ("near copies" in found.findings[0]) == (design != {"noise": 0.0})
 
 
@@ -91,7 +91,7 @@ def test_so_do_those_of_classes(dependence):
 def test_a_column_of_names_shows_replicates_too_noisy_to_stand_apart(dependence):
     x, y, sample = measured(noise=0.5)
     found = dependence(x.assign(tube=[f"T{number}" for number in sample]), y)
-    assert list(units_of(found)) == list(pd.factorize(sample)[0])
+    assert list(groups_of(found)) == list(pd.factorize(sample)[0])
     assert [each.key for each in found.subjects] == [("tube",)]
 
 
@@ -99,7 +99,7 @@ def test_replicates_measured_in_turn_are_no_time_series(dependence):
     order = np.argsort(SAMPLE)
     found = dependence(X.iloc[order].assign(at=pd.date_range("2024", periods=320)), Y[order])
     assert found.timeline is None
-    assert len(set(found.units)) == 80
+    assert len(set(found.groups)) == 80
 
 
 def grid(*levels, times=1):

@@ -2,10 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxnet.tabular.features.labelled import Examples
-from jaxnet.tabular.features.schema import Schema
-from jaxnet.tabular.features.splitting.copies import find_copies
+from jaxnet.tabular.features.schema import Examples, Schema
 from jaxnet.tabular.features.splitting.dependence import find_dependence
+from jaxnet.tabular.features.splitting.replicates import find_copies
 from jaxnet.tabular.features.splitting.splits import split_rows
 
 
@@ -101,9 +100,9 @@ def test_groups_stay_together_and_a_copy_joins_two():
 
 def test_time_order_trains_on_the_past_and_splits_no_moment():
     times = pd.to_datetime("2024-01-01") + pd.to_timedelta(np.arange(120) * 7 % 40, "D")
-    *judged, last = forward_folds(examples(noise(120), noise(120)[:, 0]), times, 5)
-    assert len(judged) == 5
-    for train, stop, score in judged:
+    *tested, last = forward_folds(examples(noise(120), noise(120)[:, 0]), times, 5)
+    assert len(tested) == 5
+    for train, stop, score in tested:
         assert times[train].max() < times[stop].min() <= times[stop].max() < times[score].min()
     assert len(last.train) + len(last.stop) == 120
 

@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
 
-from jaxnet.tabular.reading import find_column, label_key, read_frame
+from jaxnet.tabular.reading import find_column, read_frame
+from jaxnet.tabular.reading.labels import label_key
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jaxnet.tabular.ensemble.target import is_multiplicative
+from jaxnet.tabular.ensemble.learning.fold_data import is_multiplicative
 
 RNG = np.random.default_rng(0)
 NORMAL, UNIFORM = RNG.normal(size=400), RNG.uniform(size=400)

@@ -1,4 +1,4 @@
-"""What a fit read and found, and how new rows fared, as sections for the terminal or a page."""
+"""The report of `jaxnet fit`, as sections for the terminal or a page."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,19 +8,17 @@ import numpy as np
 import pandas as pd
 
 from jaxnet.tabular.ensemble.fitting import Fit
+from jaxnet.tabular.ensemble.uncertainty.calibration import DEFAULT_COVERAGE
 from jaxnet.tabular.features.encoding import MOST_CATEGORIES
 from jaxnet.tabular.features.leaks import find_leaks
 from jaxnet.tabular.features.problem import Problem
-from jaxnet.tabular.features.splitting.scope import Unseen
+from jaxnet.tabular.features.splitting.splits import NewSubjects
 from jaxnet.tabular.features.training_range import show_range
-from jaxnet.tabular.reading import Table, label_text
-from jaxnet.tabular.reading.labels import flag, matching, quote
-from jaxnet.tabular.reading.remarks import condensed
+from jaxnet.tabular.reading import Table
+from jaxnet.tabular.reading.labels import condensed, flag, quote
 from jaxnet.tabular.report import metrics
-from jaxnet.tabular.report.answers import USUAL_COVERAGE, class_labels
 from jaxnet.tabular.report.assessment import Assessment
-
-Blocks = list[str | pd.DataFrame]
+from jaxnet.tabular.report.metrics import Blocks, as_lines
 
 _MOST_IMPORTANT = 10
 _FEW_ROWS = 5
@@ -29,8 +27,8 @@ _MOST_COLUMNS = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Account:
-    """Of a `fit` to the `problem` that the `table` in a `file` poses."""
+class FitReport:
+    """The verdict, scores and importances of a `fit`, and how its `file` was read."""
 
     file: str
     table: Table
@@ -38,33 +36,32 @@ class Account:
     fit: Fit
 
     def as_text(self) -> str:
-        sections = (self._verdict, self._scores, self._what_matters(), self._reading(whole=False))
+        sections = (self._verdict, self._scores, self._importances(), self._reading(whole=False))
         return "".join("\n".join(as_lines(blocks)) + "\n\n" for blocks in sections)
 
     def write_page(self, path: Path) -> None:
         # Imported here, as Matplotlib takes long to load.
         from jaxnet.analysis.page import Section, write_page
-        from jaxnet.tabular.report.truth_plot import answers_against_truth
+        from jaxnet.tabular.report.truth_plot import predictions_against_truth
 
-        labels = class_labels(self.fit.model)
-        pictures = [answers_against_truth(each, labels) for each in self.fit.held_out]
+        pictures = [predictions_against_truth(h, self.fit.model.labels) for h in self.fit.held_out]
         sections = [
             Section("How good it is", [*self._verdict, *self._scores, *pictures]),
-            Section("What matters", self._what_matters()),
+            Section("What matters", self._importances()),
             Section("What was read", self._reading(whole=True)),
         ]
         write_page(path, f"Predicting {self.problem.target.name} from {self.file}", sections)
 
     @cached_property
     def _assessments(self) -> list[Assessment]:
-        return [Assessment(each, class_labels(self.fit.model)) for each in self.fit.held_out]
+        return [Assessment(each, self.fit.model.labels) for each in self.fit.held_out]
 
     @cached_property
     def _verdict(self) -> Blocks:
         fit, lines = self.fit, Blocks()
         measure = "R2" if fit.model.classes is None else "accuracy"
         for each, assessment in zip(fit.held_out, self._assessments, strict=True):
-            rows, score = each.validation.title or "new rows", f"{each.score:.3f}"
+            rows, score = each.cv.title or "new rows", f"{each.score:.3f}"
             lines.append(f"For {rows}, {measure} is {score}. {assessment.verdict()}")
         if (leaks := find_leaks(fit.examples, fit.model.schema, fit.dependence)).columns:
             lines.append(f"Warning: {leaks} {flag('ignore', leaks.columns[0])} does that.")
@@ -72,50 +69,41 @@ class Account:
 
     @cached_property
     def _scores(self) -> Blocks:
-        fit, labels, groups = self.fit, class_labels(self.fit.model), self.problem.groups
-        first, titles = fit.held_out[0], [each.validation.title for each in fit.held_out]
-        how = "in time order" if first.validation.timeline else "shuffled"
-        how = how if groups is None else f"grouped by {quote(str(groups.name))}"
-        if isinstance(scope := first.validation.scope, Unseen):
-            how = f"grouped by {quote(scope.key)}"
-        count = len(first.validation.judged)
-        blocks: Blocks = [
-            f"Cross-validated on {len(first.outputs):,} rows in {count} folds, {how}."
-        ]
-        if copies := fit.dependence.copies:
-            blocks.append(
-                f"Repeated rows ({copies:,}) stay in the fold of the row that they repeat."
-            )
+        fit, labels, cv = self.fit, self.fit.model.labels, self.fit.held_out[0].cv
+        how = "in time order" if cv.timeline else "shuffled"
+        if (groups := self.problem.fold_options.get("groups")) is not None:
+            how = f"grouped by {quote(str(groups.name))}"
+        elif isinstance(cv.scope, NewSubjects):
+            how = f"grouped by {quote(cv.scope.key)}"
+        rows, folds = len(cv.test_rows), len(cv.scored_splits)
+        blocks: Blocks = [f"Cross-validated on {rows:,} rows in {folds} folds, {how}."]
+        if n := fit.dependence.copies:
+            blocks.append(f"Repeated rows ({n:,}) stay in the fold of the row that they repeat.")
         blocks += self.problem.advice_on_folds(fit.dependence.findings)
-        tables = [each.scores().map(metrics.as_text) for each in self._assessments]
+        tables = [each.scores().map(metrics.format_score) for each in self._assessments]
+        titles = [each.cv.title for each in fit.held_out]
         scores = pd.concat(tables, keys=titles, names=["for", "model"]).reset_index()
         blocks.append(scores if len(tables) > 1 else scores.drop(columns="for"))
         for each, title in zip(fit.held_out, titles, strict=True):
-            y, outputs, more = each.scored.y, each.outputs, Blocks()
+            y, outputs, more = each.test.y, each.outputs, Blocks()
             if labels:
                 more = metrics.rare_class_blocks(y, outputs.argmax(axis=1), outputs, labels)
-            elif each.bounds is not None:
-                sizes = [len(split.score) for split in each.validation.splits]
-                folds = np.repeat(np.arange(len(sizes)), sizes)
-                more = metrics.coverage_blocks(
-                    y, outputs[:, 0], *each.bounds, USUAL_COVERAGE, folds
-                )
+            elif bounds := each.bounds:
+                owners = each.cv.test_folds
+                more = metrics.coverage_blocks(y, outputs[:, 0], bounds, DEFAULT_COVERAGE, owners)
             blocks += [f"For {title}: {more[0]}", *more[1:]] if title and more else more
-        if labels and (
-            few := np.compress(np.bincount(fit.examples.y) < _FEW_ROWS, labels).tolist()
-        ):
+        if few := [c for k, c in enumerate(labels) if np.sum(fit.examples.y == k) < _FEW_ROWS]:
             blocks.append(f"Classes with under {_FEW_ROWS} rows are hard to learn: {quote(few)}.")
         return blocks + _about_bounds(fit)
 
-    def _what_matters(self) -> Blocks:
+    def _importances(self) -> Blocks:
         model = self.fit.model
-        costs = pd.Series(model.importances, model.schema.names).nlargest(_MOST_IMPORTANT)
-        costs = costs[costs > 0]
-        if costs.empty:
+        rises = pd.Series(model.importances, model.schema.names).nlargest(_MOST_IMPORTANT)
+        rises = rises[rises > 0]
+        if rises.empty:
             return ["No column matters: shuffling any of them does no harm."]
-        measure = "squared error" if model.classes is None else "log loss"
-        rises = costs.map("{:.3g}".format).to_numpy()
-        table = pd.DataFrame({"column": costs.index, f"rise in {measure}": rises})
+        heading = f"rise in {'log loss' if model.labels else 'squared error'}"
+        table = pd.DataFrame({"column": rises.index, heading: rises.map("{:.3g}".format)})
         return ["The columns that matter most, by the harm of shuffling each:", table]
 
     def _reading(self, whole: bool) -> Blocks:
@@ -138,47 +126,6 @@ def left_out(problem: Problem) -> list[str]:
         f"Left out column{'s' * (len(names) > 1)} {quote(names, 10)}: {why}."
         for why, names in by_reason.groups.items()
     ]
-
-
-def how_new_rows_fared(
-    truth: pd.Series, answers: pd.DataFrame, labels: list[str], coverage: float
-) -> Blocks:
-    """`answers` are those of `predict`, and rows whose `truth` is unknown are passed over."""
-    truth, answers = truth.dropna(), answers[truth.notna()]
-    if truth.empty or not (labels or truth.dtype.kind == "f"):
-        return []
-    if labels:
-        found = {cell: matching(labels, label_text(cell)) for cell in truth.unique()}
-        places = {cell: labels.index(same[0]) if same else -1 for cell, same in found.items()}
-        y, chosen = (
-            truth.map(places).to_numpy(),
-            pd.Index(labels).get_indexer(pd.Index(answers["prediction"])),
-        )
-        probabilities = answers.drop(columns="prediction").to_numpy()
-        scores = metrics.class_scores(y, chosen, probabilities)
-        more = metrics.rare_class_blocks(y, chosen, probabilities, labels)
-        if new := [label_text(cell) for cell, place in places.items() if place < 0]:
-            more.append(f"Classes that the model never saw count as missed: {quote(new)}.")
-    else:
-        y, (predictions, lower, upper) = truth.to_numpy(), answers.to_numpy().T
-        scores = metrics.number_scores(y, predictions)
-        more = metrics.coverage_blocks(y, predictions, lower, upper, coverage)
-    listed = ", ".join(f"{name} {metrics.as_text(score)}" for name, score in scores.items())
-    rows = f"{len(y):,} row{'s' * (len(y) > 1)}"
-    return [f"Against {quote(str(truth.name))} in {rows}: {listed}.", *more]
-
-
-def as_lines(blocks: Blocks) -> list[str]:
-    """For a terminal: tables are indented, and their columns aligned."""
-    lines = []
-    for block in blocks:
-        if isinstance(block, str):
-            lines.append(block)
-            continue
-        rows = [list(block.columns), *block.to_numpy().tolist()]
-        widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-        lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return lines
 
 
 def _columns(table: Table, problem: Problem) -> pd.DataFrame:

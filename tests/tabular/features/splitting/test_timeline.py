@@ -79,19 +79,19 @@ def test_years_and_months_make_one_time(dependence, year, month, order, y):
     x = pd.DataFrame({month: MONTH, year: YEAR, "x": X})
     timeline = dependence(x.iloc[order], y[order]).timeline
     assert (timeline.column, timeline.keys) == (year, ())
-    assert list(order[np.argsort(timeline.moments)]) == list(range(ROWS))
+    assert list(order[np.argsort(timeline.times)]) == list(range(ROWS))
 
 
 def test_walks_with_no_column_of_times_follow_the_order_of_the_rows(dependence):
     timeline = dependence(np.transpose(WALKS), WALK).timeline
-    assert (timeline.column, list(timeline.moments)) == (None, list(COUNT))
+    assert (timeline.column, list(timeline.times)) == (None, list(COUNT))
 
 
-@pytest.mark.parametrize(("series", "moments"), [(4, 100), (50, 8)])
+@pytest.mark.parametrize(("series", "times"), [(4, 100), (50, 8)])
 @pytest.mark.parametrize("order", [np.arange(ROWS), SHUFFLED], ids=["sorted", "shuffled"])
-def test_the_series_of_a_panel_are_told_apart(dependence, series, moments, order):
-    shop, year = np.divmod(np.arange(ROWS), moments)
-    y = 10 * X[:series, None] + NOISE.reshape(series, moments).cumsum(axis=1)
+def test_the_series_of_a_panel_are_told_apart(dependence, series, times, order):
+    shop, year = np.divmod(np.arange(ROWS), times)
+    y = 10 * X[:series, None] + NOISE.reshape(series, times).cumsum(axis=1)
     x = pd.DataFrame({"x": X, "size": shop % 2, "shop": shop.astype(str), "year": 1900 + year})
     timeline = dependence(x.iloc[order], y.ravel()[order]).timeline
     assert (timeline.column, timeline.keys) == ("year", ("shop",))
