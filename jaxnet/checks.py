@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 Numbers: TypeAlias = jax.Array | np.ndarray
 
 # Steps are counted in 32 bits.
-MOST_STEPS = 2**31 - 1024
+MAX_STEPS = 2**31 - 1024
 # The fraction of a column's range that rounding to float32 may lose.
 _TOLERATED_ROUNDING = 0.01
 
@@ -38,7 +38,7 @@ def whole_number(name: str, value: Any, least: int = 1) -> int:
     return operator.index(value)
 
 
-def at_most(name: str, values: Iterable[Any], limit: int) -> list[Any]:
+def bounded_list(name: str, values: Iterable[Any], limit: int) -> list[Any]:
     """`values` as a list. Too many are refused before they can fill the memory."""
     is_long = isinstance(values, Sized) and len(values) > limit
     if is_long or len(listed := list(itertools.islice(values, limit + 1))) > limit:

@@ -10,7 +10,7 @@ from jaxnet.checks import whole_number
 from jaxnet.engine.programs import keeping_programs
 from jaxnet.experiment.experiment import Experiment
 from jaxnet.experiment.loop_maker import keeping_loops
-from jaxnet.experiment.tracing import one_moment
+from jaxnet.experiment.tracing import shared_traces
 from jaxnet.storage.atomic import PathLike
 from jaxnet.supervised.final_rows import divide_held_out
 from jaxnet.sweeping import as_setting, plan_sweep
@@ -82,7 +82,7 @@ def search(
     def run_round(number: int, settings: Expanded[Any], seeds: int) -> SweepResult:
         return run(f"round-{number + 1}", plan(settings, seeds, choosing))
 
-    with one_moment(), keeping_programs(), keeping_loops():
+    with shared_traces(), keeping_programs(), keeping_loops():
         probe = plan(race.space.settings_at(np.full((1, len(space)), 0.5)), 1, choosing)
         final_seeds, trials = _divide_budget(runs, probe.splits)
         check_direction(without_runs(probe, backend, devices).metric(metric))

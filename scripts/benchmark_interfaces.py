@@ -80,7 +80,7 @@ def calls(size: Size) -> dict[str, Callable[[], Any]]:
     scores = {name: np.random.default_rng(ord(name)).normal(size=shape) for name in "abcd"}
     runs = jn.Runs(scores, maximize="score")
     runs.runs.to_csv("runs.csv", index=False)
-    pd.DataFrame(np.asarray(data.x), columns=["a", "b"]).assign(y=data.y).to_csv("rows.csv")
+    pd.DataFrame(np.column_stack([data.x, data.y]), columns=["a", "b", "y"]).to_csv("rows.csv")
     widths = {"hidden": [(size.width + more,) for more in range(1, 21)]}
     space: Any = {"learning_rate": loguniform(1e-3, 1)}
     flags = f"circles:{size.rows} --hidden {size.width} --epochs {size.steps}"
@@ -133,8 +133,8 @@ def main() -> None:
     print(f"{'':24}{'first':>8}{'again':>8}")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for name, call in calls(size).items():
-            turns = 1 if name.startswith("jaxnet") else 2
-            print(f"{name:24}" + "".join(f"{seconds(call):8.3f}" for _ in range(turns)), flush=True)
+            count = 1 if name.startswith("jaxnet") else 2
+            print(f"{name:24}" + "".join(f"{seconds(call):8.3f}" for _ in range(count)), flush=True)
 
 
 if __name__ == "__main__":

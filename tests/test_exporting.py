@@ -51,7 +51,7 @@ def test_what_onnx_cant_hold_is_refused_and_the_old_file_stays(net, message, tmp
     (tmp_path / "net.onnx").write_text("old")
     with pytest.raises((TypeError, ValueError), match=message):
         jn.export(tmp_path / "net.onnx", net)
-    assert (tmp_path / "net.onnx").read_text() == "old"
+    assert (tmp_path / "net.onnx").read_text("utf-8") == "old"
 
 
 def test_the_command_exports_a_network_or_the_runs_that_it_is_told(tmp_path, monkeypatch, capsys):
@@ -69,7 +69,7 @@ def test_the_command_exports_a_network_or_the_runs_that_it_is_told(tmp_path, mon
         assert main(["export", *command.split()]) == 0
         mean = np.mean([result.outputs(row, XOR.x) for row in rows], axis=0)
         assert_close(outputs_of(path, XOR.x.astype("f")), mean, 1e-5)
-    assert "Left out 1 runs that diverged" in capsys.readouterr().err
+    assert "Left out 1 run that diverged" in capsys.readouterr().err
     for command, message in [
         ("runs.jaxnet", "differ in learning_rate"),
         ("runs.jaxnet --row 9", "diverged"),

@@ -21,7 +21,7 @@ def test_importing_starts_nothing_and_changes_nothing():
 
 
 def test_every_public_name_loads_and_is_in_the_reference():
-    reference = (ROOT / "docs" / "reference.md").read_text()
+    reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
     assert [name for name in jn.__all__ if not getattr(jn, name).__doc__] == []
     assert set(jn.__all__) - set(re.findall(r"`(\w+)[`(]", reference)) == set()
 
@@ -29,4 +29,4 @@ def test_every_public_name_loads_and_is_in_the_reference():
 def test_the_version_is_one_everywhere(capsys):
     assert main(["--version"]) == 0
     assert capsys.readouterr().out == f"jaxnet {jn.__version__}\n"
-    assert jn.__version__ in (ROOT / "docs" / "changelog.md").read_text()
+    assert jn.__version__ in (ROOT / "docs" / "changelog.md").read_text("utf-8")

@@ -156,7 +156,7 @@ def test_an_experiment_and_its_report(tmp_path):
     assert 0.08 < found.best["rate"] < 0.3
     assert "explains" in jn.plot_search(found)[0].get_xlabel()
     jn.report(found, tmp_path / "page.html")
-    page = (tmp_path / "page.html").read_text()
+    page = (tmp_path / "page.html").read_text("utf-8")
     assert ("What matters" in page, "<b>" in page) == (True, False)
 
 

@@ -145,5 +145,5 @@ def _as_python(plan: Plan[Any]) -> tuple[str, dict[str, str]]:
     for name, direction in plan.directions.items():
         options.setdefault("maximize" if direction > 0 else "minimize", []).append(name)
     given = [f"{k}={k if len(str(v)) > _LONGEST_CALL else v}" for k, v in options.items() if v]
-    lines = [wrap(own.subject, own.arguments)] if own.subject else []
+    lines = [wrap(own.constructor, own.arguments)] if own.constructor else []
     return "\n".join([*lines, wrap("jn.sweep", [*own.positional, *given])]), own.facts

@@ -32,7 +32,7 @@ def compare(
         str | None, Option(help="A column such as solved, loss or test_accuracy.")
     ] = None,
     statistic: Annotated[str, Option(help="mean, median or iqm, for two sides.")] = "mean",
-    report: Annotated[Path | None, Option(help="Write an HTML page here.")] = None,
+    report: Annotated[Path | None, Option(help="Write an HTML page here.", readable=False)] = None,
     setting: Annotated[
         list[str] | None,
         Option(help="A table's column of settings. Without it, each column is a setting."),

@@ -10,6 +10,7 @@ import jaxnet as jn
 from jaxnet.cli.outputs import claim_outputs
 from jaxnet.cli.recipe_flags import optax_optimizers
 from jaxnet.cli.saved import check_row, setting_of
+from jaxnet.stats.labels import count_of
 
 if TYPE_CHECKING:
     from jaxnet import MLP
@@ -19,9 +20,13 @@ if TYPE_CHECKING:
 def export(
     context: Context,
     file: Annotated[Path, Argument(help="A saved network, or a result that sweep --out saved.")],
-    onnx: Annotated[Path | None, Argument(help="Where to write it; the same as --out.")] = None,
+    onnx: Annotated[
+        Path | None, Argument(help="Where to write it; the same as --out.", readable=False)
+    ] = None,
     *,
-    out: Annotated[Path | None, Option(help="By default FILE, ending in .onnx.")] = None,
+    out: Annotated[
+        Path | None, Option(help="By default FILE, ending in .onnx.", readable=False)
+    ] = None,
     where: Annotated[str | None, Option(help="A setting, such as hidden=8,solved=yes.")] = None,
     seed: Annotated[int | None, Option(help="Only this seed.")] = None,
     row: Annotated[list[int] | None, Option(help="A row of the runs. Repeat for more.")] = None,
@@ -75,7 +80,7 @@ def _chosen(
     if not sound:
         raise ValueError("every one of these runs diverged")
     if len(sound) < len(rows):
-        print(f"Left out {len(rows) - len(sound):,} runs that diverged.", file=sys.stderr)
+        print(f"Left out {count_of(len(rows) - len(sound), 'run')} that diverged.", file=sys.stderr)
     if " --target" in result.environment.get("command", ""):
         print(
             "The network works on the table's columns as the sweep encoded and standardized them. "

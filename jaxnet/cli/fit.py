@@ -25,8 +25,10 @@ def fit(
     file: Annotated[Path, Argument(help="A table: CSV, TSV, xlsx or Parquet.")],
     *,
     target: Annotated[str, Option(help="The column to predict.")],
-    out: Annotated[Path | None, Option(help="Save the model here, for predict.")] = None,
-    report: Annotated[Path | None, Option(help="Write an HTML page here.")] = None,
+    out: Annotated[
+        Path | None, Option(help="Save the model here, for predict.", readable=False)
+    ] = None,
+    report: Annotated[Path | None, Option(help="Write an HTML page here.", readable=False)] = None,
     task: TaskFlag = None,
     ignore: Ignore = None,
     keep: Keep = None,

@@ -23,7 +23,7 @@ from jaxnet.cli.predict import predict
 from jaxnet.cli.replay import replay
 from jaxnet.cli.search import search
 from jaxnet.cli.sweep import sweep
-from jaxnet.system.interrupts import one_ctrl_c
+from jaxnet.system.interrupts import repeated_ctrl_c_ignored
 
 _OBJECTS_OF_IMPORTS = 1_000_000
 # Some releases of Typer use Click's UsageError, and others have a copy that they don't export.
@@ -76,7 +76,7 @@ def main(arguments: list[str] | None = None) -> int:
         # Escape characters that the terminal's encoding lacks, rather than lose the results.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with one_ctrl_c():
+        with repeated_ctrl_c_ignored():
             status = app(arguments or ["--help"], "jaxnet", standalone_mode=False, obj=typed)
         try_each(sys.stdout.flush)
     except _UsageError as error:

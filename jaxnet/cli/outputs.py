@@ -4,6 +4,7 @@ import errno
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from os import devnull
 from os.path import realpath
 from pathlib import Path
 
@@ -25,7 +26,8 @@ def claim_outputs(
             check_writable(path)
             if realpath(path) in taken:
                 raise ValueError(f"{flag} {path} would overwrite {taken[realpath(path)]}")
-            taken[realpath(path)] = f"the file of {flag}"
+            if realpath(path) != realpath(devnull):
+                taken[realpath(path)] = f"the file of {flag}"
             if descriptor_of(path) == STANDARD_OUTPUT:
                 context.with_resource(redirect_stdout(sys.stderr))
 

@@ -73,9 +73,11 @@ def sweep(
     keep_best: Annotated[bool, Option(help="Report each run at its best record.")] = False,
     keep_nets: Annotated[bool, Option(help="Keep the networks, which diagnosis needs.")] = True,
     tolerance: Annotated[float | None, Option(help="The largest error of a solved run.")] = None,
-    csv: Annotated[Path | None, Option(help="Write a row per run here.")] = None,
-    report: Annotated[Path | None, Option(help="Write an HTML page here.")] = None,
-    out: Annotated[Path | None, Option(help="Save the result here, for replay or load.")] = None,
+    csv: Annotated[Path | None, Option(help="Write a row per run here.", readable=False)] = None,
+    report: Annotated[Path | None, Option(help="Write an HTML page here.", readable=False)] = None,
+    out: Annotated[
+        Path | None, Option(help="Save the result here, for replay or load.", readable=False)
+    ] = None,
     checkpoint: Annotated[Path | None, Option(help="A folder to save and resume in.")] = None,
     backend: Annotated[str, Option(help="kernel (jaxnet's compiler), xla or auto.")] = "auto",
     device: Annotated[str | None, Option(help="cpu or gpu.")] = None,

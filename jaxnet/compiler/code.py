@@ -12,7 +12,7 @@ from jaxnet.compiler.graph import MAX_INSTRUCTIONS, Tensor, UnsupportedError
 from jaxnet.compiler.indices import Index, Position, ceil_div, shift_inwards, strides_of
 from jaxnet.compiler.values import BOOL, Instructions, Operand, Value, literal, promote
 
-FIRST_CACHE_BYTES = 2**15
+L1_CACHE_BYTES = 2**15
 
 
 class Storage(Protocol):
@@ -131,7 +131,7 @@ class Code(Instructions):
 
         def loads(count: int, kept: int) -> int:
             """The cost of `count` loads: higher if the `kept` rows or columns overflow L1."""
-            return count * (4 if 4 * self.lanes * terms * kept > FIRST_CACHE_BYTES else 1)
+            return count * (4 if 4 * self.lanes * terms * kept > L1_CACHE_BYTES else 1)
 
         def cycles(tile: tuple[int, ...]) -> float:
             count = math.prod(ceil_div(n, size) for n, size in zip(lengths, tile, strict=True))

@@ -21,7 +21,7 @@ LARGE_MATRIX = 20_000
 # XLA is quickest on a CPU with about this much arithmetic in each iteration of a loop.
 _XLA_ITERATION_FLOPS, _MAX_XLA_BATCH = 600_000, 64
 # The float32 lanes of the widest vectors, which are AVX-512's.
-WIDEST = 16
+MAX_LANES = 16
 # The overhead of an iteration of a kernel's loop, and the operations a second of one lane.
 _ITERATION_SECONDS, _LANE_FLOPS = 1e-7, 8e9
 # The slowdown of one run at a time, from transposes and partly filled vectors, and that of a run
@@ -44,7 +44,7 @@ class Cost(NamedTuple):
         factored_rows: The rows of the largest matrix that it factors.
         has_while_loops: Whether a loop's trip count may differ among runs.
         measure_steps: How many steps take as long as one measurement.
-        turns: The iterations of inner loops in a step.
+        iterations: The iterations of inner loops in a step.
         needs_xla: A feature of the run that kernels are known to lack, or "".
         is_rough: Whether the estimate may be far too low, as where a trip count is unknown.
     """
@@ -58,7 +58,7 @@ class Cost(NamedTuple):
     factored_rows: int = 0
     has_while_loops: bool = False
     measure_steps: int = 1
-    turns: int = 1
+    iterations: int = 1
     needs_xla: str = ""
     is_rough: bool = False
 
@@ -67,10 +67,10 @@ class Cost(NamedTuple):
         return cls(
             step_flops=max(step.flops, 1),
             matrix_size=step.matrix_size,
-            width=min(max(step.flops / max(step.vectors, 1), 1), WIDEST),
+            width=min(max(step.flops / max(step.vectors, 1), 1), MAX_LANES),
             factored_rows=step.factored_rows,
             has_while_loops=step.while_loops > 0,
-            turns=max(step.iterations, 1),
+            iterations=max(step.iterations, 1),
             is_rough=True,
             **fields,
         )
@@ -87,7 +87,7 @@ class Cost(NamedTuple):
             penalty = _RAGGED_PENALTY / min(self.width, lanes)
         else:
             penalty = _CACHE_MISS_PENALTY if lanes * self.run_bytes > _L2_CACHE_BYTES else 1
-        return _ITERATION_SECONDS * self.turns + penalty * self.step_flops / _LANE_FLOPS
+        return _ITERATION_SECONDS * self.iterations + penalty * self.step_flops / _LANE_FLOPS
 
     def runs_at_once(self, runs: int, lanes: int, cores: int) -> int:
         """`lanes` if a run in each lane is the quicker way and fits in memory, and otherwise 1."""
@@ -107,7 +107,7 @@ class Cost(NamedTuple):
     @property
     def xla_batch(self) -> int:
         """How many runs XLA should `vmap` on one core. A batch waits for its longest run."""
-        wanted = min(_XLA_ITERATION_FLOPS * self.turns // self.step_flops, _MAX_XLA_BATCH)
+        wanted = min(_XLA_ITERATION_FLOPS * self.iterations // self.step_flops, _MAX_XLA_BATCH)
         return 1 if self.has_while_loops or wanted < 4 else 1 << wanted.bit_length() - 1
 
 
@@ -153,8 +153,8 @@ def work_of(jaxpr: Any) -> Work:
             total = total.plus(work_of(each), 1 if times is None else times)
         if not inner:
             work, shape = _work_of_primitive(equation), _output_shape(equation)
-            axis = vector_axis(shape, WIDEST)
-            width = 1 if axis is None else shape[axis] / ceil_div(shape[axis], WIDEST)
+            axis = vector_axis(shape, MAX_LANES)
+            width = 1 if axis is None else shape[axis] / ceil_div(shape[axis], MAX_LANES)
             total = total.plus(work._replace(vectors=work.vectors or work.flops / width))
     return total
 

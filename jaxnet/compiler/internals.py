@@ -22,8 +22,8 @@ def _relying_on(name: str) -> Iterator[None]:
     try:
         yield
     except (AttributeError, ImportError, TypeError) as error:
-        message = f"JAX {jax.__version__} has moved or changed {name}, which kernels rely on"
-        warnings.warn(f"{message}. XLA can do their work, more slowly.", RuntimeWarning, 3)
+        message = f"JAX {jax.__version__} has moved or changed {name}, which jaxnet relies on"
+        warnings.warn(f"{message}. XLA can do a kernel's work, more slowly.", RuntimeWarning, 3)
         raise UnsupportedError(f"a JAX that has changed {name}") from error
 
 
@@ -41,6 +41,7 @@ class _Module:
 ir = _Module("jax.extend.mlir.ir")
 passmanager = _Module("jax.extend.mlir.passmanager")
 stablehlo = _Module("jax.extend.mlir.dialects.stablehlo")
+distributed = _Module("jax._src.distributed")
 _mlir = _Module("jax.interpreters.mlir")
 _linalg = _Module("jax._src.lax.linalg")
 _random = _Module("jax.extend.random")

@@ -12,10 +12,10 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax._src.distributed import global_state
 from jax.experimental import multihost_utils
 from numpy.typing import NDArray
 
+from jaxnet.compiler import internals
 from jaxnet.engine.groups import Group
 from jaxnet.engine.outcomes import Outcomes
 
@@ -36,7 +36,8 @@ class Barrier:
     """
 
     def __init__(self) -> None:
-        self._store: Any = global_state.client
+        self._job: Any = jax.distributed.is_initialized() and internals.distributed.global_state
+        self._store = self._job and self._job.client
         self._prefix = f"jaxnet/{next(_sweep_numbers)}" if self._store else ""
 
     def wait(self, name: str) -> None:
@@ -45,7 +46,7 @@ class Barrier:
         pause = 0.001
         try:
             self._store.key_value_set(self._own_key(name), "here")
-            while len(self._notes(name)) < global_state.num_processes:
+            while len(self._notes(name)) < self._job.num_processes:
                 if left := self._notes("left"):
                     raise HostLeft(left[0])
                 time.sleep(pause := min(2 * pause, _LONGEST_PAUSE_SECONDS))
@@ -61,13 +62,13 @@ class Barrier:
             yield
         except BaseException as error:
             if self._store:
-                note = f"host {global_state.process_id} left the sweep with {error!r}"
+                note = f"host {self._job.process_id} left the sweep with {error!r}"
                 with suppress(jax.errors.JaxRuntimeError):
                     self._store.key_value_set(self._own_key("left"), note)
             raise
 
     def _own_key(self, topic: str) -> str:
-        return f"{self._prefix}/{topic}/{global_state.process_id}"
+        return f"{self._prefix}/{topic}/{self._job.process_id}"
 
     def _notes(self, topic: str) -> list[str]:
         return [note for _, note in self._store.key_value_dir_get(f"{self._prefix}/{topic}/")]

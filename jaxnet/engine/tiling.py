@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from jaxnet.compiler.code import FIRST_CACHE_BYTES
+from jaxnet.compiler.code import L1_CACHE_BYTES
 from jaxnet.compiler.cost import LARGE_MATRIX, Cost
 from jaxnet.compiler.graph import UnsupportedError
 from jaxnet.compiler.targets import cpu, cuda
@@ -20,7 +20,7 @@ _SPARE_SECONDS = 0.01
 _LONG_SECONDS, _FEWEST_ROUNDS = 1.0, 4
 # Smaller tiles cost up to a third more, if they keep this many runs or steps this long.
 _EFFICIENT_XLA_TILE, _EFFICIENT_XLA_STEP_SECONDS = 64, 1e-4
-_FEWEST_TURNS = 10
+_MIN_ITERATIONS = 10
 # The size of a tile on a GPU has this many significant bits.
 _SIZE_BITS = 6
 # Cautious guesses about a GPU, which a tile's first launch corrects.
@@ -39,7 +39,7 @@ class Workload(NamedTuple):
     @classmethod
     def of(cls, group: Group) -> "Workload":
         # Even the shortest run has a start and a measurement.
-        least = -(-_FEWEST_TURNS // group.cost.turns)
+        least = -(-_MIN_ITERATIONS // group.cost.iterations)
         return cls(group.cost, max(group.length * group.stride, least), group.size)
 
 
@@ -62,7 +62,7 @@ def kernel_tiling(work: Workload, machine: Machine) -> Tiling:
     at_once = work.cost.runs_at_once(work.runs, processor.lanes, machine.cores)
     step_seconds = work.cost.kernel_seconds(at_once, processor.lanes)
     lanes = 2 * processor.lanes
-    is_tiny = at_once > 1 and lanes * work.cost.run_bytes <= FIRST_CACHE_BYTES
+    is_tiny = at_once > 1 and lanes * work.cost.run_bytes <= L1_CACHE_BYTES
     if is_tiny and work.runs >= 8 * lanes * machine.cores:
         # A tiny step is mostly waiting for results, so two vectors cost little more.
         processor = processor._replace(lanes=lanes, registers=processor.registers // 2)
@@ -89,7 +89,7 @@ def _gpu_tiling(work: Workload, machine: Machine, spec: GpuSpec) -> Tiling:
     size = _even_size(work, machine, most)
     backend = GpuBackend(machine.devices, size, size)
     step_seconds = (
-        _GPU_STEP_SECONDS * work.cost.turns + max(size, spec.multiprocessors) * run_seconds
+        _GPU_STEP_SECONDS * work.cost.iterations + max(size, spec.multiprocessors) * run_seconds
     )
     return Tiling(backend, backend.padded(size), step_seconds)
 
@@ -109,7 +109,7 @@ def xla_tiling(work: Workload, machine: Machine) -> Tiling:
         batch = min(size, work.cost.xla_batch) if machine.is_cpu else size
         backend = XlaBackend(machine.devices, size, batch)
         arithmetic = size * work.cost.step_flops / machine.flops
-        step_seconds = machine.step_seconds * work.cost.turns * (size // batch) + arithmetic
+        step_seconds = machine.step_seconds * work.cost.iterations * (size // batch) + arithmetic
         return Tiling(backend, backend.padded(size), step_seconds)
 
     largest = max(1, machine.tile_bytes // work.cost.run_bytes)

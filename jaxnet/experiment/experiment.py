@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from jaxnet.checks import MOST_STEPS, check_name, type_name, whole_number
+from jaxnet.checks import MAX_STEPS, check_name, type_name, whole_number
 from jaxnet.experiment.knobs import (
     Knobs,
     Named,
@@ -65,8 +65,8 @@ class Experiment(Named):
                 )
         fields = vars(self)
         fields["steps"] = whole_number("steps", self.steps, least=0)
-        if self.steps > MOST_STEPS:
-            raise ValueError(f"steps is {self.steps:,}, and the limit is {MOST_STEPS:,}")
+        if self.steps > MAX_STEPS:
+            raise ValueError(f"steps is {self.steps:,}, and the limit is {MAX_STEPS:,}")
         fields["knobs"] = self.knobs if isinstance(self.knobs, Knobs) else Knobs(self.knobs or {})
         fields["name"] = self.name or name_of(self.step)
         for name in self.knobs.keys() & self.provided:

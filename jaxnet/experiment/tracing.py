@@ -24,20 +24,20 @@ from jaxnet.storage.archive import digest
 
 # JAX's caches of traces are keyed on this too.
 _CACHE_KEY = jax.make_user_context()
-_scopes, _moment = itertools.count(1), ContextVar("moment", default=0)
+_scopes, _shared_scope = itertools.count(1), ContextVar("shared_scope", default=0)
 # JAX keeps about half a megabyte of each scope's traces, and can only drop all its caches at once.
 _MOST_SCOPES, _used_scopes = 500, set[int]()
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
 @contextmanager
-def one_moment() -> Iterator[None]:
+def shared_traces() -> Iterator[None]:
     """A block in which users' variables can't change, so its `fresh_traces` share one cache."""
-    token = _moment.set(_moment.get() or next(_scopes))
+    token = _shared_scope.set(_shared_scope.get() or next(_scopes))
     try:
         yield
     finally:
-        _moment.reset(token)
+        _shared_scope.reset(token)
 
 
 @contextmanager
@@ -46,7 +46,7 @@ def fresh_traces() -> Iterator[None]:
 
     It would otherwise take an inner `jit`, or a loop's body, as it was when it first saw it.
     """
-    _used_scopes.add(scope := _moment.get() or next(_scopes))
+    _used_scopes.add(scope := _shared_scope.get() or next(_scopes))
     if len(_used_scopes) > _MOST_SCOPES:
         jax.clear_caches()
         _used_scopes.clear()

@@ -16,13 +16,13 @@ from jaxnet.network.mlp import MLP, check_network
 class Batch(NamedTuple):
     """Rows of inputs and targets. `shares` is each row's weight in the mean loss.
 
-    In training, `places` is each row's index in the full batch, which may be split into chunks.
+    In training, `positions` is each row's index in the full batch, which may be split into chunks.
     """
 
     x: Float[Array, "rows inputs"]
     y: Float[Array, "rows outputs"]
     shares: Float[Array, "rows 1"]
-    places: Int[Array, " rows"] | None = None
+    positions: Int[Array, " rows"] | None = None
 
 
 def prepare_inputs(net: MLP, x: Any) -> Float[Array, "*rows inputs"]:

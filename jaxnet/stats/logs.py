@@ -5,7 +5,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from jaxnet.stats.labels import count_of
-from jaxnet.stats.tables import Roles, is_numeric, numbered
+from jaxnet.stats.tables import IdColumns, is_numeric, numbered
 
 # If runs were logged at different steps, their curves are binned to this many shared steps.
 _MOST_SHARED_STEPS = 200
@@ -16,7 +16,7 @@ _WHOLE_RUN = 0.9
 class Log:
     """A table with a row for each record of each run."""
 
-    def __init__(self, table: pd.DataFrame, ids: Roles) -> None:
+    def __init__(self, table: pd.DataFrame, ids: IdColumns) -> None:
         assert ids.step is not None
         self.table = table.sort_values(ids.step, kind="stable")
         self.run_of_row = numbered(table, ids.labels)[self.table.index]

@@ -89,7 +89,7 @@ class Runs:
             )
         else:
             names = [settings] if isinstance(settings, str) else [*settings]
-            ids = tables.Roles(names, seed, data, step)
+            ids = tables.IdColumns(names, seed, data, step)
         table = tables.checked(pd.DataFrame(table), ids, list(self.directions))
         tables.check_distinct(table, ids)
         self.steps, self.curves, self._step = np.zeros(0, int), {}, step
@@ -98,7 +98,7 @@ class Runs:
             table, (self.steps, self.curves), self.unit = log.last_records(), log.curves(), step
         self._arrange(table, ids)
 
-    def _arrange(self, table: pd.DataFrame, ids: tables.Roles) -> None:
+    def _arrange(self, table: pd.DataFrame, ids: tables.IdColumns) -> None:
         self._ids, self.data_column = ids, ids.data
         self.settings = tables.numbered(table, ids.settings)
         self.datasets = tables.numbered(table, [ids.data] if ids.data else [])

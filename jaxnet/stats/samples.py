@@ -199,7 +199,7 @@ def finite_values(
     finite = np.isfinite(values)
     if finite[rows].all():
         missing = 0 if result.is_crossed else result.runs[name].iloc[rows].isna().sum()
-        note = f"{count_of(missing, 'run')} without {name} count as failed."
+        note = f"{count_of(missing, 'run')} without {name} counted as failed."
         return values, [note] if missing else []
     if not finite[rows].any():
         raise ValueError(

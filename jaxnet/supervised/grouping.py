@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Int, PRNGKeyArray
 
-from jaxnet.compiler.cost import WIDEST, Cost
+from jaxnet.compiler.cost import MAX_LANES, Cost
 from jaxnet.engine.groups import Group
 from jaxnet.engine.stages import Stages
 from jaxnet.supervised.loop import RecipeLoop, Shared
@@ -17,9 +17,9 @@ from jaxnet.supervised.pooling import PooledData, pool_data
 from jaxnet.supervised.scores import SCORES, Scorer, Targets, is_solved, tolerance_for
 from jaxnet.supervised.versions import note_version
 from jaxnet.training.architecture import Architecture, Params, flatten
-from jaxnet.training.behaviour import behaviour_of, trace_of
-from jaxnet.training.data.batches import cut
+from jaxnet.training.data.batches import batch_layout
 from jaxnet.training.data.task import Draws, Source, Task
+from jaxnet.training.fingerprints import trace_of, trace_of_user_code
 from jaxnet.training.objective import Objective
 from jaxnet.training.preparation import check_derivatives, check_length
 from jaxnet.training.recipe import Recipe, stack
@@ -36,15 +36,15 @@ def build_groups(plan: RecipePlan) -> list[Group]:
         recipe: Recipe, architecture: Architecture, tasks: tuple[Task, ...], targets: Targets
     ) -> tuple[RecipeLoop, dict[str, str]]:
         scorer = Scorer(targets, tuple(plan.record.items()), plan.until)
-        behaviour = behaviour_of(recipe, architecture, tasks)
-        traces = [behaviour] if behaviour else []
+        user_code = trace_of_user_code(recipe, architecture, tasks)
+        traces = [user_code] if user_code else []
         if plan.record or plan.until:
             traces.append(trace_of(functools.partial(_read, scorer), recipe, architecture))
         version = "".join(trace.digest for trace in traces)
         loop = RecipeLoop(
             architecture, scorer, recipe.dtype, plan.measurement_to_keep_by, version, tuple(traces)
         )
-        return loop, note_version(behaviour, recipe, architecture)
+        return loop, note_version(user_code, recipe, architecture)
 
     pooled: dict[Any, list[PooledData]] = {}
     groups = []
@@ -106,7 +106,7 @@ def cost_of(
         record_bytes=itemsize,
         matrix_size=parameters,
         # The vector width in use: narrow layers leave most of a vector empty.
-        width=WIDEST / (1 + 20 / units),
+        width=MAX_LANES / (1 + 20 / units),
         measure_steps=-(-rows // batch_size),
         needs_xla="" if dtype == "float32" else dtype,
     )
@@ -117,7 +117,7 @@ def _cost(recipe: Recipe, net: Architecture, data: PooledData) -> Cost:
     drawn = sum(source.task.rows for source in sources if isinstance(source, Draws))
     return cost_of(
         (net.skeleton.size, net.sizes[0], net.units),
-        batch_size=cut(data.train.most_rows, recipe.batch_size)[0],
+        batch_size=batch_layout(data.train.most_rows, recipe.batch_size)[0],
         rows=max(source.most_rows for source in sources),
         drawn=drawn * (net.sizes[0] + net.sizes[-1]),
         dtype=recipe.dtype,
@@ -142,4 +142,4 @@ def _read(scorer: Scorer, objective: Objective, net: Params, _: PRNGKeyArray) ->
 
 def _steps_per_epoch(source: Source, recipe: Recipe) -> Int[np.ndarray, " subsets"]:
     counts = np.array([source.most_rows] if source.subsets is None else source.subsets.counts)
-    return np.asarray(-(-counts // cut(source.most_rows, recipe.batch_size)[0]))
+    return np.asarray(-(-counts // batch_layout(source.most_rows, recipe.batch_size)[0]))

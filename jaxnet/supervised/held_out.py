@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxnet.experiment.loop import Measurements
 from jaxnet.network.examples import Batch
 from jaxnet.storage.archive import Arrays
-from jaxnet.training.data.randomness import coin_of
+from jaxnet.training.data.randomness import random_bit
 
 HELD_OUT = ("test_loss", "test_accuracy")
 
@@ -31,10 +31,10 @@ class HalfSums(NamedTuple):
         is_right: Bool[Array, " rows"],
         split: Int[Array, ""],
     ) -> "HalfSums":
-        assert batch.places is not None
+        assert batch.positions is not None
         # One of each two neighbours, at random, as rows often alternate between classes. Folds
         # start on either side, as they may have a single row.
-        half = ((batch.places + split) & 1) ^ coin_of(batch.places >> 1)
+        half = ((batch.positions + split) & 1) ^ random_bit(batch.positions >> 1)
         shares = batch.shares.squeeze(1)
         halves = jax.nn.one_hot(half, 2, dtype=shares.dtype, axis=0) * shares
         loss, right = (jnp.sum(halves * each, axis=1) for each in (losses, is_right))

@@ -20,13 +20,13 @@ from jaxnet.storage.archive import Arrays
 from jaxnet.supervised.held_out import held_out_columns
 from jaxnet.supervised.scores import SCORES, Scorer, gradient_norm
 from jaxnet.training.architecture import Architecture, Params, flatten
-from jaxnet.training.data.batches import Count, Rows, cut
+from jaxnet.training.data.batches import Count, Rows, batch_layout
 from jaxnet.training.data.randomness import bits_of
 from jaxnet.training.data.task import Draws, Source, are_valid, rows_of
 from jaxnet.training.loop import Learner
 from jaxnet.training.objective import Objective
-from jaxnet.training.preparation import refuse_drawn
-from jaxnet.training.step import State, first_state, trained_net
+from jaxnet.training.preparation import check_drawn_rows
+from jaxnet.training.step import State, init_state, trained_net
 
 # How many rows a program takes at a time. Each chunk adds its gradient to a total, so a network
 # with many parameters wants longer ones.
@@ -92,7 +92,7 @@ class RecipeLoop:
             yield
 
     def begin(self, shared: Shared, inputs: RunInputs) -> Training:
-        state = first_state(inputs.setting, first_network(self.architecture, inputs))
+        state = init_state(inputs.setting, first_network(self.architecture, inputs))
         is_fresh = isinstance(shared.train, Draws) and shared.train.task.fresh
         return Training(state, jnp.full((), -1, jnp.int32) if is_fresh else None)
 
@@ -118,7 +118,7 @@ class RecipeLoop:
         chunks = rows.whole(self._chunk(shared, inputs, target))
         norm = gradient_norm(self._objective(inputs), net, chunks)
         # Adam's squares, or the norm that clipping takes, can overflow and stop a run dead.
-        start = first_state(recipe, jax.tree.map(jnp.zeros_like, last.state.net))
+        start = init_state(recipe, jax.tree.map(jnp.zeros_like, last.state.net))
         finite = [
             (jnp.isfinite(now) | ~jnp.isfinite(then)).all()
             for now, then in zip(*map(jax.tree.leaves, (last.state, start)), strict=True)
@@ -171,7 +171,7 @@ class RecipeLoop:
             try:
                 with self.tracing():
                     bits = bits_of(jax.random.key(seed))
-                    refuse_drawn(source.task, bits, where, recipe, self.architecture)
+                    check_drawn_rows(source.task, bits, where, recipe, self.architecture)
             except ValueError as error:
                 raise ValueError(f"with seed {seed}, {error}") from None
 
@@ -186,7 +186,7 @@ class RecipeLoop:
         if target == "cpu":
             size = self.architecture.skeleton.size
             return _CPU_CHUNK * (1 if size < _MANY_PARAMETERS else 2 if size <= LARGE_MATRIX else 8)
-        batch_size, _ = cut(shared.train.most_rows, inputs.setting.batch_size)
+        batch_size, _ = batch_layout(shared.train.most_rows, inputs.setting.batch_size)
         return _GPU_CHUNK if target == "gpu" else max(batch_size, _XLA_CHUNK)
 
 
@@ -217,4 +217,6 @@ class _BoundRecipe(NamedTuple):
 
 def first_network(architecture: Architecture, inputs: RunInputs) -> Params:
     start, mask = inputs.given
-    return Objective(inputs.setting, architecture, mask).first(jax.random.key(inputs.seed), start)
+    return Objective(inputs.setting, architecture, mask).init_params(
+        jax.random.key(inputs.seed), start
+    )

@@ -14,7 +14,7 @@ from jaxnet.engine.groups import Group
 from jaxnet.engine.outcomes import Outcomes
 from jaxnet.experiment.knobs import keywords_of
 from jaxnet.experiment.skeleton import NamedArrays
-from jaxnet.experiment.tracing import one_moment
+from jaxnet.experiment.tracing import shared_traces
 from jaxnet.network.activations import get_activation
 from jaxnet.network.losses import Loss, get_loss
 from jaxnet.network.mlp import MLP
@@ -201,7 +201,7 @@ class RecipePlan(Plan[Recipe]):
     def groups(self) -> list[Group]:
         from jaxnet.supervised.grouping import build_groups
 
-        with one_moment():
+        with shared_traces():
             return build_groups(self)
 
     def encode(self) -> dict[str, Encoded]:

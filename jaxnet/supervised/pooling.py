@@ -15,10 +15,10 @@ from jaxnet.supervised.scores import Targets
 from jaxnet.supervised.single_runs import draw_many
 from jaxnet.supervised.versions import ROWS, TEST_ROWS
 from jaxnet.training.architecture import Architecture
-from jaxnet.training.behaviour import trace_of_task
 from jaxnet.training.data.batches import Pool, Subsets
 from jaxnet.training.data.randomness import Stream
 from jaxnet.training.data.task import Data, Draws, Source, Task
+from jaxnet.training.fingerprints import trace_of_task
 from jaxnet.training.objective import loss_of
 from jaxnet.training.preparation import pool_of, sample_pool
 from jaxnet.training.recipe import Recipe

@@ -41,7 +41,7 @@ def causes(result: RecipeResult) -> Iterator[Block]:
     examined = diagnose_with(
         result,
         np.concatenate([rows[::step] for rows in by_line]),
-        Trials(result, as_the_sweep=True),
+        Trials(result, capped_by_sweep=True),
     )
     for rows in by_line:
         diagnosis = examined.loc[rows[::step]]

@@ -27,7 +27,7 @@ from jaxnet.supervised.versions import NETWORK, ROWS, check_unchanged, warn_of_c
 from jaxnet.sweeps.functions import Functions
 from jaxnet.sweeps.plan import Encoded
 from jaxnet.sweeps.result import SomeRows, SweepResult, as_bools, is_one_row
-from jaxnet.training.architecture import Architecture, as_given
+from jaxnet.training.architecture import Architecture, to_user_tree
 from jaxnet.training.data.dataset import Dataset
 from jaxnet.training.data.randomness import bits_of
 from jaxnet.training.data.task import Task, tasks_among
@@ -279,7 +279,7 @@ class RecipeResult(SweepResult):
         ((skeleton, dtype),) = kinds
         flat = parameters_of(picked).astype(dtype, copy=False)
         flat = flat.reshape((-1,) if is_one_row(rows) else (len(picked), -1))
-        return as_given(self.plan.architecture(*places[0]), on_device(skeleton.unflatten(flat)))
+        return to_user_tree(self.plan.architecture(*places[0]), on_device(skeleton.unflatten(flat)))
 
     def _settings_with(self, field: str, value: Any) -> Bool[np.ndarray, " settings"]:
         if field == "hidden":

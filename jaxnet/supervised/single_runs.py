@@ -14,7 +14,7 @@ from jaxnet.engine.groups import entries_for
 from jaxnet.engine.outcomes import RunNumbers
 from jaxnet.experiment.knobs import Knobs
 from jaxnet.experiment.loop import RunInputs
-from jaxnet.experiment.tracing import one_moment, traces_of
+from jaxnet.experiment.tracing import shared_traces, traces_of
 from jaxnet.supervised.loop import first_network
 from jaxnet.supervised.plan import RecipePlan
 from jaxnet.supervised.versions import LEARNING, NETWORK, ROWS, TEST_ROWS, check_unchanged
@@ -39,7 +39,7 @@ def inputs_of(plan: RecipePlan, numbers: RunNumbers) -> RunInputs:
     return RunInputs(plan.seeds_of(numbers), recipes, folds, entries_for(given, numbers))
 
 
-@one_moment()
+@shared_traces()
 def check_learning(plan: RecipePlan, setting: int, dataset: int) -> str:
     """Check that no function used in training has changed, the narrowest first to name it."""
     check_unchanged(plan, setting, dataset, NETWORK, ROWS)
@@ -63,7 +63,7 @@ def first_parameters(plan: RecipePlan, numbers: RunNumbers) -> Float[np.ndarray,
     return parameters
 
 
-@one_moment()
+@shared_traces()
 def replay(plan: RecipePlan, number: Int[np.ndarray, " 1"], epochs: int) -> Run:
     (setting,), (dataset,), _, _ = np.unravel_index(number, plan.shape)
     check_learning(plan, setting, dataset)
@@ -152,6 +152,6 @@ def _draw_many(
     seeds: UInt32[jax.Array, " runs"],
 ) -> tuple[jax.Array, jax.Array]:
     def draw(knobs: Knobs, seed: UInt32[jax.Array, ""]) -> Drawn:
-        return task.scored(knobs, bits_of(jax.random.key(seed)), stream)
+        return task.draw_scored(knobs, bits_of(jax.random.key(seed)), stream)
 
     return jax.vmap(draw)(knobs, seeds)

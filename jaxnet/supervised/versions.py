@@ -13,8 +13,8 @@ from jaxnet.experiment.knobs import MissingFunctionError, name_of
 from jaxnet.experiment.tracing import Trace
 from jaxnet.supervised.plan import RecipePlan
 from jaxnet.training.architecture import Architecture
-from jaxnet.training.behaviour import behaviour_of, trace_of_network, trace_of_task
 from jaxnet.training.data.task import Task, tasks_among
+from jaxnet.training.fingerprints import trace_of_network, trace_of_task, trace_of_user_code
 from jaxnet.training.recipe import Recipe
 
 # What a digest can be of: a run's outputs, its training rows, its held-out rows, or all learning.
@@ -26,12 +26,12 @@ class ChangedFunctionError(MissingFunctionError):
 
 
 def note_version(
-    behaviour: Trace | None, recipe: Recipe, architecture: Architecture
+    user_code: Trace | None, recipe: Recipe, architecture: Architecture
 ) -> dict[str, str]:
     """The digests to keep, by role, other than those of the rows."""
-    if behaviour is None:
+    if user_code is None:
         return {}
-    digests = {NETWORK: trace_of_network(recipe, architecture).digest, LEARNING: behaviour.digest}
+    digests = {NETWORK: trace_of_network(recipe, architecture).digest, LEARNING: user_code.digest}
     return digests | {"x64": str(has_x64())}
 
 
@@ -55,7 +55,7 @@ def check_unchanged(plan: RecipePlan, setting: int, dataset: int, *roles: str) -
                 functions = [f for f in recipe.functions if f not in functions] or functions
                 # A task that only the held-out rows need may be missing.
                 with suppress(MissingFunctionError):
-                    trace = behaviour_of(
+                    trace = trace_of_user_code(
                         recipe.replace(epochs=0), architecture, tasks_among([train, test])
                     )
             elif isinstance(task := {ROWS: train, TEST_ROWS: test}.get(role), Task):

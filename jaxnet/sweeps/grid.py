@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
-from jaxnet.checks import at_most
+from jaxnet.checks import bounded_list
 
 Grid: TypeAlias = Mapping[str, Any]
 
@@ -47,7 +47,7 @@ def expand(base: S, grid: Grid | Sequence[Grid] | None) -> Expanded[S]:
     is_list = not (grid is None or isinstance(grid, Mapping))
     grids: list[Any] = [grid or {}]
     if is_list and isinstance(grid, Iterable):
-        grids = at_most("the list of grids", grid, MOST_SETTINGS)
+        grids = bounded_list("the list of grids", grid, MOST_SETTINGS)
     if not grids or not all(isinstance(each, Mapping) for each in grids):
         raise TypeError(f"grid must map fields to lists of values, or be a list of such: {grid!r}")
     fields, keys = tuple(dict.fromkeys(itertools.chain(*grids))), base.grid_keys
@@ -85,7 +85,7 @@ def _listed(grid: Grid, now: dict[str, Any], is_in_list: bool) -> dict[str, list
             values = [values]
         if not _is_many(values):
             raise TypeError(f"grid[{name!r}] must be a list of values, such as [{values!r}]")
-        listed[name] = at_most(f"grid[{name!r}]", values, MOST_SETTINGS)
+        listed[name] = bounded_list(f"grid[{name!r}]", values, MOST_SETTINGS)
         if not listed[name]:
             raise ValueError(f"grid[{name!r}] has no values")
     return listed

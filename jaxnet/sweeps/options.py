@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Array
 
-from jaxnet.checks import at_most, whole_number
+from jaxnet.checks import bounded_list, whole_number
 from jaxnet.engine.groups import Seeds
 from jaxnet.experiment.numbers import solved
 
@@ -21,7 +21,7 @@ def as_seeds(seeds: int | Iterable[int]) -> Seeds:
         _check_seed_range(*sorted((seeds[0], seeds[-1])))
         return seeds
     if not isinstance(seeds, Sequence | np.ndarray | Array):
-        seeds = at_most("seeds", seeds, _MOST_SEEDS_DRAWN)
+        seeds = bounded_list("seeds", seeds, _MOST_SEEDS_DRAWN)
     listed = np.asarray(seeds)
     if listed.size == 0:
         raise ValueError("seeds is empty")
@@ -44,7 +44,7 @@ def as_record_at(record_at: Iterable[int] | None) -> tuple[int, ...] | None:
         return None
     if not isinstance(record_at, Iterable):
         raise TypeError("record_at must list when to record, such as range(0, 1001, 10)")
-    listed = at_most("record_at", record_at, MOST_RECORDS)
+    listed = bounded_list("record_at", record_at, MOST_RECORDS)
     return tuple(sorted({whole_number("each value of record_at", each, 0) for each in listed}))
 
 

@@ -36,12 +36,12 @@ class Source(NamedTuple):
     """The parts of the Python call that made a sweep, for its report.
 
     Attributes:
-        subject: The start of the line that builds the recipe or experiment from `arguments`.
+        constructor: The start of the line that builds the recipe or experiment from `arguments`.
         positional: The positional arguments of `sweep`, and `options` its keywords.
         facts: Descriptions of what the call only names, such as its data.
     """
 
-    subject: str
+    constructor: str
     arguments: list[str]
     positional: list[str]
     options: dict[str, Any]

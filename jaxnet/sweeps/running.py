@@ -16,10 +16,10 @@ from jaxnet.engine.outcomes import Outcomes
 from jaxnet.engine.queue import Queue
 from jaxnet.engine.runner import Runner
 from jaxnet.storage.atomic import PathLike
-from jaxnet.sweeps.memory import allocate, check_memory
+from jaxnet.sweeps.memory import allocate, check_results_fit
 from jaxnet.sweeps.plan import Plan
-from jaxnet.system.interrupts import one_ctrl_c
-from jaxnet.system.memory import check_room_to_start
+from jaxnet.system.interrupts import repeated_ctrl_c_ignored
+from jaxnet.system.memory import check_memory_to_start
 
 if TYPE_CHECKING:
     from jaxnet.sweeps.result import SweepResult
@@ -50,8 +50,8 @@ def run_plan(
 ) -> "SweepResult":
     check_name("backend", backend, BACKENDS)
     barrier = hosts.Barrier()
-    with one_ctrl_c(), barrier.participating():
-        check_room_to_start()
+    with repeated_ctrl_c_ignored(), barrier.participating():
+        check_memory_to_start()
         return _Sweep(plan, inspect_machine(devices), folder, progress).run(backend, barrier)
 
 
@@ -74,7 +74,7 @@ class _Sweep:
     ) -> None:
         self.plan, self.machine, self.folder, self.progress = plan, machine, folder, progress
         self.groups = plan.groups()
-        check_memory(plan, self.groups)
+        check_results_fit(plan, self.groups)
         self.shares = [hosts.share_of(group.size, k) for k, group in enumerate(self.groups)]
         self.queue, self.backends = Queue(machine), set[str]()
         self.runner: Runner | None = None

@@ -13,7 +13,7 @@ _PATIENCE_SECONDS = 10.0
 
 
 @contextmanager
-def one_ctrl_c() -> Iterator[None]:
+def repeated_ctrl_c_ignored() -> Iterator[None]:
     """In this block, Ctrl-C does nothing while an earlier one is being handled."""
     outer = sys.exception()
 

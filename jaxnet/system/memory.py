@@ -22,7 +22,7 @@ def fits(size: int) -> bool:
     return size <= _NEGLIGIBLE_BYTES or size <= available_memory()
 
 
-def check_room(who: str, needs: Mapping[str, int]) -> None:
+def check_memory(who: str, needs: Mapping[str, int]) -> None:
     """Raise unless `needs` fit. It maps each purpose, worded to suggest a remedy, to its bytes."""
     if not fits(total := sum(needs.values())):
         parts = [f"{_readable(need)} {what}" for what, need in needs.items() if need > total / 100]
@@ -33,7 +33,7 @@ def check_room(who: str, needs: Mapping[str, int]) -> None:
 
 
 @functools.cache
-def check_room_to_start() -> None:
+def check_memory_to_start() -> None:
     """Raise if `ulimit` leaves too little for XLA and LLVM, which would abort the process."""
     for left in _left_by_ulimit():
         if left < (need := _STARTING_BYTES + count_cores() * _STARTING_BYTES_PER_CORE):

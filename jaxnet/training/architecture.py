@@ -152,8 +152,8 @@ class ModelArchitecture:
         self, knobs: Knobs, params: Params, batch: Batch, loss: Loss, key: PRNGKeyArray | None
     ) -> Gradient:
         keys = None
-        if key is not None and batch.places is not None:
-            keys = jax.vmap(jax.random.fold_in, (None, 0))(key, batch.places)
+        if key is not None and batch.positions is not None:
+            keys = jax.vmap(jax.random.fold_in, (None, 0))(key, batch.positions)
         z, pull_back = jax.vjp(lambda params: self.sums(knobs, params, batch.x, keys), params)
         return mean_loss(z, batch, loss), pull_back(last_delta(z, batch, loss))[0]
 
@@ -167,7 +167,7 @@ def abstract_knobs(knobs: Knobs, dtype: str) -> Knobs:
     return shapes
 
 
-def as_given(architecture: Architecture, params: Params) -> PyTree:
+def to_user_tree(architecture: Architecture, params: Params) -> PyTree:
     """The network in the user's form: non-array leaves restored, and knobs as Python floats."""
     arrays = zip(architecture.skeleton.paths, jax.tree.leaves(params), strict=True)
     return architecture.skeleton.whole(

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxnet.training.data.batches import Count, Rows, cut
+from jaxnet.training.data.batches import Count, Rows, batch_layout
 from jaxnet.training.data.randomness import KeyBits, Stream, shuffled, stream_key
 from jaxnet.training.data.task import RowsOfEpoch, Source, are_valid, fresh_rows, rows_of
 from jaxnet.training.objective import Objective
@@ -71,7 +71,7 @@ class Learner(NamedTuple):
 
     def _learn(self, start: LoopResult, first: Count, steps: Count) -> LoopResult:
         recipe, carry = self.objective.recipe, start[:2]
-        batch_size, most_batches = cut(self.rows.pool.most_rows, recipe.batch_size)
+        batch_size, most_batches = batch_layout(self.rows.pool.most_rows, recipe.batch_size)
         whole = self.rows.whole(self.chunk) if most_batches == 1 else None
 
         def update(step: Count, carry: Any, chosen: Int[Array, " rows"] | None = None) -> Any:

@@ -66,7 +66,7 @@ class Objective(NamedTuple):
         value = give(f"the {loss.name} loss's value", loss.value)
         return dataclasses.replace(loss, value=value, gradient=gradient)
 
-    def first(self, key: PRNGKeyArray, start: Float[Numbers, " parameters"] | None) -> Params:
+    def init_params(self, key: PRNGKeyArray, start: Float[Numbers, " parameters"] | None) -> Params:
         """The run's initial parameters: random, or `start` if that is given."""
         architecture = self.architecture
         if start is None:

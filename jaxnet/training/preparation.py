@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float, PyTree, Shaped
 
 from jaxnet.checks import (
-    MOST_STEPS,
+    MAX_STEPS,
     Numbers,
     check_precision,
     check_values,
@@ -35,7 +35,7 @@ from jaxnet.training.architecture import (
     ModelArchitecture,
     abstract_knobs,
 )
-from jaxnet.training.data.batches import Pool, cut
+from jaxnet.training.data.batches import Pool, batch_layout
 from jaxnet.training.data.dataset import MOST_CLASSES, Dataset
 from jaxnet.training.data.randomness import Stream
 from jaxnet.training.data.task import Data, Task
@@ -52,10 +52,10 @@ def check_recipe(recipe: Recipe) -> None:
 
 def check_length(recipe: Recipe, rows: int) -> None:
     """Refuse a run with too many steps, or a schedule that counts steps and not progress."""
-    steps = recipe.epochs * cut(rows, recipe.batch_size)[1]
-    if steps > MOST_STEPS:
+    steps = recipe.epochs * batch_layout(rows, recipe.batch_size)[1]
+    if steps > MAX_STEPS:
         raise ValueError(
-            f"this run would take {steps:,} steps, and the limit is {MOST_STEPS:,}: "
+            f"this run would take {steps:,} steps, and the limit is {MAX_STEPS:,}: "
             "use fewer epochs or larger batches"
         )
     if callable(recipe.schedule):
@@ -134,11 +134,11 @@ def sample_pool(task: Task, x: Any, y: Any, recipe: Recipe, architecture: Archit
         raise ValueError(f"in rows from the task's draw {name_of(task.draw)!r}, {error}") from None
 
 
-def refuse_drawn(
+def check_drawn_rows(
     task: Task, key_bits: Any, where: Stream | int, recipe: Recipe, architecture: Architecture
 ) -> None:
     """Redraw a run's rows for a stream or an epoch, and raise the error that they cause."""
-    draw: Any = task.scored if isinstance(where, Stream) else task.draw_epoch
+    draw: Any = task.draw_scored if isinstance(where, Stream) else task.draw_epoch
     x, y = draw(recipe.knobs, key_bits, where)
     sample_pool(task, x, y, recipe, architecture)
 

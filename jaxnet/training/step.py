@@ -22,7 +22,7 @@ class State(NamedTuple):
     optimizer: PyTree
 
 
-def first_state(recipe: Recipe, net: Params) -> State:
+def init_state(recipe: Recipe, net: Params) -> State:
     fresh = optimizer_of(recipe, 1.0).init(net)
     return State(net, optax_optimizers.strongly_typed(fresh))
 

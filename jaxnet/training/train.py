@@ -9,28 +9,28 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxnet.checks import is_traced
 from jaxnet.experiment.knobs import check_read
-from jaxnet.experiment.tracing import in_full_precision, one_moment, traces_of
+from jaxnet.experiment.tracing import in_full_precision, shared_traces, traces_of
 from jaxnet.network.initializers import check_key
-from jaxnet.training.architecture import Architecture, as_given
-from jaxnet.training.behaviour import behaviour_of
-from jaxnet.training.data.batches import cut
+from jaxnet.training.architecture import Architecture, to_user_tree
+from jaxnet.training.data.batches import batch_layout
 from jaxnet.training.data.randomness import Stream, bits_of
 from jaxnet.training.data.task import Data, Draws, Source, Task, check_data, tasks_among
+from jaxnet.training.fingerprints import trace_of_user_code
 from jaxnet.training.loop import Learner
 from jaxnet.training.objective import Objective
 from jaxnet.training.preparation import (
     architecture_of,
     check_derivatives,
+    check_drawn_rows,
     check_length,
     check_recipe,
     masks_of,
     pool_of,
-    refuse_drawn,
     sample_pool,
     starts_of,
 )
 from jaxnet.training.recipe import Recipe
-from jaxnet.training.step import State, first_state, trained_net
+from jaxnet.training.step import State, init_state, trained_net
 
 
 class Run(NamedTuple):
@@ -40,7 +40,7 @@ class Run(NamedTuple):
     losses: Float[Array, "*runs epochs"]
 
 
-@one_moment()
+@shared_traces()
 def train(
     recipe: Recipe, data: Data, key: PRNGKeyArray, start: PyTree = None, *, mask: PyTree = None
 ) -> Run:
@@ -77,11 +77,13 @@ def train_for(
 ) -> Run:
     """Train for only the first `epochs` of the recipe's epochs."""
     recipe, architecture, mask, _ = objective
-    user_code = behaviour_of(recipe, architecture, tasks_among([data]))
+    user_code = trace_of_user_code(recipe, architecture, tasks_among([data]))
     source: Source
     if isinstance(data, Task):
         data.check_size(recipe.knobs, runs=1)
-        pool = sample_pool(data, *data.scored(recipe.knobs, bits_of(key)), recipe, architecture)
+        pool = sample_pool(
+            data, *data.draw_scored(recipe.knobs, bits_of(key)), recipe, architecture
+        )
         source = Draws(data, Stream.ROWS, architecture.sizes[-1])
     else:
         source = pool = pool_of(data, recipe, architecture)
@@ -91,8 +93,8 @@ def train_for(
     with traces_of(version), jax.numpy_rank_promotion("allow"), in_full_precision():
         run, bad_epoch = _train(epochs, architecture, recipe, source, key, start, mask)
     if isinstance(data, Task) and data.fresh and not is_traced(bad_epoch) and bad_epoch >= 0:
-        refuse_drawn(data, bits_of(key), int(bad_epoch), recipe, architecture)
-    return Run(as_given(architecture, run.net), run.losses)
+        check_drawn_rows(data, bits_of(key), int(bad_epoch), recipe, architecture)
+    return Run(to_user_tree(architecture, run.net), run.losses)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -108,13 +110,13 @@ def _train(
     """The run, and the last epoch in which a task drew invalid rows, or -1."""
     recipe = jax.tree.map(functools.partial(jnp.asarray, dtype=recipe.dtype), recipe)
     objective, rows = Objective.for_training(recipe, architecture, mask), source.most_rows
-    _, steps = cut(rows, recipe.batch_size)
+    _, steps = batch_layout(rows, recipe.batch_size)
     learner = Learner.of(objective, source, None, bits_of(key), steps, recipe.epochs * steps, rows)
 
     def epoch(state: State, index: Int[Array, ""]) -> tuple[State, Any]:
         state, total_loss, bad_epoch = learner.advance(state, index * steps, steps)
         return state, (total_loss / rows, bad_epoch)
 
-    state = first_state(recipe, objective.first(key, start))
+    state = init_state(recipe, objective.init_params(key, start))
     state, (losses, bad_epochs) = jax.lax.scan(epoch, state, jnp.arange(epochs, dtype=jnp.int32))
     return Run(trained_net(objective, state), losses), bad_epochs.max(initial=-1)

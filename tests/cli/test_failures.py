@@ -87,7 +87,7 @@ def test_running_out_of_memory_is_one_line(run, monkeypatch, error):
 @pytest.mark.parametrize(("left", "message"), [(2**20, "to start"), (2**29, "runs need about")])
 def test_ulimit_is_respected(run, monkeypatch, kind, use, left, message):
     monkeypatch.setattr(memory, "count_cores", lambda: 1)
-    memory.check_room_to_start.cache_clear()
+    memory.check_memory_to_start.cache_clear()
     limit = getattr(psutil.Process().memory_info(), use) + left
     limits = {getattr(psutil, kind): (limit, limit)}
     none = (psutil.RLIM_INFINITY,) * 2
@@ -137,7 +137,7 @@ def test_an_output_that_is_standard_output_is_added_to_it_and_nothing_else_is(tm
     with log.open("a") as appended:
         command = [sys.executable, "-c", PROGRAM, *QUICK.split(), "--no-keep-nets", "--csv", log]
         ended = subprocess.run(command, stdout=appended, stderr=subprocess.PIPE, check=True)
-    earlier, header, *rows = log.read_text().splitlines()
+    earlier, header, *rows = log.read_text("utf-8").splitlines()
     assert (earlier, header[:5], len(rows)) == ("earlier", "seed,", 10)
     assert b"10 runs" in ended.stderr
 

@@ -40,5 +40,10 @@ def test_a_windows_device_is_written_to_and_not_taken_for_standard_output(
         claim_outputs(context, {"--csv": device})
         with replacing(device) as scratch:
             scratch.write_text("runs")
-    assert (device.read_text(), device.stat().st_ino) == ("runs", inode)
+    assert (device.read_text("utf-8"), device.stat().st_ino) == ("runs", inode)
     context.with_resource.assert_not_called()
+
+
+def test_the_null_device_takes_several_outputs(run):
+    status, _, errors = run(f"sweep xor --seeds 2 --epochs 2 --csv {os.devnull} --out {os.devnull}")
+    assert status == 0, errors

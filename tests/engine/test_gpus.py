@@ -114,7 +114,7 @@ def test_a_launch_that_fails_goes_to_xla(monkeypatch):
 @pytest.mark.slow
 def test_what_a_gpu_cannot_hold_goes_to_xla(monkeypatch):
     emulator.pretend_to_have_a_gpu(monkeypatch, gpu.GpuSpec(40, 2**16))
-    monkeypatch.setattr(gpu, "_MOST_SPILLED_BYTES", 2**10)
+    monkeypatch.setattr(gpu, "_MAX_SPILLED_BYTES", 2**10)
     result = jn.sweep(jn.Recipe(hidden=(80, 80), epochs=1), XOR, 1)
     assert re.fullmatch(r"xla \(\d+ KB of shared memory.* 64 KB\)", result.environment["backend"])
 

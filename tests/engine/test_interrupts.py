@@ -2,6 +2,7 @@
 
 import math
 import signal
+import sys
 import threading
 
 import jax
@@ -59,6 +60,7 @@ def test_a_sweep_begun_while_handling_ctrl_c_can_be_stopped(monkeypatch):
         assert len(interrupted()) == 10
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no pthread_kill")
 def test_a_tile_that_ends_too_late_changes_no_result(monkeypatch, tmp_path):
     outcomes, go_on, workers = tile.Tile.outcomes, threading.Event(), []
 

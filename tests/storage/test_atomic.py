@@ -25,4 +25,4 @@ def test_a_file_system_that_cannot_sync_folders_is_still_written_to(tmp_path, mo
     monkeypatch.setattr(os, "fsync", sync_files_only)
     with replacing(tmp_path / "file") as scratch:
         scratch.write_text("new")
-    assert (tmp_path / "file").read_text() == "new"
+    assert (tmp_path / "file").read_text("utf-8") == "new"

@@ -54,7 +54,7 @@ def test_pictures_and_the_report(result, tmp_path):
     jn.save(tmp_path / "saved", result)
     for each in (result, jn.load(tmp_path / "saved")):
         jn.report(each, tmp_path / "report.html")
-        page = (tmp_path / "report.html").read_text()
+        page = (tmp_path / "report.html").read_text("utf-8")
         assert "model=line" in page
         assert "hidden=" not in page
         assert page.count("<img") >= 4

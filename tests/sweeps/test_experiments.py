@@ -153,6 +153,6 @@ def test_pictures_and_the_report(result, tmp_path):
         (lone, "&lt;b&gt;"),
     ):
         jn.report(each, tmp_path / "report.html")
-        page = (tmp_path / "report.html").read_text()
+        page = (tmp_path / "report.html").read_text("utf-8")
         assert words in page
         assert "epoch" not in page.partition("<img")[0]

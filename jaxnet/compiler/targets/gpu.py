@@ -36,7 +36,7 @@ _MAX_THREADS = 256
 # Thread mode's limits: the bytes of arrays that stay in registers, and the elements it unrolls.
 _REGISTER_BYTES, _MAX_UNROLLED = 4 * 190, 256
 # A run that spills more than this is left to XLA, which can give it more than one block.
-_MOST_SPILLED_BYTES = 2**22
+_MAX_SPILLED_BYTES = 2**22
 # The trip count assumed for a loop whose bounds are known only at run time.
 _ASSUMED_TRIP_COUNT = 16
 # A kernel's parameters may take 4 KB.
@@ -83,7 +83,7 @@ def kernel_for(program: Program, spec: GpuSpec, mode: str | None = None) -> GpuK
     # About four elements of the largest array for each thread.
     threads = min(_WARP * ceil_div(largest, 4 * _WARP) or _WARP, _MAX_THREADS)
     kernel = block_kernel(program, threads, spec.shared_bytes)
-    if kernel.spilled_bytes > _MOST_SPILLED_BYTES:
+    if kernel.spilled_bytes > _MAX_SPILLED_BYTES:
         needs, has = (kernel.shared_bytes + kernel.spilled_bytes) // 1024, spec.shared_bytes // 1024
         raise UnsupportedError(f"{needs:,} KB of shared memory, on a GPU with {has} KB")
     return kernel

@@ -14,7 +14,7 @@ from jaxnet.supervised.diagnosis.scales import Scales, scales_of
 from jaxnet.supervised.diagnosis.symptoms import SYMPTOMS, began_with_bad_gradient, measure
 from jaxnet.supervised.diagnosis.trials import Trials
 from jaxnet.supervised.result import RecipeResult, check_is_of_recipe
-from jaxnet.training.data.batches import cut
+from jaxnet.training.data.batches import batch_layout
 
 _NO_TOLERANCE = "Give the sweep a tolerance, to say whether that counts as solved."
 # A fit is good if its loss is below this share of the loss of guessing.
@@ -103,7 +103,7 @@ def _advise_all(
         scales = known_scales[kind]
         setting = FailedSetting(
             recipe,
-            steps_per_epoch=cut(scales.rows, recipe.batch_size)[1],
+            steps_per_epoch=batch_layout(scales.rows, recipe.batch_size)[1],
             rescales=scales.are_unusual,
             has_start=plan.start is not None,
             has_mask=plan.mask is not None,

@@ -12,7 +12,7 @@ from jaxnet.supervised.diagnosis.scales import scales_of
 from jaxnet.supervised.guessing import guessing_loss, linear_share
 from jaxnet.supervised.result import RecipeResult
 from jaxnet.supervised.single_runs import data_of
-from jaxnet.training.data.batches import cut
+from jaxnet.training.data.batches import batch_layout
 from jaxnet.training.preparation import pool_of
 
 PerRun: TypeAlias = Float[np.ndarray, " runs"]
@@ -61,7 +61,7 @@ def _examine(result: RecipeResult, rows: RunRows) -> dict[str, PerRun | float]:
         [(r.learning_rate, r.momentum, r.weight_decay, r.clip_norm or np.inf) for r in recipes]
     ).T
     of_data = _data_symptoms(result, rows)
-    steps = recipe.epochs * cut(int(of_data.pop("rows")[0]), recipe.batch_size)[1]
+    steps = recipe.epochs * batch_layout(int(of_data.pop("rows")[0]), recipe.batch_size)[1]
     with np.errstate(all="ignore"):
         clip_factor = np.minimum(clip / result.runs["grad_norm"].to_numpy()[rows], 1)
         # Adam divides out the gradient's size, and so is blind to clipping.

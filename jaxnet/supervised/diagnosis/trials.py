@@ -41,13 +41,13 @@ class Trial(NamedTuple):
 class Trials:
     """One diagnosis's trials, which share a budget."""
 
-    def __init__(self, result: RecipeResult, as_the_sweep: bool = False) -> None:
-        """With `as_the_sweep`, the budget is at most what the sweep itself cost."""
+    def __init__(self, result: RecipeResult, capped_by_sweep: bool = False) -> None:
+        """With `capped_by_sweep`, the budget is at most what the sweep itself cost."""
         self._result, plan = result, result.plan
         self._compiled: set[Hashable] = set()
         # A sweep on several hosts waits for all of them, and the others may not be diagnosing.
         self._left = _BUDGET if jax.process_count() == 1 else 0
-        if as_the_sweep:
+        if capped_by_sweep:
             spent = _SWEEP_OVERHEAD
             for kind, runs in zip(
                 *np.unique(plan.kinds[result.settings], return_counts=True), strict=True

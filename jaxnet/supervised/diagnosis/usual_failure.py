@@ -24,7 +24,9 @@ def usual_failure(result: RecipeResult, trials: bool) -> Failures:
         )
     try:
         diagnosis = diagnose_with(
-            result, _sample(result, failed), Trials(result, as_the_sweep=True) if trials else None
+            result,
+            _sample(result, failed),
+            Trials(result, capped_by_sweep=True) if trials else None,
         )
     except MissingFunctionError as error:
         return Failures(None, None, [*said, f"The runs can't be diagnosed, as {error}."])

@@ -187,7 +187,7 @@ class ExperimentPlan(Plan[Experiment]):
         arguments = ["...", f"name={first.name!r}", f"steps={first.steps}"]
         arguments += [f"knobs={source(first.knobs)}"] * bool(first.knobs)
         return Source(
-            subject="" if self.is_bare else "experiment = jn.Experiment",
+            constructor="" if self.is_bare else "experiment = jn.Experiment",
             arguments=arguments,
             positional=[first.name if self.is_bare else "experiment", *["data"] * bool(self.data)],
             options={"start": self.start is not None and "start"},

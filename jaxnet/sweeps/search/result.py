@@ -75,7 +75,7 @@ class SearchResult(Runs):
         column = "search_round" if "round" in table else "round"
         table[column] = np.repeat(1 + np.arange(len(results)), [*map(len, results)])
         self.directions, self.steps, self.curves = {metric.name: metric.direction}, np.zeros(0), {}
-        self._arrange(table, tables.Roles(first.keys[: len(self.best)], None, None, None))
+        self._arrange(table, tables.IdColumns(first.keys[: len(self.best)], None, None, None))
         self._own_metrics, self._metrics_of = first.metrics, None
         self._labels |= {*first.label_columns, column}
         last = self._race.rounds[-1]

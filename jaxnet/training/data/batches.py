@@ -120,7 +120,7 @@ def _pick(table: Array, *index: Any) -> Array:
     return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def cut(rows: int, batch_size: int | None) -> tuple[int, int]:
+def batch_layout(rows: int, batch_size: int | None) -> tuple[int, int]:
     """The size of a full batch, and the number of batches in an epoch."""
     size = min(batch_size or rows, rows)
     return size, -(-rows // size)

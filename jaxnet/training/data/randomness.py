@@ -67,7 +67,7 @@ def shuffled(
     return jax.lax.scan(swap_or_not, start, offsets)[0]
 
 
-def coin_of(numbers: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
+def random_bit(numbers: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
     """A deterministic pseudorandom bit for each number."""
     return (_hash(numbers.astype(jnp.uint32) + _GOLDEN_RATIO) >> 31).astype(jnp.int32)
 

@@ -17,7 +17,7 @@ from jaxnet.network.examples import encode_targets
 from jaxnet.network.initializers import check_key
 from jaxnet.network.losses import get_loss
 from jaxnet.network.pytree import pytree
-from jaxnet.system.memory import check_room
+from jaxnet.system.memory import check_memory
 from jaxnet.training.data.batches import Pool, Rows, Subsets
 from jaxnet.training.data.dataset import Dataset, check_dataset
 from jaxnet.training.data.randomness import KeyBits, Stream, bits_of, stream_key
@@ -74,14 +74,14 @@ class Task:
         """The training rows of the run with this key; if `fresh`, the rows it is scored on."""
         check_key(key)
         self.check_size(Knobs(knobs or {}), runs=1)
-        x, y = self.scored(Knobs(knobs or {}), bits_of(key))
+        x, y = self.draw_scored(Knobs(knobs or {}), bits_of(key))
         return Dataset(x, y, classes=self.classes)
 
     def shapes(self, knobs: Knobs) -> tuple[jax.ShapeDtypeStruct, jax.ShapeDtypeStruct]:
         """The shapes and dtypes of x and y."""
         bits = jax.ShapeDtypeStruct((2,), jnp.uint32)
         with fresh_traces():
-            x, y = jax.eval_shape(lambda *each: self.scored(*each), knobs, bits)
+            x, y = jax.eval_shape(lambda *each: self.draw_scored(*each), knobs, bits)
         return x, y
 
     def check_size(self, knobs: Knobs, runs: int) -> None:
@@ -90,7 +90,7 @@ class Task:
             # Drawing needs a few temporary arrays of the same size.
             size = 4 * runs * sum(map(bytes_of, self.shapes(knobs)))
             remedy = "to draw them (draw fewer, with fresh=True for new ones in each epoch)"
-            check_room(f"the {self.rows:,} rows of {self!r}", {remedy: size})
+            check_memory(f"the {self.rows:,} rows of {self!r}", {remedy: size})
 
     def draw_epoch(self, knobs: Knobs, key_bits: KeyBits, epoch: Any) -> Drawn:
         """The rows of one epoch of a `fresh` task."""
@@ -103,7 +103,7 @@ class Task:
         with in_full_precision(), jax.numpy_rank_promotion("allow"):
             return knobs.give("the task's setup", self.setup)(stream_key(key_bits, Stream.SETUP))
 
-    def scored(self, knobs: Knobs, key_bits: KeyBits, stream: Stream = Stream.ROWS) -> Drawn:
+    def draw_scored(self, knobs: Knobs, key_bits: KeyBits, stream: Stream = Stream.ROWS) -> Drawn:
         return self.sampler(knobs, key_bits)(stream_key(key_bits, stream))
 
     def sampler(self, knobs: Knobs, key_bits: KeyBits) -> Callable[[PRNGKeyArray], Drawn]:
@@ -173,7 +173,7 @@ def rows_of(
 ) -> Rows:
     """The rows that a run is scored on."""
     if isinstance(source, Draws):
-        source = source.pool(recipe, source.task.scored(recipe.knobs, key_bits, source.stream))
+        source = source.pool(recipe, source.task.draw_scored(recipe.knobs, key_bits, source.stream))
     return Rows(source, subset)
 
 

@@ -30,7 +30,7 @@ from jaxnet.training.schedules import factor_at
 from jaxnet.training.step import optimizer_of
 
 
-def behaviour_of(
+def trace_of_user_code(
     recipe: Recipe, architecture: Architecture, tasks: tuple[Task, ...] = ()
 ) -> Trace | None:
     """One trace of all the user's functions that training calls, or None if there are none."""
@@ -53,7 +53,7 @@ def behaviour_of(
 
 def trace_of_task(task: Task, recipe: Recipe, architecture: Architecture) -> Trace:
     def draw(objective: Objective, _: Params, key: PRNGKeyArray) -> Any:
-        return task.scored(objective.recipe.knobs, bits_of(key))
+        return task.draw_scored(objective.recipe.knobs, bits_of(key))
 
     return trace_of(draw, recipe, architecture)
 
@@ -124,4 +124,4 @@ def _call_each(
         results.append(optimizer.update(jax.tree.map(jnp.negative, net), optimizer.init(net), net))
     if recipe.penalty is not None:
         results.append(jax.grad(objective.penalty)(net))
-    return results + [task.scored(recipe.knobs, bits_of(key)) for task in tasks]
+    return results + [task.draw_scored(recipe.knobs, bits_of(key)) for task in tasks]

@@ -6,7 +6,7 @@ import pytest
 from helpers import KEY, XOR, assert_close
 
 import jaxnet as jn
-from jaxnet.training.behaviour import behaviour_of, trace_of
+from jaxnet.training.fingerprints import trace_of, trace_of_user_code
 from jaxnet.training.preparation import architecture_of
 
 NOW = {}
@@ -39,7 +39,7 @@ def test_every_function_of_a_recipe_counts_as_it_is_now(fields):
 
     def behaviour(factor):
         NOW["factor"] = factor
-        return behaviour_of(recipe, architecture_of(recipe, XOR)).digest
+        return trace_of_user_code(recipe, architecture_of(recipe, XOR)).digest
 
     assert behaviour(2.0) == behaviour(2.0) != behaviour(2.0001)
 
