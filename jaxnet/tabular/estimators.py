@@ -18,8 +18,7 @@ from jaxnet.storage.archive import Archive
 from jaxnet.tabular.ensemble.fitting import Fit, fit_table
 from jaxnet.tabular.ensemble.settings import Settings
 from jaxnet.tabular.ensemble.table_model import TableModel
-from jaxnet.tabular.ensemble.uncertainty.conformal import Bounds
-from jaxnet.tabular.features.leaks import find_leaks
+from jaxnet.tabular.ensemble.uncertainty.calibration import Bounds
 from jaxnet.tabular.features.schema import Cells, Schema
 from jaxnet.tabular.features.splitting.splits import FEWEST_FOLDS, Split
 from jaxnet.tabular.features.training_range import RowWarning
@@ -225,12 +224,12 @@ def from_archive(archive: Archive) -> EnsembleClassifier | EnsembleRegressor:
 
 
 def _cautions(fit: Fit) -> list[str]:
-    scores = (f"{each.score:.3g} for {each.cv.title}" for each in fit.held_out)
-    both = f" The score is {' and '.join(scores)}." * (len(fit.held_out) > 1)
-    override = "independent_rows=True splits the rows at random instead."
-    found = " ".join(fit.dependence.findings)
-    leaks = find_leaks(fit.examples, fit.model.schema, fit.dependence)
-    return [f"{found}{both} {override}"] * bool(found) + ([str(leaks)] if leaks.columns else [])
+    notes = [str(fit.leaks)] if fit.leaks.columns else []
+    if found := " ".join(fit.dependence.findings):
+        scores = " and ".join(f"{each.score:.3g} for {each.cv.title}" for each in fit.held_out)
+        both = f" The score is {scores}." if len(fit.held_out) > 1 else ""
+        notes.insert(0, f"{found}{both} independent_rows=True splits the rows at random instead.")
+    return notes
 
 
 def _has_names(X: Any) -> bool:
@@ -242,7 +241,7 @@ def _as_frame(X: Any, fewest_rows: int) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         frame = X
     else:
-        # Among text in a list of rows, NumPy would turn numbers and gaps into text too.
+        # Among text in a list of rows, NumPy would turn numbers and missing values into text too.
         rows = np.array(X, object) if isinstance(X, list | tuple) else X
         frame = pd.DataFrame(check_array(rows, dtype=None, ensure_all_finite=False, input_name="X"))
         frame = frame.infer_objects()

@@ -9,14 +9,13 @@ from jaxtyping import Float, Shaped
 from sklearn.metrics import accuracy_score, r2_score
 
 from jaxnet.system.progress import progress_bar
-from jaxnet.tabular.ensemble.importance import permutation_importances
 from jaxnet.tabular.ensemble.learning.members import STAGES, train_members
 from jaxnet.tabular.ensemble.member import Member
 from jaxnet.tabular.ensemble.settings import Settings
 from jaxnet.tabular.ensemble.table_model import Ensemble, TableModel
-from jaxnet.tabular.ensemble.uncertainty.calibration import Calibration, calibrate
-from jaxnet.tabular.ensemble.uncertainty.conformal import Bounds
+from jaxnet.tabular.ensemble.uncertainty.calibration import Bounds, Calibration, calibrate
 from jaxnet.tabular.features.imputer import Imputer
+from jaxnet.tabular.features.leaks import Leaks, find_leaks
 from jaxnet.tabular.features.schema import Examples, PerRow, Schema
 from jaxnet.tabular.features.splitting.dependence import Dependence, find_dependence
 from jaxnet.tabular.features.splitting.splits import (
@@ -29,6 +28,10 @@ from jaxnet.tabular.features.training_range import TrainingRange
 
 _MOST_CLASSES = 500
 _BAR = "Fitting {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}]"
+# The rows times columns that each member's importances use, which bounds their time.
+_IMPORTANCE_CELLS = 2000
+_FEWEST_ROWS, _MOST_ROWS = 8, 256
+_VALUES_AT_ONCE = 2_000_000
 
 
 class HeldOut(NamedTuple):
@@ -65,6 +68,7 @@ class Fit(NamedTuple):
     model: TableModel
     examples: Examples
     dependence: Dependence
+    leaks: Leaks
     held_out: list[HeldOut]
 
 
@@ -101,7 +105,7 @@ def fit_table(
             ensembles.append(Ensemble(final, calibration, cv.scope, cv.title, tested.score))
             held_out.append(tested)
             if importances is None and not isinstance(cv.scope, NewSubjects):
-                importances = permutation_importances(members, examples, cv, schema, settings.seed)
+                importances = _importances(members, examples, cv, schema, settings.seed)
     assert importances is not None
     held_out.sort(key=lambda each: each.cv is not headline(schemes))
     time = dependence.timeline.column if dependence.timeline else None
@@ -115,7 +119,7 @@ def fit_table(
         cv_score=held_out[0].score,
         importances=importances,
     )
-    return Fit(model, examples, dependence, held_out)
+    return Fit(model, examples, dependence, find_leaks(examples, schema, dependence), held_out)
 
 
 def _evaluate(
@@ -139,3 +143,27 @@ def _with_drift_backwards(ensembles: list[Ensemble], examples: Examples) -> list
     start = float(np.nanmin(examples.cells.numbers[:, drift.number]))
     calibration = replace(last.calibration, drift=replace(drift, now=start, rate=-drift.rate))
     return [*others, replace(last, calibration=calibration)]
+
+
+def _importances(
+    members: list[Member], examples: Examples, cv: CrossValidation, schema: Schema, seed: int
+) -> Float[np.ndarray, " columns"]:
+    """Permutation importance: the rise in test loss when a column's cells come from other rows.
+
+    Those are never training rows, whose labels the member may have memorized.
+    """
+    rng, columns, rises = np.random.default_rng(seed), len(schema.kinds), []
+    count = int(np.clip(_IMPORTANCE_CELLS // columns, _FEWEST_ROWS, _MOST_ROWS))
+    for member, split in zip(members, cv.scored_splits, strict=False):
+        test = examples.take(np.resize(rng.permutation(split.score), count))
+        others = examples.cells.take(rng.choice(np.union1d(split.stop, split.score), count))
+        own, given, losses = member.inputs(test.cells), member.inputs(others), list[float]()
+        batches = min(columns, 1 + columns * count * member.encoder.width // _VALUES_AT_ONCE)
+        for batch in np.array_split(np.arange(columns), batches):
+            shuffled = {}
+            for plain, x in own.items():
+                moves = member.encoder.columns(schema, plain=plain) == batch[:, None, None]
+                shuffled[plain] = np.concatenate(np.where(moves, given[plain], x))
+            losses += map(test.loss, np.split(member.blend(shuffled), len(batch)))
+        rises.append(np.subtract(losses, test.loss(member.blend(own))))
+    return np.asarray(np.average(rises, 0, np.bincount(cv.test_folds)))

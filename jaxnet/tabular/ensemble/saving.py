@@ -32,7 +32,7 @@ def encode(value: Any) -> Encoded:
     for name in _fields(type(value)):
         part = getattr(value, name)
         if name == "classes" and part is not None:
-            json[name] = {"labels": part, "dtype": part.dtype.str}  # they may be text
+            json[name] = {"labels": part, "dtype": part.dtype.str}  # labels may be text
         elif isinstance(part, np.ndarray | jax.Array | Support):
             arrays[name] = np.array(part)
         else:

@@ -11,8 +11,7 @@ from jaxnet.storage.archive import Archive
 from jaxnet.tabular.ensemble.member import Member
 from jaxnet.tabular.ensemble.saving import decode, encode
 from jaxnet.tabular.ensemble.settings import Settings
-from jaxnet.tabular.ensemble.uncertainty.calibration import Calibration
-from jaxnet.tabular.ensemble.uncertainty.conformal import Bounds
+from jaxnet.tabular.ensemble.uncertainty.calibration import Bounds, Calibration
 from jaxnet.tabular.features.imputer import DRAWS, Imputer
 from jaxnet.tabular.features.schema import Cells, Outputs, PerRow, Schema
 from jaxnet.tabular.features.splitting.splits import LaterTimes, NewSubjects
@@ -54,7 +53,7 @@ class TableModel:
     imputer: Imputer | None
     cv_score: float
     importances: Float[np.ndarray, " columns"]
-    # Without names of their own, columns are called 1, 2... as in a file with no header.
+    # Without names of their own, the columns are called 1, 2... as in a file with no header.
     has_names: bool = True
 
     @property

@@ -68,7 +68,7 @@ def find_leaks(examples: Examples, schema: Schema, dependence: Dependence) -> Le
 def _terms(x: pd.DataFrame, y: pd.Series) -> list[str]:
     """The few columns that the target is a weighted sum of, if there are such."""
     x = x.loc[y.notna(), (x.notna().mean() > 0.9) & (x.nunique() > 1)]
-    # Rows with a gap can't be checked, and columns with gaps may not be the ones that matter.
+    # Try without the incomplete columns, which may not matter, and then without incomplete rows.
     for known in (x.dropna(axis=1), x.dropna()):
         target = y[known.index].to_numpy()
         known = known.loc[:, known.nunique() > 1]

@@ -134,7 +134,7 @@ class Schema:
         return Cells(numbers, np.where(chosen[self.label_columns], "", cells.labels))
 
     def read(self, rows: str | Path | pd.DataFrame, options: ReadOptions | None = None) -> Table:
-        """New rows, read as the training table was. The target is typed too, if it is there."""
+        """New rows, read as the training table was. The target is parsed too, if it is there."""
         kinds, target, learnt = dict(self.kinds), self.target, self.conventions
         if target is not None:
             kinds[target] = "text" if target in learnt.labels else "number"

@@ -101,11 +101,9 @@ class TrainingRange:
                 unseen = np.flatnonzero(new & (labels != ""))
                 usual = schema.conventions.labels.get(name, [])
                 spelling = {label_key(t): t for t in usual} | {t: t for t in usual}
-                complaint = (
-                    f"has a category unseen in training ("
-                    f"{quote(map(label_text, frame[name].iloc[unseen].unique()))}, not "
-                    f"{quote(spelling.get(key, key) for key in known if key)})"
-                )
+                found = quote(map(label_text, frame[name].iloc[unseen].unique()))
+                expected = quote(spelling.get(key, key) for key in known if key)
+                complaint = f"has a category unseen in training ({found}, not {expected})"
                 yield RowWarning("unseen", name, unseen, complaint)
                 yield RowWarning("gap", name, np.flatnonzero(new & (labels == "")), _NEW_GAP)
 

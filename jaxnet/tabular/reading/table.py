@@ -7,16 +7,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from jaxnet.tabular.reading.cells.column import Column, as_text
+from jaxnet.tabular.reading.cells.column import as_text
 from jaxnet.tabular.reading.cells.context import Context
 from jaxnet.tabular.reading.cells.conversion import convert
 from jaxnet.tabular.reading.files.delimited import decode, read_delimited
 from jaxnet.tabular.reading.files.layout import lay_out, name_keys
 from jaxnet.tabular.reading.files.limits import LIMITS, check_limit
 from jaxnet.tabular.reading.files.parquet import PARQUET_SIGNATURE, read_parquet
-from jaxnet.tabular.reading.files.summaries import summary_lines
+from jaxnet.tabular.reading.files.summaries import without_summaries
 from jaxnet.tabular.reading.files.workbook import WORKBOOK_SIGNATURES, read_workbook
-from jaxnet.tabular.reading.labels import find_column, flag, label_key, line_list, matching, quote
+from jaxnet.tabular.reading.labels import find_column, label_key, matching, quote
 from jaxnet.tabular.reading.options import Conventions, DateOrder, Kind, ReadOptions, kinds_of
 
 _NO_OPTIONS = ReadOptions()
@@ -92,13 +92,11 @@ def read_frame(
     context = Context(_NO_OPTIONS, learnt, bool(kinds), conventions is not None, target)
     context.in_python = context.has_nulls = True
     cells = frame.reset_index(drop=True).infer_objects().rename(columns=str)
-    return _table(cells, kinds or {}, context, {})
+    return _table(cells, kinds or {}, context)
 
 
-def _table(
-    cells: pd.DataFrame, kinds: Mapping[str, Kind], context: Context, parsed: Mapping[str, Column]
-) -> Table:
-    frame = convert(cells, kinds, context, parsed).reset_index(drop=True)
+def _table(cells: pd.DataFrame, kinds: Mapping[str, Kind], context: Context) -> Table:
+    frame = convert(cells, kinds, context).reset_index(drop=True)
     return Table(frame, tuple(cells.index), tuple(context.notes), context.conventions(), cells)
 
 
@@ -115,8 +113,7 @@ def _read(path: Path, kinds: Mapping[str, Kind], context: Context) -> Table:
     if not kinds:
         kinds = _flagged_kinds(list(cells.columns), context.options)
         context.target = next(iter(matching(cells.columns, context.target or "")), None)
-    cells, parsed = (cells, {}) if context.has_nulls else _without_summaries(cells, context)
-    return _table(cells, kinds, context, parsed)
+    return _table(cells if context.has_nulls else without_summaries(cells, context), kinds, context)
 
 
 def _cells(data: bytes, expected: list[str], context: Context) -> pd.DataFrame:
@@ -131,29 +128,6 @@ def _cells(data: bytes, expected: list[str], context: Context) -> pd.DataFrame:
     text, context.encoding = decode(data, options.encoding, context.learnt.encoding, notes)
     rows, context.separator = read_delimited(text, options, name_keys(expected), notes)
     return lay_out(rows, options, expected, notes)
-
-
-def _without_summaries(
-    cells: pd.DataFrame, context: Context
-) -> tuple[pd.DataFrame, dict[str, Column]]:
-    """The rows of data, and their parsed columns for reuse if no row was dropped."""
-    columns = {name: context.column(cells[name]) for name in cells.columns}
-    found, doubtful = summary_lines(list(columns.values()), only_marked=context.is_new_data)
-    asked = [line for line in doubtful if line not in context.options.keep_lines]
-    if asked and not context.is_new_data:
-        skip, keep = (" ".join(flag(f"{do}-lines", n) for n in asked) for do in ("skip", "keep"))
-        raise ValueError(
-            f"line {asked[0]} may be data, or a total or another statistic of the rest; "
-            f"pass {skip} to leave it out, or {keep}"
-        )
-    if not (lines := [line for line in found if line not in context.options.keep_lines]):
-        return cells, columns
-    listed = line_list(lines, most=12)
-    context.note(
-        f"Skipped line{'s' * (len(lines) > 1)} {listed} as totals or other statistics of the rest",
-        flags="--keep-lines keeps one",
-    )
-    return cells.drop(index=lines), {}
 
 
 def _respellings(names: list[str], kinds: Mapping[str, Kind]) -> dict[str, str]:

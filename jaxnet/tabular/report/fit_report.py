@@ -10,7 +10,6 @@ import pandas as pd
 from jaxnet.tabular.ensemble.fitting import Fit
 from jaxnet.tabular.ensemble.uncertainty.calibration import DEFAULT_COVERAGE
 from jaxnet.tabular.features.encoding import MOST_CATEGORIES
-from jaxnet.tabular.features.leaks import find_leaks
 from jaxnet.tabular.features.problem import Problem
 from jaxnet.tabular.features.splitting.splits import NewSubjects
 from jaxnet.tabular.features.training_range import show_range
@@ -63,7 +62,7 @@ class FitReport:
         for each, assessment in zip(fit.held_out, self._assessments, strict=True):
             rows, score = each.cv.title or "new rows", f"{each.score:.3f}"
             lines.append(f"For {rows}, {measure} is {score}. {assessment.verdict()}")
-        if (leaks := find_leaks(fit.examples, fit.model.schema, fit.dependence)).columns:
+        if (leaks := fit.leaks).columns:
             lines.append(f"Warning: {leaks} {flag('ignore', leaks.columns[0])} does that.")
         return lines
 

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Int
 from scipy.stats import mannwhitneyu
 from sklearn import metrics
 
-from jaxnet.tabular.ensemble.uncertainty.conformal import Bounds
+from jaxnet.tabular.ensemble.uncertainty.calibration import Bounds
 from jaxnet.tabular.features.schema import Outputs, PerRow, RowIndices
 
 Blocks = list[str | pd.DataFrame]  # paragraphs and tables

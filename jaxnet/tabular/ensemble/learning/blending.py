@@ -52,7 +52,7 @@ def blend_weights(
         shares[shares < _LEAST_SHARE / 4] = 0
         shares /= shares.sum()
     if val.classes:
-        # No class is ruled out more firmly than the training rows could.
+        # Laplace smoothing: no class is ruled out more firmly than the training rows could show.
         shrinkage = 1 / (len(fold.train_rows) + 1)
     else:
         # James-Stein shrinkage towards the constant, by the part of the gain that chance would

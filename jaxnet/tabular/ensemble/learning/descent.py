@@ -41,12 +41,12 @@ class Parameters(NamedTuple):
 
 
 class PooledData(NamedTuple):
-    """Every fold's rows, as that fold encodes them, and `uniforms` that decide the dropout."""
+    """Every fold's rows, as that fold encodes them, and uniform `draws` that decide the dropout."""
 
     x: Float[Numbers, "rows inputs"]
     y: Shaped[Numbers, " rows"]
     weights: Float[Numbers, " rows"]
-    uniforms: Float[Numbers, "draws chunk units"]
+    draws: Float[Numbers, "draws chunk units"]
 
 
 def train_steps(
@@ -74,10 +74,8 @@ def train_steps(
         for layer in hidden:
             units = propagate(MLP([layer]), units).activations[0]
             if draw is not None:
-                uniforms = pooled.uniforms[
-                    draw % len(pooled.uniforms), :, first : first + len(layer.bias)
-                ]
-                units = units * jnp.where(uniforms < dropout, 0, 1 / (1 - dropout))
+                draws = pooled.draws[draw % len(pooled.draws), :, first : first + len(layer.bias)]
+                units = units * jnp.where(draws < dropout, 0, 1 / (1 - dropout))
             first += len(layer.bias)
         z = propagate(MLP([last]), units).weighted_sums[0]
         return jnp.sum(weights * _deviance(z, y, hyper))

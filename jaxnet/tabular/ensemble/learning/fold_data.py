@@ -57,7 +57,7 @@ def is_multiplicative(x: Float[np.ndarray, "rows inputs"], y: PerRow) -> bool:
         return False
     rows = np.s_[:: 1 + len(y) // _MOST_ROWS]
     logs = logarithm(y)[rows]
-    # Times the geometric mean, errors in logarithms are in the target's units.
+    # Multiplied by the geometric mean, errors in logarithms are in the target's units.
     both = np.column_stack([y[rows], logs * np.exp(logs.mean())]) / y.mean()
     ridge = RidgeCV(np.logspace(-3, 4, 8), alpha_per_target=True).fit(x[rows], both)
     return bool(ridge.best_score_[1] > ridge.best_score_[0])

@@ -76,7 +76,7 @@ def _as_subjects(sets: RowIndices, columns: pd.DataFrame) -> list[Subjects]:
     if not fixed.any():
         return []
     subjects = Subjects.by(columns, *columns.columns[fixed])
-    return [subjects] if subjects.is_nested_in(sets) else []
+    return [subjects] if subjects.nested_in(sets) else []
 
 
 def _given_timeline(times: Any, columns: pd.DataFrame, y: PerRow) -> Timeline:

@@ -17,14 +17,14 @@ from sklearn.neighbors import NearestNeighbors
 from jaxnet.tabular.features.schema import Examples, RowIndices
 from jaxnet.tabular.features.splitting.shared_error import NOTICEABLE, DependenceTest
 
-# A row is repeated by chance if independent columns would give it at least this often.
-_CHANCE = 0.05
-# Inputs that independent columns would give this often nearly always repeat.
-_CROWDED = 4
 Points = Float[np.ndarray, "points axes"]
 Distances = Float[np.ndarray, "rows count"]
 Neighbours = Int[np.ndarray, "rows count"]
 
+# A row is repeated by chance if independent columns would give it at least this often.
+_CHANCE = 0.05
+# Inputs that independent columns would give this often nearly always repeat.
+_CROWDED = 4
 # Fewer or larger sets are categories, which new rows will share, unless they are very tight.
 _FEWEST_SETS, _LARGEST_SET = 15, 64
 _FEWEST_SMALL_SETS, _SMALL_SET = 8, 16
@@ -93,17 +93,15 @@ def _candidates(columns: pd.DataFrame, y: pd.Series, are_classes: bool) -> Itera
     measured = np.flatnonzero(counts[columns.columns] > _FEW_VALUES)
     subsets = []
     if len(measured) >= 2:
-        # Ranks would spread a large set out.
+        # Standardized values are used here, as ranks would spread a large, tight set out.
         points = ((values - values.mean()) / values.std()).fillna(0).to_numpy()[:, measured]
         fewest = _FEWEST_TIGHT_SETS_OF_CLASSES if are_classes else _FEWEST_TIGHT_SETS
         for sets in _tight_sets(points, sample, fewest):
-            # Where the target varies much within them, they are regimes, which new rows will be in.
+            # Sets in which the target varies much are regimes, which new rows will be in too.
             if y.groupby(sets).var().mean() < 0.3 * y.var():
                 yield sets
-        subsets = [
-            measured[axes]
-            for axes in _column_subsets(np.nan_to_num(ranks[:, measured], nan=0.5), sample)
-        ]
+        filled = np.nan_to_num(ranks[:, measured], nan=0.5)
+        subsets = [measured[axes] for axes in _column_subsets(filled, sample)]
     for axes in dict.fromkeys(map(tuple, (*subsets, range(ranks.shape[1])))):
         if len(axes) >= 2:
             yield from _isolated_sets(ranks[:, axes], sample)

@@ -76,9 +76,7 @@ class DependenceTest:
             places = self.columns[along].iloc[rows].rank(method="dense").fillna(0).to_numpy()
             kernel += np.exp(-(((places - places[:, None]) / _BEND) ** 2))
         blocks = [np.flatnonzero(groups == group) for group in np.unique(groups)]
-        errors = min(
-            (_held_out_errors(kernel, y, blocks, p) for p in _PENALTIES), key=np.linalg.norm
-        )
+        errors = min((_cv_errors(kernel, y, blocks, p) for p in _PENALTIES), key=np.linalg.norm)
         errors = (errors - errors.mean(axis=0)).clip(-3 * errors.std(), 3 * errors.std())
         by_group = pd.DataFrame(errors).groupby(groups)
         counts = by_group.cumcount().where(lambda count: count > 0).to_numpy()[:, None]
@@ -111,15 +109,14 @@ def _kernel(columns: pd.DataFrame, y: Outputs) -> Float[np.ndarray, "rows rows"]
         blocks.append(codes.to_numpy()[:, None] == codes.value_counts().index[:_MOST_LEVELS].values)
     blocks = [block - block.mean(axis=0) for block in blocks]
     relevance = np.array([np.sum((y.T @ block) ** 2) / y.size / len(y) + 0.01 for block in blocks])
-    x = np.column_stack(
-        [np.zeros(len(y)), *map(np.multiply, blocks, np.sqrt(relevance / relevance.sum()))]
-    )
+    scales = np.sqrt(relevance / relevance.sum())
+    x = np.column_stack([np.zeros(len(y)), *map(np.multiply, blocks, scales)])
     products = x @ x.T
     squares = np.diag(products)
     return np.asarray(1 + products + np.exp(products - (squares + squares[:, None]) / 2))
 
 
-def _held_out_errors(
+def _cv_errors(
     kernel: Float[np.ndarray, "rows rows"], y: Outputs, blocks: list[RowIndices], penalty: float
 ) -> Outputs:
     inverse = np.linalg.inv(kernel + penalty * np.eye(len(y)))

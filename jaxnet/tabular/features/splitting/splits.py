@@ -16,7 +16,7 @@ from jaxnet.tabular.features.splitting.timeline import Timeline
 from jaxnet.tabular.reading.labels import quote
 
 FEWEST_FOLDS = 3
-# A score for new subjects that rests on fewer of them is too unsure to stand for a model.
+# The headline score is for new subjects only if there are this many, as it is noisy with fewer.
 _FEWEST_SUBJECTS = 10
 
 
@@ -106,9 +106,7 @@ def split_rows(
 
     for subjects in dependence.subjects:
         if (together := join(groups, subjects.groups)).max() + 1 >= fewest:
-            inner = [
-                e for e in dependence.subjects if e.is_name and e.is_nested_in(subjects.groups)
-            ]
+            inner = [e for e in dependence.subjects if e.is_name and e.nested_in(subjects.groups)]
             scope = NewSubjects.among(examples.cells, schema, list(subjects.key))
             new = shuffled(together, f"a new {quote(subjects.key)}")
             schemes.append(new._replace(scope=scope, unused=tuple(e.key[0] for e in inner)))
@@ -149,8 +147,8 @@ def _shuffled(examples: Examples, groups: RowIndices, count: int, seed: int) -> 
         warnings.filterwarnings("ignore", "The least populated class|The number of unique classes")
         for index, (_, held_out) in enumerate(splitter.split(firsts, strata)):
             part[held_out] = index
-    # A rare class lies in neighbouring parts, so the opposite part leaves it some training rows.
-    # Intervals need the two members that hold a row out to have learnt from different rows.
+    # A rare class lies in adjacent folds, so validating on the opposite fold leaves it training
+    # rows. For intervals, the two members that hold a row out must differ in their training rows.
     apart = count // 2 if examples.classes else min(count - 1, max(2, (count - 1) // 2))
     splits = []
     for index in range(count):

@@ -16,8 +16,7 @@ _FEWEST = 5
 # A few values with very many rows each are categories, such as grades, and not subjects.
 _MANY, _ROWS_EACH_FOR_EACH = 15, 5
 _MOST_CANDIDATES, _MOST_NAMES = 5, 2
-# A number is a quantity, such as a dose, if a curve in it leaves less than this of the shared
-# error.
+# A number is a quantity, such as a dose, if a curve in it leaves under this share of the error.
 _LEFT_BY_A_QUANTITY = 0.2
 _CLEARLY_MORE = 1.25
 _NAMES_A_SUBJECT = re.compile(r"\b(id|subject|patient|participant)\b")
@@ -46,7 +45,7 @@ class Subjects(NamedTuple):
     def size(self) -> int:
         return int(self.groups.max()) + 1
 
-    def is_nested_in(self, groups: RowIndices) -> bool:
+    def nested_in(self, groups: RowIndices) -> bool:
         """Whether nearly every subject's rows lie within one of the `groups`."""
         return bool((pd.Series(groups).groupby(self.groups).nunique() == 1).mean() > 0.9)
 
@@ -61,15 +60,15 @@ def find_subjects(test: DependenceTest, dates: Collection[str]) -> list[Subjects
     while len(found) < _MOST_NAMES and (candidates := _with_shared_error(test, candidates, found)):
         strongest = max(candidates, key=lambda each: each.shared)
         # A litter's rows are alike if each pig's are, so the pigs are held out first.
-        inner = (each for each in candidates if each.is_nested_in(strongest.groups))
+        inner = (each for each in candidates if each.nested_in(strongest.groups))
         found.append(max(inner, key=lambda each: each.size))
-        candidates = [each for each in candidates if not each.is_nested_in(found[-1].groups)]
-    if found and found[0].is_nested_in(found[-1].groups):
+        candidates = [each for each in candidates if not each.nested_in(found[-1].groups)]
+    if found and found[0].nested_in(found[-1].groups):
         found.reverse()
     if in_runs := [name for name in columns.columns if _comes_in_runs(columns[name])]:
         # Several columns may identify a subject, as with trees that are numbered within each plot.
         together = Subjects.by(columns, *in_runs)
-        is_new = together.size >= _MANY and not any(e.is_nested_in(together.groups) for e in found)
+        is_new = together.size >= _MANY and not any(e.nested_in(together.groups) for e in found)
         # A name that comes back in later runs may stand for several subjects, as an age does.
         sure = [each for each in found if np.count_nonzero(np.diff(each.groups)) < each.size]
         if is_new and _is_plausible(together) and shares_more(test, together.groups, sure):

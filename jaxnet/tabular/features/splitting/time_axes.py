@@ -43,9 +43,8 @@ def time_axes(
     rest = [name for name in numbers.columns if name not in taken]
     for names in ([n for n in rest if names_a_time(n)], [n for n in rest if not names_a_time(n)]):
         # The coarsest goes first, or the months of each year would pass for a series of their own.
-        coarse = [
-            n for n in names if n not in subjects and _is_coarse_time(filled[n].to_numpy(), target)
-        ]
+        coarse = [name for name in names if _is_coarse_time(filled[name].to_numpy(), target)]
+        coarse = [name for name in coarse if name not in subjects]
         for name in sorted(coarse, key=lambda name: filled[name].nunique())[:2]:
             values = filled[name].to_numpy()
             is_calendar = kind_of_axis(filled[name]) != "numbers" and _is_balanced(values)

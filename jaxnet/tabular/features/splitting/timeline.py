@@ -56,9 +56,7 @@ def timeline_along(
         return float(np.mean((target - np.nan_to_num(before, nan=target.mean())) ** 2))
 
     single = Timeline(times, column, np.zeros(len(times), int), ())
-    panels = (
-        single._replace(series=s, keys=keys) for keys, s in _series_candidates(columns, column)
-    )
+    panels = (single._replace(series=s, keys=keys) for keys, s in _panel_keys(columns, column))
     best = min(panels, key=naive_error, default=single)
     return best if naive_error(best) < 0.8 * naive_error(single) else single
 
@@ -69,7 +67,7 @@ def previous(timeline: Timeline, values: PerRow) -> PerRow:
     return np.asarray(grouped.mean().groupby(level=0).shift().to_numpy()[grouped.ngroup()])
 
 
-def _series_candidates(
+def _panel_keys(
     columns: pd.DataFrame, time: str | None
 ) -> Iterator[tuple[tuple[str, ...], RowIndices]]:
     """Ways to split rows into series: by one column of few values, or by several at once."""
@@ -120,11 +118,8 @@ def find_timeline(
         if not is_sorted(target) and _is_random_walk(sample, rest) and _is_random_walk(sample, off):
             return timeline
     by_row = Timeline(np.arange(len(groups), dtype=float), None, np.zeros(len(groups), int), ())
-    return (
-        by_row
-        if _drifts_in_file_order(by_row.take(firsts), numbers.iloc[firsts], target[firsts])
-        else None
-    )
+    drifts = _drifts_in_file_order(by_row.take(firsts), numbers.iloc[firsts], target[firsts])
+    return by_row if drifts else None
 
 
 def _drifts_in_file_order(by_row: Timeline, numbers: pd.DataFrame, target: PerRow) -> bool:

@@ -12,8 +12,8 @@ from jaxnet.tabular.reading.labels import flag, label_key, quote
 _FEWEST_ROWS = 3
 
 
-def to_labels(column: Column, context: Context, table: list[Column]) -> pd.Series:
-    labels = column.cells[~column.cells.isin(_markers(column, context, table))]
+def to_labels(column: Column, context: Context) -> pd.Series:
+    labels = column.cells[~column.cells.isin(_markers(column, context))]
     if context.has_conventions:
         meant = _known_spellings(labels, context.learnt.labels.get(column.name, []))
     else:
@@ -43,39 +43,38 @@ def note_numbers_among_text(column: Column, context: Context) -> None:
     context.note(f"Column {quote(column.name)} is read as text: {why}", flags, python)
 
 
-def _markers(column: Column, context: Context, table: list[Column]) -> set[str]:
+def _markers(column: Column, context: Context) -> set[str]:
     listed = {"", *context.missing}
     usual = NA_MARKERS - listed - {*context.not_missing}
     if (known := context.learnt.labels.get(column.name)) is not None:
         return listed | (usual - {*known})
     if context.has_nulls:
         return listed
-    if context.has_conventions:
-        return listed | usual
-    return listed | {marker for marker in usual if not _is_label(marker, column, context, table)}
+    if not context.has_conventions:
+        usual = {marker for marker in usual if not _is_label(marker, column, context)}
+    return listed | usual
 
 
-def _is_label(marker: str, column: Column, context: Context, table: list[Column]) -> bool:
+def _is_label(marker: str, column: Column, context: Context) -> bool:
     """Whether a two-letter missing marker is an abbreviation, as NA is for North America."""
     if not (len(marker) == 2 and marker.isalpha() and (found := column.cells == marker).any()):
         return False
     shape = "[A-Z]{2,5}" if marker.isupper() else "[a-z]{2}"
     fits_in = bool(column.entries.drop_duplicates().str.fullmatch(shape).mean() > 0.5)
-    is_used_elsewhere = any((other.cells == marker).any() for other in table if other is not column)
-    if column.name == context.target and (
-        fits_in or (found.mean() > 0.1 and not is_used_elsewhere)
-    ):
+    users = [other for other in context.columns.values() if (other.cells == marker).any()]
+    is_only_here = users == [column]
+    if column.name == context.target and (fits_in or (found.mean() > 0.1 and is_only_here)):
         raise context.error(
             column.cells[found],
             f"may be a label or mean missing, in {found.sum():,} rows",
             flags=f"pass --not-missing {marker} for a label, or --missing {marker} to drop them",
         )
-    if fits_in and not is_used_elsewhere:
+    if fits_in and is_only_here:
         context.note(
             f"In column {quote(column.name)}, {quote(marker)} is read as a label like the others",
             flags=f"--missing {marker} makes it missing",
         )
-    return fits_in and not is_used_elsewhere
+    return fits_in and is_only_here
 
 
 def _note_case(labels: pd.Series, apart: list[list[str]], context: Context) -> None:

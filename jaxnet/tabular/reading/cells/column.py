@@ -1,4 +1,4 @@
-"""One column of cells as text, and the kind that it seems to have."""
+"""One column of cells as text, and what its cells could be parsed as."""
 
 from collections.abc import Collection
 from datetime import timedelta
@@ -10,29 +10,14 @@ from jaxnet.tabular.reading.cells.dates import DATE, are_serial, respelt
 from jaxnet.tabular.reading.cells.durations import are_durations
 from jaxnet.tabular.reading.cells.numbers import Numerals
 from jaxnet.tabular.reading.labels import label_text, tidy
-from jaxnet.tabular.reading.options import Kind
 
 # "Na" is sodium and "Nan" is a name, so letter case counts here.
 NA_MARKERS = {"", "?", "NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>", "\\N"}
 NA_MARKERS |= {"NaN", "nan", "NAN", "NaT", "NULL", "null", "Null"}
 NA_MARKERS |= {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
-# These are labels in a column of text, but mean missing among numbers or dates.
-MISSING_WORDS = {
-    "none",
-    "nil",
-    "missing",
-    "unknown",
-    ".",
-    "..",
-    "-",
-    "--",
-    "---",
-    "\u2013",
-    "\u2014",
-}
-MISSING_WORDS |= {marker.lower() for marker in NA_MARKERS}
-# Dilutions such as 1:20 and blends such as 20-10-10, which could pass for times and dates.
-_PROPORTIONS = r"1:[1-9]\d*|\d\d?-\d\d?-\d\d?"
+# Words that are labels in a column of text, but mean missing among numbers or dates.
+MISSING_WORDS = {"none", "nil", "missing", "unknown", *map(str.lower, NA_MARKERS)}
+MISSING_WORDS |= {".", "..", "-", "--", "---", "\u2013", "\u2014"}
 
 
 class Column:
@@ -42,9 +27,8 @@ class Column:
         self.name, self.expected_unit = str(cells.name), expected_unit
         untidy = cells.str.contains(r"[^ -~]|^ | $|  ")
         self.cells = cells.mask(untidy, cells[untidy].map(tidy)) if untidy.any() else cells
-        self.entries = self.cells[
-            ~(self.cells.str.lower().isin(MISSING_WORDS) | self.cells.isin(missing))
-        ]
+        is_missing = self.cells.str.lower().isin(MISSING_WORDS) | self.cells.isin(missing)
+        self.entries = self.cells[~is_missing]
 
     @cached_property
     def numerals(self) -> Numerals:
@@ -52,32 +36,20 @@ class Column:
 
     @cached_property
     def holds_durations(self) -> bool:
-        return not self.numerals.valid.all() and self._is_nearly_all(are_durations(self.entries))
+        return not self.numerals.valid.all() and self.is_nearly_all(are_durations(self.entries))
 
     @cached_property
     def holds_dates(self) -> bool:
         dates = respelt(self.entries).str.fullmatch(DATE)
         # A spreadsheet may have left some dates as serial numbers.
         serial = dates.mean() >= 0.5 and are_serial(self.entries)
-        return bool(dates.any()) and self._is_nearly_all(dates | serial)
+        return bool(dates.any()) and self.is_nearly_all(dates | serial)
 
     def has_levels(self, most: int) -> bool:
         """Whether the column has at most `most` distinct values, each twice on average."""
         return self.entries.nunique() <= min(most, len(self.entries) / 2)
 
-    def apparent_kind(self) -> Kind:
-        if self.entries.str.fullmatch(_PROPORTIONS).all() and self.has_levels(most=8):
-            return "text"
-        numerals = self.numerals
-        plain = numerals.valid & ~numerals.below & ~numerals.above
-        if not plain.all() and self.holds_dates:
-            return "date"
-        # Among many values, <5 is a measurement. Among a few, it is the name of a band.
-        if self._is_nearly_all(plain if self.entries[plain].nunique() <= 10 else numerals.valid):
-            return "text" if numerals.are_codes else "number"
-        return "number" if self.holds_durations else "text"
-
-    def _is_nearly_all(self, valid: pd.Series) -> bool:
+    def is_nearly_all(self, valid: pd.Series) -> bool:
         """Whether the invalid cells are few enough to be typos, and not codes or labels."""
         good, odd = self.entries[valid], self.entries[~valid]
         few_odd = len(odd) <= len(good) and len(odd) <= max(2, len(valid) // 10)

@@ -25,6 +25,7 @@ class Context:
     has_nulls: bool = False  # whether the source has its own way to say that a value is missing
     # Collected while reading.
     notes: list[str] = field(default_factory=list)
+    columns: dict[str, Column] = field(default_factory=dict)  # those that are parsed as text
     decimals: set[str] = field(default_factory=set)
     date_orders: set[DateOrder] = field(default_factory=set)
     units: dict[str, str] = field(default_factory=dict)

@@ -19,12 +19,12 @@ _FIRST_YEAR = 1970
 _MOST_LEVELS = 40
 # Squares of anything larger would overflow.
 _LARGEST = 1e150
+# Dilutions such as 1:20 and blends such as 20-10-10, which could pass for times and dates.
+_PROPORTIONS = r"1:[1-9]\d*|\d\d?-\d\d?-\d\d?"
 
 
-def convert(
-    frame: pd.DataFrame, kinds: Mapping[str, Kind], context: Context, parsed: Mapping[str, Column]
-) -> pd.DataFrame:
-    """Columns of float64, datetime64 and str. The columns in `parsed` aren't parsed again."""
+def convert(frame: pd.DataFrame, kinds: Mapping[str, Kind], context: Context) -> pd.DataFrame:
+    """The frame as columns of float64, datetime64 and str."""
     typed, written = {}, {}
     for label, cells in frame.items():
         name = str(label)
@@ -33,16 +33,16 @@ def convert(
         elif (values := _as_stored(cells, kinds.get(name), context)) is not None:
             typed[name] = values
         else:
-            written[name] = parsed.get(name) or context.column(cells)
+            written[name] = context.columns.get(name) or context.column(cells)
     # A workbook stores numbers with no locale, so they don't show the decimal mark of its text.
     if context.separator or context.in_python:
         numeric = (column.numerals for column in written.values() if column.numerals.valid.all())
         context.decimals = {n.evident_decimal for n in numeric if n.evident_decimal}
 
-    table, gaps = list(written.values()), set[str]()
+    context.columns, gaps = written, set[str]()
     for name, column in written.items():
         try:
-            values = _parsed(column, kinds.get(name), frame[name], context, table)
+            values = _parsed(column, kinds.get(name), frame[name], context)
         except ValueError as error:
             if not (context.is_new_data and name == context.target):
                 raise
@@ -76,9 +76,7 @@ def _as_stored(cells: pd.Series, kind: Kind | None, context: Context) -> pd.Seri
     return _finite(cells.astype("float64"), context) if code in "biuf" else None
 
 
-def _parsed(
-    column: Column, given: Kind | None, cells: pd.Series, context: Context, table: list[Column]
-) -> pd.Series:
+def _parsed(column: Column, given: Kind | None, cells: pd.Series, context: Context) -> pd.Series:
     if given is None and isinstance(cells.dtype, pd.CategoricalDtype):
         given = "text"
     kind = given or _apparent_kind(column, isinstance(cells.dtype, pd.StringDtype), context)
@@ -94,7 +92,7 @@ def _parsed(
             raise
     if given is None:
         note_numbers_among_text(column, context)
-    return to_labels(column, context, table)
+    return to_labels(column, context)
 
 
 def _apparent_kind(column: Column, is_stored_as_text: bool, context: Context) -> Kind:
@@ -104,9 +102,18 @@ def _apparent_kind(column: Column, is_stored_as_text: bool, context: Context) ->
         return "date" if are_dates else "text"
     if column.entries.empty:
         return "number" if column.cells.isin({*NA_MARKERS, *context.missing}).all() else "text"
-    if context.censored and column.numerals.valid.all() and not column.numerals.are_codes:
+    numerals = column.numerals
+    if context.censored and numerals.valid.all() and not numerals.are_codes:
         return "number"
-    return column.apparent_kind()
+    if column.entries.str.fullmatch(_PROPORTIONS).all() and column.has_levels(most=8):
+        return "text"
+    plain = numerals.valid & ~numerals.below & ~numerals.above
+    if not plain.all() and column.holds_dates:
+        return "date"
+    # Among many values, <5 is a measurement. Among a few, it is the name of a band.
+    if column.is_nearly_all(plain if column.entries[plain].nunique() <= 10 else numerals.valid):
+        return "text" if numerals.are_codes else "number"
+    return "number" if column.holds_durations else "text"
 
 
 def _to_dates(column: Column, context: Context, may_be_text: bool) -> pd.Series:
@@ -120,9 +127,8 @@ def _to_dates(column: Column, context: Context, may_be_text: bool) -> pd.Series:
     under = f" under {flag('date-order', order)}" if order and not context.in_python else ""
     context.reject(column.entries[values.isna()], f"is not a date{under}", may_be_text)
     if order and not given:
-        context.note(
-            f"Dates in column {name} have the {'day' if order == 'dmy' else 'month'} first"
-        )
+        first = "day" if order == "dmy" else "month"
+        context.note(f"Dates in column {name} have the {first} first")
     if not years.empty:
         full = values.loc[years.index].dt.year
         context.note(

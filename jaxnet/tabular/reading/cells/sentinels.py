@@ -111,7 +111,7 @@ def _outliers(values: Float[np.ndarray, " rows"]) -> Iterator[tuple[float, bool]
     are_levels = len(others) <= _FEW_LEVELS
     is_a_scale = are_levels and bool((np.diff(others) == 1).all())
     for value, count in zip(distinct[codes], counts[codes], strict=True):
-        # Seen once, 99 is as likely to be a large value.
+        # A single 99 may well be a true value.
         if len(others) > 1 and (count > 1 or _is_unmistakable(value)) and _is_far(value, others):
             # Unlike the steps of a rating, prices and doses may be set at any level.
             yield float(value), value <= -99 or is_a_scale or not are_levels

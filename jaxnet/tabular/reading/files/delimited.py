@@ -19,7 +19,7 @@ from jaxnet.tabular.reading.labels import label_key, quote
 from jaxnet.tabular.reading.options import ReadOptions
 
 _UNICODE = ["utf_8", "utf_16"]
-# The earlier ones are less likely to be part of a cell.
+# In order of preference: the earlier a separator, the less likely it is part of a cell.
 _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 200
 _LINES_WITHOUT_CELLS = re.compile(r'(?:```\w*|"?sep=(.)"?)\s*')

@@ -49,14 +49,13 @@ class _FirstRows:
         top = islice(rows.items(), _SAMPLE_ROWS)
         self.rows = {line: [label_key(cell) for cell in row] for line, row in top}
         lower = list(self.rows.values())[len(self.rows) // 2 :]
-        self.usual_fill = median_low(map(_filled_cells, lower))
+        self.usual_fill = median_low(map(_filled, lower))
         self.usual_width = max(multimode(map(len, lower)))
-        self.value_columns = {
-            position
-            for position, cells in enumerate(zip_longest(*lower, fillvalue=""))
-            if 2 * sum(bool(_VALUE.fullmatch(c)) for c in cells)
-            > sum(c not in MISSING_WORDS for c in cells)
-        }
+        self.value_columns = set()
+        for position, cells in enumerate(zip_longest(*lower, fillvalue="")):
+            present = [cell for cell in cells if cell not in MISSING_WORDS]
+            if 2 * sum(bool(_VALUE.fullmatch(cell)) for cell in present) > len(present):
+                self.value_columns.add(position)
 
     def words_and_values(self, line: int) -> tuple[list[str], list[str]]:
         """The words and the values that a line has in the columns of numbers and dates."""
@@ -67,9 +66,7 @@ class _FirstRows:
     def line_naming(self, known: set[str]) -> int | None:
         line = max(self.rows, key=lambda line: len(known.intersection(self.rows[line])))
         row = self.rows[line]
-        return (
-            line if 2 * len(known.intersection(row)) > min(len(known), _filled_cells(row)) else None
-        )
+        return line if 2 * len(known.intersection(row)) > min(len(known), _filled(row)) else None
 
     def first_line(self) -> int:
         """The line below any titles: the fullest row of words above the data, or else the data."""
@@ -79,21 +76,21 @@ class _FirstRows:
                 continue
             above.append(line)
             has_values = self.words_and_values(line)[1]
-            if _filled_cells(row) >= self.usual_fill and (has_values or not self.value_columns):
+            if _filled(row) >= self.usual_fill and (has_values or not self.value_columns):
                 break
         wordy = [line for line in above if self.words_and_values(line)[0]]
         fullest = max(wordy, key=self._likeness_to_names, default=None)
-        if fullest and 2 * _filled_cells(self.rows[fullest]) > self.usual_fill:
+        if fullest and 2 * _filled(self.rows[fullest]) > self.usual_fill:
             return fullest
         return next((line for line in above if not self._is_title(line)), next(iter(self.rows)))
 
     def _likeness_to_names(self, line: int) -> tuple[bool, bool, int]:
         row, values = self.rows[line], self.words_and_values(line)[1]
-        return not values, len(row) == self.usual_width, _filled_cells(row)
+        return not values, len(row) == self.usual_width, _filled(row)
 
     def _is_title(self, line: int) -> bool:
         row, values = self.rows[line], self.words_and_values(line)[1]
-        return bool(row[0]) and 2 * _filled_cells(row) <= self.usual_fill and not values
+        return bool(row[0]) and 2 * _filled(row) <= self.usual_fill and not values
 
     def is_header(self, line: int, expecting_data: bool) -> bool:
         words, values = self.words_and_values(line)
@@ -109,10 +106,10 @@ class _FirstRows:
         # In a table of text alone, labels come again further down and names don't.
         row, *below = (cells for other, cells in self.rows.items() if other >= line)
         columns = zip(row, zip_longest(*below), strict=False)
-        return 2 * sum(cell in column for cell, column in columns if cell) <= _filled_cells(row)
+        return 2 * sum(cell in column for cell, column in columns if cell) <= _filled(row)
 
 
-def _filled_cells(row: list[str]) -> int:
+def _filled(row: list[str]) -> int:
     return sum(map(bool, row))
 
 

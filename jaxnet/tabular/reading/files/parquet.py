@@ -82,7 +82,7 @@ def _as_series(column: pa.ChunkedArray, is_category: bool) -> pd.Series:
     if pa.types.is_integer(kind) and (is_category or is_long):
         cells = column.cast(pa.string()).to_pandas()
     elif pa.types.is_float32(kind) or pa.types.is_decimal(kind):
-        # By way of text, 0.1 stays 0.1.
+        # Casting through text keeps 0.1 from becoming 0.10000000149.
         cells = column.cast(pa.string()).cast(pa.float64()).to_pandas()
     else:
         cells = column.to_pandas(date_as_object=False)

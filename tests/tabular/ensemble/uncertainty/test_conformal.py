@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jaxnet.tabular.ensemble.uncertainty.conformal import Conformal
+from jaxnet.tabular.ensemble.uncertainty.calibration import Conformal
 
 
 def test_bounds_are_the_order_statistics_of_cv_plus_with_scaled_errors():
