@@ -119,8 +119,8 @@ class _Ensemble(BaseEstimator):  # type: ignore[misc]
             raise ValueError("fit requires y to be passed, but the target y is None")
         # Given one of pandas' nullable types, scikit-learn would turn the labels into floats.
         y = np.asarray(y)
-        if (gaps := np.flatnonzero(pd.isna(y))).size:
-            raise ValueError(f"y is missing (NaN) in row {gaps[0]}; leave such rows out")
+        if (missing := np.flatnonzero(pd.isna(y))).size:
+            raise ValueError(f"y is missing (NaN) in row {missing[0]}; leave such rows out")
         dtype = None if self._task == "classes" else np.float64
         target = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
         target = column_or_1d(target, warn=True)

@@ -131,7 +131,7 @@ class TableModel:
         outputs, std = ensemble.predict(cells), np.zeros(cells.rows)
         if self.imputer is None:
             return outputs, std
-        unknown = self.training_range.new_gaps(cells)
+        unknown = self.training_range.new_missing(cells)
         incomplete = np.flatnonzero(unknown.any(axis=1))
         for first in range(0, len(incomplete), _ROWS_AT_ONCE // DRAWS):
             rows = incomplete[first : first + _ROWS_AT_ONCE // DRAWS]

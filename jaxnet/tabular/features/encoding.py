@@ -39,8 +39,8 @@ class Encoder:
 
     @classmethod
     def fit(cls, cells: Cells) -> "Encoder":
-        gaps = np.isnan(cells.numbers)
-        numbers = np.where(gaps.all(axis=0), 0.0, cells.numbers)
+        missing = np.isnan(cells.numbers)
+        numbers = np.where(missing.all(axis=0), 0.0, cells.numbers)
         medians, spreads = _medians_and_spreads(numbers)
         quantiles = quantiles_of(numbers)
         below, above = medians - quantiles[:, 1], quantiles[:, -2] - medians
@@ -54,7 +54,7 @@ class Encoder:
             skewed=skewed,
             quantiles=quantiles[skewed],
             deviations=np.nanstd(numbers[:, skewed], axis=0),
-            gappy=np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0)),
+            gappy=np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0)),
             categories=[frequent_labels(labels) for labels in cells.labels.T],
         )
 
@@ -65,8 +65,8 @@ class Encoder:
 
     def __call__(self, cells: Cells, *, plain: bool = False) -> Float[np.ndarray, "rows inputs"]:
         """With `plain`, numbers are only shifted and scaled, so that a straight line stays one."""
-        gaps = np.isnan(cells.numbers)
-        numbers = np.where(gaps, self.medians, cells.numbers)
+        missing = np.isnan(cells.numbers)
+        numbers = np.where(missing, self.medians, cells.numbers)
         scaled = (numbers - self.medians)[:, self.varying] / self.spreads[self.varying]
         if not plain:
             # A smooth clip that goes on rising, so that a long tail is tamed but keeps its order.
@@ -75,7 +75,7 @@ class Encoder:
             tails = (numbers - self.medians)[:, self.skewed] / self.deviations
             scaled = np.column_stack([clipped, *ranks, tails.clip(-_LONGEST_TAIL, _LONGEST_TAIL)])
         one_hots = map(one_hot, cells.labels.T, self.categories)
-        return np.column_stack([scaled, gaps[:, self.gappy], *one_hots])
+        return np.column_stack([scaled, missing[:, self.gappy], *one_hots])
 
     def columns(self, schema: Schema, *, plain: bool = False) -> Int[np.ndarray, " inputs"]:
         """The column that each input comes from."""

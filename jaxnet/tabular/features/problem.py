@@ -80,8 +80,8 @@ def define_problem(
     fold_options: dict[str, Any] = {"independent_rows": True} if independent_rows else {}
     if name := group or time:
         fold_options["groups" if group else "times"] = frame[name]
-        if gaps := frame[name].isna().sum():
-            complaint = f"decides the folds, but is empty in {gaps:,} of its rows"
+        if empty := frame[name].isna().sum():
+            complaint = f"decides the folds, but is empty in {empty:,} of its rows"
             raise ValueError(f"{quote(name)} {complaint}")
     task, why = _choose_task(frame[target], task)
     notes.append(f"Took {quote(target)} as {task}: {why}.")

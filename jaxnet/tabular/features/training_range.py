@@ -16,8 +16,8 @@ _MARGIN = 0.5
 # The margin for a late date is smaller. It only allows for dates that were drawn at random.
 _DATE_MARGIN = 0.05
 # A model can learn what a missing value means from this many rows, or this share of them.
-_ENOUGH_GAPS, _ENOUGH_SHARE = 30, 0.1
-_NEW_GAP = "is empty, as it seldom or never was in training,"
+_ENOUGH_MISSING, _ENOUGH_SHARE = 30, 0.1
+_NEWLY_EMPTY = "is empty, as it seldom or never was in training,"
 
 
 class RowWarning(NamedTuple):
@@ -49,7 +49,7 @@ class TrainingRange:
 
     @classmethod
     def of(cls, cells: Cells, time: str | None = None) -> "TrainingRange":
-        enough = min(_ENOUGH_GAPS, _ENOUGH_SHARE * cells.rows)
+        enough = min(_ENOUGH_MISSING, _ENOUGH_SHARE * cells.rows)
 
         def known(labels: Shaped[np.ndarray, " rows"]) -> list[str]:
             if len(distinct := set(labels)) == cells.rows:
@@ -64,7 +64,7 @@ class TrainingRange:
             time=time,
         )
 
-    def new_gaps(self, cells: Cells) -> Bool[np.ndarray, "rows columns"]:
+    def new_missing(self, cells: Cells) -> Bool[np.ndarray, "rows columns"]:
         """True for each empty cell of a column that seldom had one: numbers first, then labels."""
         seldom = np.array([bool(known) and "" not in known for known in self.labels], bool)
         return np.hstack([np.isnan(cells.numbers) & ~self.gappy, (cells.labels == "") & seldom])
@@ -75,7 +75,7 @@ class TrainingRange:
         return [warning for warning in found if len(warning.rows)]
 
     def _among_numbers(self, cells: Cells, schema: Schema) -> Iterator[RowWarning]:
-        gaps = self.new_gaps(cells)
+        missing = self.new_missing(cells)
         # A date's first number is its time, and the others are its phases.
         for column, index in zip(*np.unique(schema.number_columns, return_index=True), strict=True):
             name, values = schema.names[column], cells.numbers[:, index]
@@ -89,7 +89,7 @@ class TrainingRange:
                 yield RowWarning("later", name, np.flatnonzero(later), complaint)
                 complaint = f"is far outside the training range ({span})"
                 yield RowWarning("far", name, np.flatnonzero(far), complaint)
-            yield RowWarning("gap", name, np.flatnonzero(gaps[:, index]), _NEW_GAP)
+            yield RowWarning("gap", name, np.flatnonzero(missing[:, index]), _NEWLY_EMPTY)
 
     def _among_labels(
         self, cells: Cells, schema: Schema, frame: pd.DataFrame
@@ -105,7 +105,7 @@ class TrainingRange:
                 expected = quote(spelling.get(key, key) for key in known if key)
                 complaint = f"has a category unseen in training ({found}, not {expected})"
                 yield RowWarning("unseen", name, unseen, complaint)
-                yield RowWarning("gap", name, np.flatnonzero(new & (labels == "")), _NEW_GAP)
+                yield RowWarning("gap", name, np.flatnonzero(new & (labels == "")), _NEWLY_EMPTY)
 
 
 def show_range(low: float, high: float, are_dates: bool) -> str:

@@ -86,8 +86,8 @@ def _classify(x: Design, train: Examples) -> dict[str, Coefficients]:
     present = np.unique(train.y)
     if len(present) <= _MOST_SPARSE_CLASSES and _is_wide(x):
         # The lasso finds a few inputs that tell each class, and a logistic model weighs those sums.
-        indicators = [1.0 * (train.y == label) for label in present[len(present) == 2 :]]
-        sums = np.column_stack([_lasso(x, one / one.std(), train) for one in indicators])
+        targets = [1.0 * (train.y == label) for label in present[len(present) == 2 :]]
+        sums = np.column_stack([_lasso(x, y / y.std(), train) for y in targets])
         weights, bias = _logistic(x @ sums, train, 1.0)
         models["lasso"] = (sums @ weights, bias)
     return models

@@ -30,7 +30,7 @@ _PENALTIES = (0.003, 0.1, 3.0)
 
 
 def shared_error(errors: Outputs, earlier: Outputs, margin: float = _STANDARD_ERRORS) -> float:
-    """The covariance of rows' errors with their groups', or 0 if it is small or insignificant.
+    """The covariance of errors within groups, or 0 if it is small or insignificant.
 
     `earlier` has the mean error of the earlier rows of each row's group, or NaN if there are none.
     To be significant, the covariance must exceed `margin` standard errors.

@@ -160,8 +160,7 @@ def _shuffled(examples: Examples, groups: RowIndices, count: int, seed: int) -> 
 def _forward(order: RowIndices, count: int) -> list[Split]:
     """Expanding-window splits: training rows, then validation rows, then test rows."""
     total = int(order.max()) + 1
-    # The first half is never tested, as a model with so little past says little about the final
-    # one.
+    # The first half is never tested: a model with so little past is unlike the final one.
     count = min(count, total // 2)
     splitter = TimeSeriesSplit(count, test_size=total // 2 // count)
     spans = [(future[0], future[-1] + 1) for _, future in splitter.split(np.arange(total))]

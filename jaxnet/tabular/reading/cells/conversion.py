@@ -39,7 +39,7 @@ def convert(frame: pd.DataFrame, kinds: Mapping[str, Kind], context: Context) ->
         numeric = (column.numerals for column in written.values() if column.numerals.valid.all())
         context.decimals = {n.evident_decimal for n in numeric if n.evident_decimal}
 
-    context.columns, gaps = written, set[str]()
+    context.columns, missing = written, set[str]()
     for name, column in written.items():
         try:
             values = _parsed(column, kinds.get(name), frame[name], context)
@@ -50,10 +50,11 @@ def convert(frame: pd.DataFrame, kinds: Mapping[str, Kind], context: Context) ->
             context.note(f"Left the target as text: {error}")
             values = column.cells[column.cells != ""]
         typed[name] = values.reindex(frame.index)
-        gaps.update(column.cells[typed[name].isna()].unique())
-    if gaps := gaps - {""}:
+        missing.update(column.cells[typed[name].isna()].unique())
+    if missing := missing - {""}:
         context.note(
-            f"Read as missing: {quote(sorted(gaps), most=20)}", flags="--not-missing keeps a label"
+            f"Read as missing: {quote(sorted(missing), most=20)}",
+            flags="--not-missing keeps a label",
         )
     numbers = {name: values for name, values in typed.items() if values.dtype.kind == "f"}
     typed |= without_sentinels(numbers, context)

@@ -21,7 +21,7 @@ _NEARBY_ROWS = 2000
 _WEAK_CHANCE = 0.02
 _TOTAL = re.compile(r"(?i:(?:grand )?totals?|sum|summe|gesamt):?")
 _MOST_AT_AN_END = 12
-# The first _MOMENTS statistics aren't quantiles, which a row of data may well equal.
+# How many statistics come before the quantiles, which a row of data may well equal.
 _MOMENTS = 7
 # A row is skipped if the chance that data would match so well is below this.
 _CHANCE = 1e-4
