@@ -12,7 +12,7 @@ from jaxnet.stats.labels import as_written, listing
 _TRUTHS = {"true": True, "false": False, "yes": True, "no": False}
 
 
-class Roles(NamedTuple):
+class IdColumns(NamedTuple):
     """The names of the columns that identify a run, and a record within a run."""
 
     settings: list[str]
@@ -25,7 +25,7 @@ class Roles(NamedTuple):
         return [*self.settings, *filter(None, (self.data, self.seed))]
 
 
-def from_mapping(scores: Mapping[Any, Any]) -> tuple[pd.DataFrame, Roles]:
+def from_mapping(scores: Mapping[Any, Any]) -> tuple[pd.DataFrame, IdColumns]:
     """A long table from each setting's (runs,) or (runs, tasks) scores, or its DataFrame."""
     parts = []
     for name, given in scores.items():
@@ -50,10 +50,10 @@ def from_mapping(scores: Mapping[Any, Any]) -> tuple[pd.DataFrame, Roles]:
             "are the same: give DataFrames whose columns name them"
         )
     joined = pd.concat(parts, ignore_index=True).infer_objects()
-    return joined, Roles(["setting"], None, "task", None)
+    return joined, IdColumns(["setting"], None, "task", None)
 
 
-def checked(table: pd.DataFrame, ids: Roles, metrics: Sequence[str]) -> pd.DataFrame:
+def checked(table: pd.DataFrame, ids: IdColumns, metrics: Sequence[str]) -> pd.DataFrame:
     """A copy in which each column that can be a metric holds numbers or bools."""
     named = [*ids.labels, *filter(None, [ids.step]), *metrics]
     for name in named:
@@ -125,7 +125,7 @@ def numbered(table: pd.DataFrame, columns: Sequence[Hashable]) -> Int[np.ndarray
     return table.groupby(list(columns), sort=False, dropna=False, observed=True).ngroup().to_numpy()
 
 
-def check_distinct(table: pd.DataFrame, ids: Roles) -> None:
+def check_distinct(table: pd.DataFrame, ids: IdColumns) -> None:
     """Refuse two rows for one run or record. Without a seed or a step, each row is a run."""
     keys = [*ids.labels, *filter(None, [ids.step])]
     if not (ids.seed or ids.step) or not (repeated := table.duplicated(keys)).any():
