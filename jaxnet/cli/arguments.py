@@ -51,6 +51,8 @@ def parsed_arguments(flags: dict[str, Any], ranges: bool = False) -> Iterator[Ar
         # Before JAX is used, as the file may configure JAX or join a cluster.
         recipe, data = open_study(name, flags["data_name"])
         varied = grid_of(flags["assignments"] or [], ranges) | values
+        if ranges:
+            recipe, varied = _with_fixed_values(recipe, varied)
     elif flags["assignments"] or flags["data_name"]:
         raise ValueError("--set and --data are for a file of your own, as in study.py:experiment")
     with jax.enable_x64(True) if "float64" in values.get("dtype", ()) else nullcontext():
@@ -65,6 +67,14 @@ def parsed_arguments(flags: dict[str, Any], ranges: bool = False) -> Iterator[Ar
             recipe = jn.Recipe(**{"loss": loss, **first})
             varied = {f: each for f, each in values.items() if len(each) > 1 or f not in first}
         yield Arguments(recipe, data, varied, options)
+
+
+def _with_fixed_values(recipe: Any, varied: dict[str, list[Any]]) -> tuple[Any, dict[str, Any]]:
+    """A single value isn't searched. It must hold too for the start that the winner is to beat."""
+    from jaxnet.sweeping import as_setting
+
+    fixed = {n: v[0] for n, v in varied.items() if len(v) == 1 and not isinstance(v[0], Range)}
+    return as_setting(recipe).replace(**fixed), {n: v for n, v in varied.items() if n not in fixed}
 
 
 def is_first_host() -> bool:

@@ -52,21 +52,21 @@ def fit(
     claim_outputs(context, {"--out": out, "--report": report}, inputs=(file,))
     from jaxnet.tabular import fit_file
 
-    account = fit_file(file, target, column_flags, table_flags, folds=folds, steps=steps, seed=seed)
+    fitted = fit_file(file, target, column_flags, table_flags, folds=folds, steps=steps, seed=seed)
     written = [] if out else ["The model was not saved: --out FILE saves it."]
 
     def save(path: Path) -> None:
         with ctrl_c_deferred():
-            jn.save(path, account.fit.model)
+            jn.save(path, fitted.fit.model)
         written.append(f"Saved the model to {path}.")
 
     def write_report(path: Path) -> None:
-        account.write_page(path)
+        fitted.write_page(path)
         written.insert(0, f"Wrote the report to {path}.")
 
     try_each(
         lambda: save(out) if out else None,
-        lambda: print(account.as_text(), end="", flush=True),
+        lambda: print(fitted.as_text(), end="", flush=True),
         lambda: write_report(report) if report else None,
         lambda: print(*written, sep="\n", flush=True),
     )

@@ -45,7 +45,7 @@ def predict(
 
     if (fitted := getattr(jn.load(model), "model_", None)) is None:
         raise ValueError(f"{model} holds no table model; jaxnet fit --out saves one")
-    output, remarks = predict_file(
+    output, notes = predict_file(
         fitted,
         file,
         table_flags,
@@ -54,8 +54,8 @@ def predict(
         positive=positive,
         coverage=coverage,
     )
-    for remark in remarks:
-        print(remark, file=sys.stderr)
+    for note in notes:
+        print(note, file=sys.stderr)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")
     sys.stdout.write(to_csv(output))

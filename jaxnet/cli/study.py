@@ -56,12 +56,16 @@ def _import_file(path: Path) -> dict[str, Any]:
     assert spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, str(path.resolve().parent))
+    # A script may parse its arguments as it is imported, and ours are not for it.
+    arguments, sys.argv = sys.argv, [str(path)]
     try:
         spec.loader.exec_module(module)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", line {frame.lineno}," for frame in frames if frame.filename == spec.origin]
         raise ValueError(
             f"{path}{''.join(lines[-1:])} raised {type(error).__name__}: {error}"
         ) from None
+    finally:
+        sys.argv = arguments
     return vars(module)

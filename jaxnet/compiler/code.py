@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from jaxnet.compiler.graph import MAX_INSTRUCTIONS, Tensor, UnsupportedError
+from jaxnet.compiler.graph import MAX_INSTRUCTIONS, Tensor, TooLongError
 from jaxnet.compiler.indices import Index, Position, ceil_div, shift_inwards, strides_of
 from jaxnet.compiler.values import BOOL, Instructions, Operand, Value, literal, promote
 
@@ -51,7 +51,7 @@ class Code(Instructions):
 
     def write(self, line: str) -> None:
         if len(self.lines) > MAX_INSTRUCTIONS:
-            raise UnsupportedError(f"over {MAX_INSTRUCTIONS:,} instructions")
+            raise TooLongError(f"over {MAX_INSTRUCTIONS:,} instructions")
         self.lines.append(line)
 
     def record_access(self, buffer: Storage, is_static: bool) -> None:

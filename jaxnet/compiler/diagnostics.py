@@ -38,7 +38,12 @@ def _user_line(locations: Sequence[Any]) -> str | None:
     """The innermost source line outside any library, or failing that the innermost of all."""
     if not (frames := [frame for location in locations for frame in _frames(location)]):
         return None
-    file, number = min(frames, key=lambda frame: _is_library(Path(frame[0])))
+    return innermost_line(frames)
+
+
+def innermost_line(frames: Sequence[tuple[str, int]]) -> str:
+    """The first of these (file, line number) that is outside any library, with its source."""
+    file, number = min(frames, key=lambda frame: is_library(Path(frame[0])))
     return f"{file}:{number}: {linecache.getline(file, number).strip()}"
 
 
@@ -50,7 +55,7 @@ def _frames(location: Any) -> Iterator[tuple[str, int]]:
         yield os.fsdecode(path), int(number)
 
 
-def _is_library(file: Path) -> bool:
+def is_library(file: Path) -> bool:
     roots = Path(__file__).parents[1], Path(sysconfig.get_path("stdlib"))
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
     return is_installed or any(map(file.is_relative_to, roots))

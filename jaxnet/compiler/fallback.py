@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import jax
 
-from jaxnet.compiler.graph import CallbackError, UnsupportedError
+from jaxnet.compiler.graph import CallbackError, TooLongError, UnsupportedError
 from jaxnet.compiler.targets.cuda import GpuError
 
 T = TypeVar("T")
@@ -29,4 +29,10 @@ def on_backend(backend: str, kernel: Callable[[], T], xla: Callable[[], T]) -> t
         reason = error.what
         if isinstance(error, GpuError):
             warnings.warn(f"XLA is used, as the GPU kernel had {reason}", stacklevel=2)
+        elif isinstance(error, TooLongError):
+            warnings.warn(
+                f"this program has {reason}, so XLA compiles it, which may take minutes. If a "
+                "Python loop repeats its step, write that loop with jax.lax.scan",
+                stacklevel=2,
+            )
     return xla(), f"xla ({reason})"

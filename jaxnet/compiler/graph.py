@@ -20,6 +20,10 @@ class UnsupportedError(NotImplementedError):
         self.what = what
 
 
+class TooLongError(UnsupportedError):
+    """The program has over `MAX_INSTRUCTIONS`, usually because a Python loop was unrolled."""
+
+
 class CallbackError(UnsupportedError):
     """A run reached a callback, so the kernel's results are void and XLA must repeat the call."""
 

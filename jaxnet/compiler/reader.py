@@ -11,7 +11,7 @@ from jaxnet.compiler.graph import (
     Operation,
     Region,
     Tensor,
-    UnsupportedError,
+    TooLongError,
     filter_carry,
 )
 from jaxnet.compiler.internals import ir, passmanager, stablehlo
@@ -58,7 +58,7 @@ class _Reader:
         self.tensors.update(zip(block.arguments, arguments, strict=True))
         *body, last = (view.operation for view in block.operations)
         if len(self.operations) > MAX_INSTRUCTIONS:
-            raise UnsupportedError(f"over {MAX_INSTRUCTIONS:,} instructions")
+            raise TooLongError(f"over {MAX_INSTRUCTIONS:,} instructions")
         for op in body:
             results = self.operation(op, [self.tensors[value] for value in op.operands])
             self.tensors.update(zip(op.results, results, strict=True))

@@ -37,7 +37,7 @@ class Barrier:
 
     def __init__(self) -> None:
         self._job: Any = jax.distributed.is_initialized() and internals.distributed.global_state
-        self._store = self._job and self._job.client
+        self._store: Any = self._job and self._job.client
         self._prefix = f"jaxnet/{next(_sweep_numbers)}" if self._store else ""
 
     def wait(self, name: str) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from jaxnet.compiler.fallback import on_backend
 from jaxnet.compiler.graph import UnsupportedError
 from jaxnet.compiler.program import Signature
+from jaxnet.compiler.targets.sharding import Sharded
 from jaxnet.engine.backends import Backend, Executable
 from jaxnet.engine.groups import Group
 from jaxnet.engine.machine import Machine
@@ -39,7 +40,9 @@ class Programs:
 
 # Programs live while a sweep needs them, and the latest few stay for the next sweep.
 _alive: "weakref.WeakValueDictionary[Any, Programs]" = weakref.WeakValueDictionary()
-_latest: collections.deque[Programs] = collections.deque(maxlen=16)
+_latest: collections.deque[Programs] = collections.deque(maxlen=48)
+# Each of XLA's takes hundreds of memory maps, of which Linux allows a process 65,530.
+_MOST_ON_XLA = 16
 _kept: ContextVar[set[Programs]] = ContextVar("kept")
 # Programs that the compiler refused, as finding that out again would cost a trace.
 _refusals: collections.deque[tuple[Any, type[UnsupportedError], str]] = collections.deque(maxlen=16)
@@ -101,6 +104,8 @@ def _programs(group: Group, backend: Backend, on_traced: OnTraced) -> Programs:
     if programs in _latest:
         _latest.remove(programs)
     _latest.append(programs)
+    for stale in [each for each in _latest if isinstance(each.begin, Sharded)][:-_MOST_ON_XLA]:
+        _latest.remove(stale)
     return programs
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxnet.compiler.targets.sharding import Sharded
 from jaxnet.engine.backends import Backend, Executable
 from jaxnet.engine.groups import Group
 from jaxnet.engine.machine import Machine
@@ -16,8 +17,10 @@ from jaxnet.engine.programs import choose
 from jaxnet.engine.tile import ReadyGroup
 from jaxnet.engine.tiling import Workload
 from jaxnet.storage.archive import Arrays
+from jaxnet.system.threads import quick_thread_switches
 
-_GROUPS_AHEAD = 4
+# How many groups may be compiled before their turn. A CPU kernel takes far less memory than XLA's.
+_GROUPS_AHEAD, _KERNELS_AHEAD = 4, 32
 _TILE_OUTCOME_BYTES = 2**21
 
 
@@ -38,11 +41,16 @@ class Queue:
         self._compilers = ThreadPoolExecutor(machine.cores, "jaxnet-compile")
         self._copies: dict[Any, Any] = {}
 
+    @quick_thread_switches()
     def prepare(self, groups: list[Group], backend: str, compile_now: bool) -> None:
         """Trace all the groups, so that any error comes before any training."""
+
+        def on_traced(executable: Executable) -> None:
+            ahead = _GROUPS_AHEAD if isinstance(executable, Sharded) else _KERNELS_AHEAD
+            if compile_now and len(self._waiting) < ahead:
+                self._compile(executable)
+
         for group, work in zip(groups, _workloads(groups), strict=True):
-            early = compile_now and len(self._waiting) < _GROUPS_AHEAD
-            on_traced = self._compile if early else lambda _: None
             (tiling, programs), words = choose(group, work, self.machine, backend, on_traced)
             self.backends.add(words)
             self.threads = max(self.threads, self.machine.threads(tiling.backend))

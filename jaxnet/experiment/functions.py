@@ -1,7 +1,8 @@
 """An experiment's functions, each traced once and checked, as functions of plain arrays."""
 
 import functools
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +12,7 @@ from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 from jaxnet.checks import type_name
 from jaxnet.compiler.program import is_key
 from jaxnet.experiment.experiment import BareFunction, Experiment
-from jaxnet.experiment.knobs import Knobs, call_as, name_of
+from jaxnet.experiment.knobs import Knobs, call_as, name_of, parameters_of
 from jaxnet.experiment.loop import Measurements
 from jaxnet.experiment.numbers import as_numbers, entries_of
 from jaxnet.experiment.skeleton import Skeleton, is_array, named_leaves
@@ -103,7 +104,13 @@ class TracedFunctions:
             )
 
     def _init(self, context: Context) -> list[Array]:
-        first = self._call("init", context, context.key)
+        try:
+            first = self._call("init", context, context.key)
+        except (TypeError, ValueError) as error:
+            name = next(iter(parameters_of(self.experiment.init)), "key")
+            if error.__cause__ and not re.search("key|rng|^_$", name, re.IGNORECASE):
+                error.args = (f"{error}. Note that {name!r}, its first parameter, gets a JAX key",)
+            raise
         self.state = Skeleton.of(first, self._counters)
         if self.is_bare:
             self._returned(first)
@@ -184,7 +191,7 @@ class TracedFunctions:
         def is_only_kept(value: Any) -> bool:
             if is_array(value):
                 return value.ndim > 1 or is_key(value)
-            return entries is returned and any(map(is_array, jax.tree.leaves(value)))
+            return isinstance(returned, Mapping) and any(map(is_array, jax.tree.leaves(value)))
 
         entries = entries_of(returned)
         chosen = {name: value for name, value in entries.items() if not is_only_kept(value)}

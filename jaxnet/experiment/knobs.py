@@ -2,8 +2,9 @@
 
 import functools
 import inspect
-import sysconfig
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -11,8 +12,12 @@ import numpy as np
 from jaxtyping import PyTree
 
 from jaxnet.checks import is_traced, type_name
+from jaxnet.compiler.diagnostics import innermost_line, is_library
 
-_LIBRARIES = sysconfig.get_path("purelib")
+_REMEDIES: dict[type, str] = {
+    jax.errors.TracerBoolConversionError: "write `if` as jnp.where, `and` as &, and `or` as |",
+    jax.errors.TracerArrayConversionError: "use jax.numpy for NumPy, and jnp.asarray on your data",
+}
 
 
 class MissingFunctionError(ValueError):
@@ -157,7 +162,7 @@ def _source_of(function: Callable[..., Any]) -> Callable[..., Any]:
 def _positional_names(function: Callable[..., Any], given: int) -> set[str]:
     """Unfilled parameters without a `*`, which a user (but no library) may have meant as knobs."""
     code = getattr(_source_of(function), "__code__", None)
-    if code and code.co_filename.startswith(_LIBRARIES):
+    if code and is_library(Path(code.co_filename)):
         return set()
     plain = [p.name for p in parameters_of(function).values() if p.kind is p.POSITIONAL_OR_KEYWORD]
     return set(plain[given:])
@@ -195,14 +200,20 @@ def name_of(code: Any) -> str:
 
 
 def _error_naming(who: str, error: Exception) -> Exception:
-    cause = str(error).split("\n")[0]
-    if isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
-        return TypeError(
-            f"{who} can't be traced by JAX: {cause} Its arrays and float knobs have no values "
-            "yet, so use jax.numpy, jnp.where for if, and & or | for and or or"
-        )
-    kind = TypeError if isinstance(error, TypeError) else ValueError
-    return kind(f"{who} raised {type(error).__name__}: {cause}")
+    """`error` in one line, with the user's own line of source and, for tracing, the remedy."""
+    cause = str(error).split("\n")[0].rstrip(".")
+    stack = traceback.extract_tb(error.__traceback__)[::-1]
+    frames = [(f.filename, f.lineno or 0) for f in stack if not is_library(Path(f.filename))]
+    where = f" (at {innermost_line(frames)})" if frames else ""
+    is_tracing = isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError)
+    if not (is_tracing or "Tracer.__format__" in cause):
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        return kind(f"{who} raised {type(error).__name__}: {cause}{where}")
+    remedy = _REMEDIES.get(type(error), "leave out float(), int(), .item() and print")
+    return TypeError(
+        f"{who} can't be traced by JAX: {cause}{where}. Its arrays and float knobs have no values "
+        f"yet, so {remedy}"
+    )
 
 
 def normalize_knob(name: str, value: Any) -> Any:

@@ -38,9 +38,19 @@ def as_numbers(who: str, reported: Any) -> Measurements:
 
 
 def entries_of(reported: Any) -> Mapping[Any, Any]:
+    """What a function reported, by name. An inner dict of scalars gives names such as `a/b`."""
     if hasattr(reported, "_asdict"):
-        return dict(reported._asdict())
-    return reported if isinstance(reported, Mapping) else {"value": reported}
+        reported = reported._asdict()
+    if not isinstance(reported, Mapping):
+        return {"value": reported}
+    entries: dict[Any, Any] = {}
+    for name, value in reported.items():
+        inner = entries_of(value) if isinstance(value, Mapping) else {}
+        if inner and all(is_real(each) and not jnp.ndim(each) for each in inner.values()):
+            entries |= {f"{name}/{part}": each for part, each in inner.items()}
+        else:
+            entries[name] = value
+    return entries
 
 
 def is_real(value: Any) -> bool:

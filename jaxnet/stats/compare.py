@@ -22,10 +22,12 @@ from jaxnet.stats.metrics import Metric
 from jaxnet.stats.runs import RunRows, Runs, check_runs
 from jaxnet.stats.samples import (
     FEWEST_SEEDS,
+    UNRELIABLE,
     Samples,
     Side,
     are_paired,
     count_seeds,
+    failure_rates,
     has_enough_seeds,
     sample,
 )
@@ -66,6 +68,8 @@ class Comparison:
     notes: tuple[str, ...]
     _metric: Metric = field(compare=False)
     _sample_size: str = field(compare=False)
+    # 1 if half or more of a's runs failed and fewer of b's, and -1 for the reverse.
+    _unreliable: int = field(compare=False)
 
     @property
     def difference(self) -> float:
@@ -86,6 +90,7 @@ class Comparison:
     def _leads(self) -> tuple[int, int]:
         """By the statistic and by wins: 1 if a is significantly ahead, -1 if b is, else 0."""
         by_statistic = self._metric.sign * ((self.low > 0) - (self.high < 0))
+        by_statistic *= by_statistic != self._unreliable
         return by_statistic, (self.wins_low > 0.5) - (self.wins_high < 0.5)
 
     def __repr__(self) -> str:
@@ -180,7 +185,9 @@ def compare(
         fewest = min(seeds) if tasks else 0
         raise ValueError(
             f"this comparison needs at least {FEWEST_SEEDS * (1 + selects)} seeds on each side, "
-            f"and has {fewest}" + "; folds are not independent trials" * (result.shape[2] > 1)
+            f"and has {fewest}"
+            + "; folds are not independent trials" * (result.shape[2] > 1)
+            + f". If each side names just one setting, {FEWEST_SEEDS} will do" * selects
         )
     best = [int(np.argmax(by.sign * side.means())) for side in selection]
     first, second = (m.cross_fit(c, by.sign)[0] for m, c in zip(measured, selection, strict=True))
@@ -197,6 +204,14 @@ def compare(
     if statistic == "mean" and not by.is_rate:
         notes += caveats_for_mean(first, second, tasks, design)
     counts = [count_seeds(each) for each in (first, second)]
+    lost = failure_rates(result, by)[settings]
+    unreliable = int(lost[0] >= UNRELIABLE) - int(lost[1] >= UNRELIABLE)
+    if lost.any():
+        shares = " and ".join(f"{100 * each:.3g}%" for each in lost)
+        notes.append(f"Of the two sides' runs, {shares} {result.failure}.")
+        notes += [f"A side that loses half of its runs can't win by its {statistic}."] * abs(
+            unreliable
+        )
     return Comparison(
         a=result.name_of(settings[0], a),
         b=result.name_of(settings[1], b),
@@ -213,6 +228,7 @@ def compare(
         paired=design.paired,
         notes=tuple(notes),
         _metric=by,
+        _unreliable=unreliable,
         _sample_size=_sample_size(counts, design),
     )
 
@@ -280,5 +296,7 @@ def _matching_rows(result: Runs, side: Mapping[str, Any]) -> RunRows:
     if not len(rows):
         keys = [key for key in result.keys if key in side] or result.keys
         have = (f"{k} has {listing(map(as_written, result.runs[k].unique()), 12)}" for k in keys)
-        raise ValueError(f"no run has {describe(side)}; {'; '.join(have)}")
+        texts = [k for k in keys if k in side and {*map(type, result.runs[k].unique())} == {str}]
+        hint = "".join(f". {k} holds text" for k in texts if not isinstance(side[k], str))
+        raise ValueError(f"no run has {describe(side)}; {'; '.join(have)}{hint}")
     return rows

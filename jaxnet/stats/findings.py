@@ -77,8 +77,15 @@ class Findings:
         if not ranking.tasks:
             return ["The settings have no finished runs in common, so none can be ranked."]
         count, notes = len(ranking.order), result.caveats(metric, np.s_[:]) + ranking.notes
-        if count < result.shape[0]:
-            left_out = count_of(result.shape[0] - count, "unfinished setting")
+        if len(ranking.passed_over):
+            names = "; ".join(
+                describe(result.name_of(each)) for each in ranking.passed_over[:_MOST_NAMED]
+            )
+            notes.append(f"That passes over {names}, of whose runs half or more {result.failure}.")
+        if rate := ranking.failure_rates[ranking.settings[0]]:
+            notes.append(f"Of the best setting's runs, {100 * rate:.2g}% {result.failure}.")
+        if unfinished := result.shape[0] - count - len(ranking.passed_over):
+            left_out = count_of(unfinished, "unfinished setting")
             notes.append(f"That leaves out {left_out}, with too few runs.")
         ends = [result.name_of(setting) for setting in ranking.settings[[0, -1]]]
         self.highest, self.lowest = ends[:: metric.sign]
@@ -113,7 +120,7 @@ class Findings:
         )
         words += " in a run that every seed repeats" if ranking.repeats[0] else f" over {runs}"
         if score != as_seen:
-            words += ", once the luck of being chosen is taken out"
+            words += f", once the luck that made it {as_seen} is taken out"
         return words + f" (95% interval {low} to {high})" * bool(width > 0)
 
     def _label(self, ranking: Ranking, rank: int) -> str:

@@ -47,9 +47,17 @@ class Log:
         return rows[~rows.index.duplicated(keep="last")].sort_index()
 
 
-def early_end_notes(last_steps: np.ndarray, unit: str) -> list[str]:
-    """A warning if some runs' logs end well before the longest."""
-    longest = last_steps.max()
-    early = int(np.sum(last_steps < _WHOLE_RUN * longest))
-    note = f"ended well before {unit} {longest:,}, and their last records count."
-    return [f"{count_of(early, 'run')} {note}"] if early else []
+def log_notes(runs: pd.DataFrame, ids: IdColumns) -> list[str]:
+    """Warnings of logs that end early, or of a log whose records were taken for runs."""
+    if ids.step:
+        longest = runs[ids.step].max()
+        early = int(np.sum(runs[ids.step] < _WHOLE_RUN * longest))
+        note = f"ended well before {ids.step} {longest:,.12g}, and their last records count."
+        return [f"{count_of(early, 'run')} {note}"] if early else []
+    seeds = [name for name in runs if str(name).lower() == "seed" and name not in ids.labels]
+    if ids.seed or not seeds or not runs.duplicated([*ids.labels, *seeds]).any():
+        return []
+    return [
+        f"Each row counts as a run of its own, though some of one setting share a {seeds[0]}. If "
+        "they are records of one run, name the columns of seeds and of steps."
+    ]

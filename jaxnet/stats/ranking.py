@@ -19,9 +19,11 @@ from jaxnet.stats.intervals import (
 from jaxnet.stats.metrics import Metric
 from jaxnet.stats.runs import RunRows, Runs
 from jaxnet.stats.samples import (
+    UNRELIABLE,
     Side,
     are_paired,
     best_first,
+    failure_rates,
     has_enough_seeds,
     sample,
     without_unfinished,
@@ -35,6 +37,7 @@ class Ranking:
 
     Attributes:
         order: The settings' indices in `samples`, by rank. `means` and `settings` are by rank too.
+        passed_over: Settings that would lead, though half of their runs or more failed.
         can_test: Whether there are enough distinct runs to test a difference.
     """
 
@@ -42,6 +45,11 @@ class Ranking:
         self.result, self.metric = result, metric
         rows = without_unfinished(result, metric, np.arange(len(result)) if rows is None else rows)
         (self.samples,), self.tasks, self.span, self.notes = sample(result, metric, [Side(rows)])
+        self.failure_rates = failure_rates(result, metric)
+        self.passed_over = self._unreliable_leaders()
+        if len(self.passed_over):
+            side = Side(rows[~np.isin(result.settings[rows], self.passed_over)])
+            (self.samples,), self.tasks, self.span, self.notes = sample(result, metric, [side])
         self.design = Design(crossed=result.is_crossed)
         means, settings = self.samples.means(), self.samples.settings
         self.order = best_first(result, metric.sign * means, settings, result.settings)
@@ -53,6 +61,12 @@ class Ranking:
         )
         # Any setting might have come first, so the Bonferroni correction is over all pairs.
         self._pairs = max(math.comb(len(settings), 2), 1)
+
+    def _unreliable_leaders(self) -> RunRows:
+        settings, merits = self.samples.settings, self.metric.sign * self.samples.means()
+        is_reliable = self.failure_rates[settings] < UNRELIABLE
+        best = merits[is_reliable].max() if is_reliable.any() else np.inf
+        return np.asarray(settings[~is_reliable & (merits >= best)])
 
     def scores(self, rank: int) -> Float[np.ndarray, "tasks seeds"]:
         return np.asarray(self.samples.values[self.order[rank]])

@@ -14,7 +14,7 @@ from jaxnet.stats import tables
 from jaxnet.stats.failures import Failures, count_failures
 from jaxnet.stats.intervals import Interval
 from jaxnet.stats.labels import as_written, count_of, listing
-from jaxnet.stats.logs import Log, early_end_notes
+from jaxnet.stats.logs import Log, log_notes
 from jaxnet.stats.metrics import SOLVED, Directions, Metric, as_directions
 from jaxnet.stats.summary import as_text, summarize
 
@@ -67,7 +67,6 @@ class Runs:
     _own_metrics: dict[str, Metric]
     _labels: set[Any]
     _metrics_of: Any = None
-    _step: str | None = None
 
     def __init__(
         self,
@@ -91,8 +90,9 @@ class Runs:
             names = [settings] if isinstance(settings, str) else [*settings]
             ids = tables.IdColumns(names, seed, data, step)
         table = tables.checked(pd.DataFrame(table), ids, list(self.directions))
+        table = tables.merge_records(table, ids) if step else table
         tables.check_distinct(table, ids)
-        self.steps, self.curves, self._step = np.zeros(0, int), {}, step
+        self.steps, self.curves = np.zeros(0, int), {}
         if step:
             log = Log(table, ids)
             table, (self.steps, self.curves), self.unit = log.last_records(), log.curves(), step
@@ -291,9 +291,7 @@ class Runs:
 
     def caveats(self, metric: Metric, rows: Any) -> list[str]:
         """Warnings to print with a verdict on `rows`."""
-        if not self._step:
-            return []
-        return early_end_notes(self.runs[self._step].to_numpy()[rows], self._step)
+        return log_notes(self.runs.iloc[rows], self._ids) if not self.is_crossed else []
 
     def failures(self, trials: bool) -> Failures:
         """What the findings say about failed runs. `trials` allows new runs, to try remedies."""

@@ -14,6 +14,8 @@ from jaxnet.stats.runs import RunRows, Runs
 
 # Fewer seeds may all land in one mode, which would make a verdict overconfident.
 FEWEST_SEEDS = 5
+# The stand-in for failed runs flatters a mean, so with this share of them it can't win.
+UNRELIABLE = 0.5
 _MOST_CELLS = 200_000_000
 
 
@@ -75,7 +77,7 @@ def sample(result: Runs, metric: Metric, sides: Sequence[Side]) -> Sampled:
     values, notes = finite_values(result, metric, involved)
     layers = [values, *_halves(result, metric, values)]
     if result.seeds is not None and not result.is_crossed:
-        layers.append(result.seeds + 0 * values)
+        layers.append(np.where(np.isnan(values), np.nan, result.seeds))
     settings = [np.flatnonzero(np.bincount(result.settings[side.rows])) for side in sides]
     cubes = [_cube(result, layers, *each) for each in zip(sides, settings, strict=True)]
 
@@ -129,6 +131,13 @@ def without_unfinished(result: Runs, metric: Metric, rows: RunRows) -> RunRows:
         if is_kept.sum() < 2:
             return rows
     return np.asarray(rows[is_kept[result.settings[rows]]])
+
+
+def failure_rates(result: Runs, metric: Metric) -> Float[np.ndarray, " settings"]:
+    """For each setting, the share of its runs that `finite_values` gives a stand-in score."""
+    is_lost = np.isinf(result.values(metric)) & bool(metric.direction and metric.kind != "wait")
+    runs = np.bincount(result.settings, minlength=result.shape[0])
+    return np.asarray(np.bincount(result.settings, is_lost, len(runs)) / np.maximum(runs, 1))
 
 
 def are_paired(result: Runs, first: Samples, place: int, others: Samples) -> Any:

@@ -125,6 +125,19 @@ def numbered(table: pd.DataFrame, columns: Sequence[Hashable]) -> Int[np.ndarray
     return table.groupby(list(columns), sort=False, dropna=False, observed=True).ngroup().to_numpy()
 
 
+def merge_records(table: pd.DataFrame, ids: IdColumns) -> pd.DataFrame:
+    """Join a log's rows for one step that fill different columns, as Lightning writes them."""
+    keys = [*ids.labels, str(ids.step)]
+    if not table.duplicated(keys).any():
+        return table
+    records = numbered(table, keys)
+    numbers = table[[name for name in table if is_numeric(table[name])]]
+    is_repeat = numbers.isna().assign(_record=records).duplicated().any()
+    if is_repeat or (numbers.groupby(records).nunique() > 1).any(axis=None):
+        return table
+    return table.groupby(records).first().reset_index(drop=True)
+
+
 def check_distinct(table: pd.DataFrame, ids: IdColumns) -> None:
     """Refuse two rows for one run or record. Without a seed or a step, each row is a run."""
     keys = [*ids.labels, *filter(None, [ids.step])]
@@ -144,7 +157,10 @@ def check_distinct(table: pd.DataFrame, ids: IdColumns) -> None:
     if candidates:
         unused = "settings" + ", data" * (not ids.data) + ", seed" * (not ids.seed)
         unused += " or step" * (not ids.step)
-        remedy = f"The column {candidates[0]!r} tells them apart: name it in {unused}"
+        remedy = (
+            f"The column {candidates[0]!r} tells them apart: name it in {unused}. But if it names "
+            "metrics, pivot it into a column for each; and if a run was tried again, keep one try"
+        )
     raise ValueError(f"two rows are for one run ({run}). {remedy}")
 
 

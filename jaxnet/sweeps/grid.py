@@ -55,7 +55,8 @@ def expand(base: S, grid: Grid | Sequence[Grid] | None) -> Expanded[S]:
         if name not in keys:
             raise ValueError(
                 f"unknown grid key {name!r}: nothing reads it. Choose from "
-                f"{', '.join(keys) or '(there are none)'}, or declare a knob of your own"
+                f"{', '.join(keys) or '(there are none)'}, or declare a knob of your own, as a "
+                "parameter of your function"
             )
     now = {name: base.value_of(name) for name in fields}
     listed = [_listed(each, now, is_list) for each in grids]

@@ -1,12 +1,32 @@
 """Threads for work that may never end, such as a user's loop."""
 
+import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 S = TypeVar("S")
 T = TypeVar("T")
+_QUICK_SWITCH_SECONDS = 2e-4
+
+
+@contextmanager
+def quick_thread_switches() -> Iterator[None]:
+    """Make threads hand over the GIL sooner than Python's usual 5 ms.
+
+    A thread that makes many calls into C, as compiling does, waits that long after each of them
+    while another thread runs Python.
+    """
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(min(usual, _QUICK_SWITCH_SECONDS))
+    try:
+        yield
+    finally:
+        # A block that began within another thread's leaves the restoring to that one.
+        if usual > 2 * _QUICK_SWITCH_SECONDS:
+            sys.setswitchinterval(usual)
 
 
 def in_thread(function: Callable[..., T], *arguments: Any, daemon: bool = True) -> Future[T]:

@@ -61,3 +61,24 @@ def test_an_experiment_is_swept_saved_compared_and_replayed(run):
 def test_a_mistake_is_one_line(run, command, message):
     status, _, errors = run(f"sweep {command}")
     assert (status, errors.count("\n"), message in errors) == (2, 1, True), errors
+
+
+SCRIPT = """
+import argparse
+import jax
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--scale", default=1.0)
+scale = parser.parse_args().scale
+
+def train(key, rate=1.0, epochs=1):
+    return {"score": scale * epochs - (rate - 1) ** 2 + 0.01 * jax.random.normal(key)}
+"""
+
+
+def test_a_script_may_parse_its_own_arguments_and_a_fixed_value_holds_for_the_start(run):
+    Path("script.py").write_text(SCRIPT)
+    flags = "--set rate=0.99..1.01 --set epochs=40 --runs 300 --maximize score --out found.jaxnet"
+    status, _, errors = run(f"search script.py:train {flags}")
+    assert status == 0, errors
+    assert jn.load("found.jaxnet").runs["score"].to_numpy() == pytest.approx(40, abs=0.1)

@@ -152,6 +152,9 @@ def test_an_enormous_program_is_refused(monkeypatch):
     monkeypatch.setattr(code, "MAX_INSTRUCTIONS", 100)
     with pytest.raises(NotImplementedError, match="100 instructions"):
         jn.fuse(train)(np.arange(2), np.ones(2))
+    with pytest.warns(UserWarning, match="write that loop with jax.lax.scan"):
+        unrolled = jn.fuse(lambda x: sum(jnp.sin(x + k) for k in range(9)), backend="auto")(X)
+    np.testing.assert_allclose(unrolled, sum(np.sin(X + k) for k in range(9)), atol=1e-5)
 
 
 @pytest.mark.parametrize(

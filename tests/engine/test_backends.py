@@ -167,6 +167,7 @@ def test_programs_are_freed_once_used(monkeypatch):
     monkeypatch.setattr(programs, "_alive", type(programs._alive)())
     monkeypatch.setattr(backends._KernelExecutable, "__call__", count_and_call)
     monkeypatch.setattr("jaxnet.engine.queue._GROUPS_AHEAD", 1)
+    monkeypatch.setattr("jaxnet.engine.queue._KERNELS_AHEAD", 1)
     monkeypatch.setattr("jaxnet.engine.machine.count_cores", lambda: 1)
     gc.disable()
     try:

@@ -2,6 +2,7 @@
 
 import itertools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -52,7 +53,7 @@ def measuring(function):
         (stepping(lambda s, key: (s, RANDOM.normal())), "'move' gives other values each time"),
         (measuring(lambda s: None), "'look' gave NoneType"),
         (measuring(lambda s: {"z": 1j * s["n"]}), "'look' gave an array of complex64 as 'z'"),
-        (measuring(lambda s: {"inner": {"a": 1}}), "'look' gave dict as 'inner'"),
+        (measuring(lambda s: {"inner": {"a": s["x"]}}), "'look' gave dict as 'inner'"),
         (measuring(lambda s: {"solved": 0.5}), "'look' must give one bool as 'solved'"),
         (measuring(lambda s: {"seed": 1}), "'look' gives 'seed', which clashes"),
         (measuring(lambda s: {"loss": 1}), "'look' both give 'loss'"),
@@ -114,3 +115,49 @@ def test_a_faulty_call_is_refused(subject, options, message, builds):
 def test_an_endless_list_is_refused():
     with pytest.raises(ValueError, match="more values than the limit"):
         jn.sweep(DESCENT, grid={"width": itertools.count()})
+
+
+def from_a_seed(seed):
+    return jax.random.normal(jax.random.PRNGKey(seed))
+
+
+def as_a_float(key):
+    return float(jax.random.normal(key))
+
+
+def printing(key):
+    print(f"{jax.random.normal(key):.3f}")
+
+
+def indexing_numpy(key):
+    return np.arange(5.0)[jax.random.randint(key, (), 0, 5)]
+
+
+@pytest.mark.parametrize(
+    ("script", "remedy"),
+    [
+        (from_a_seed, "'seed', its first parameter, gets a JAX key"),
+        (as_a_float, r"leave out float\(\)"),
+        (printing, "leave out .* print"),
+        (indexing_numpy, "jnp.asarray on your data"),
+    ],
+)
+def test_a_half_ported_script_is_told_its_line_and_the_remedy(script, remedy):
+    line = script.__code__.co_firstlineno + 1
+    with pytest.raises(TypeError, match=rf"test_mistakes.py:{line}: .*{remedy}"):
+        jn.sweep(script)
+
+
+def test_inner_dicts_of_scalars_are_columns_and_other_trees_are_only_kept(tmp_path):
+    def run(key):
+        return {"test": {"loss": 2.0, "top": {"one": True}}, "params": {"b": jnp.ones(3), "c": 1.0}}
+
+    jn.save(tmp_path / "saved", jn.sweep(run, seeds=2, minimize="test/loss"))
+    result = jn.load(tmp_path / "saved")
+    assert result.runs.iloc[0].to_dict() == {
+        "seed": 0,
+        "test/loss": 2,
+        "test/top/one": True,
+        "diverged": False,
+    }
+    assert result.state(0)["params"]["b"].tolist() == [1, 1, 1]

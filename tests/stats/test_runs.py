@@ -219,3 +219,40 @@ def test_a_setting_that_has_hardly_begun_takes_nothing_from_the_rest():
     columns = {"settings": "setting", "data": "task", "seed": "seed", "maximize": "score"}
     before, after = (jn.findings(jn.Runs(each, **columns)).verdict for each in (table, begun))
     assert after == f"{before} That leaves out 1 unfinished setting, with too few runs."
+
+
+@pytest.mark.parametrize(("failures", "best"), [(3, "hot"), (15, "safe"), (24, "safe")])
+def test_a_setting_that_mostly_fails_is_not_the_best(failures, best):
+    random = np.random.default_rng(0)
+    hot, safe = random.normal([[0.95], [0.9]], 0.002, (2, 30))
+    hot[:failures] = np.nan
+    runs = jn.Runs({"hot": hot, "safe": safe}, maximize="score")
+    found, comparison = jn.findings(runs), jn.compare(runs, {"setting": "hot"}, {"setting": "safe"})
+    assert found.best == {"setting": best}
+    assert ("10% failed" if best == "hot" else "passes over setting=hot") in found.verdict
+    assert (comparison.lead == 1) == (best == "hot")
+    assert f"{failures / 30:.0%} and 0% failed" in str(comparison)
+
+
+def sparse_log():
+    rows = [
+        {"model": model, "seed": seed, "step": step, "epoch": step, name: step + seed + model}
+        for model in (0, 10)
+        for seed in range(5)
+        for step in (1, 2)
+        for name in ("train", "valid")
+    ]
+    return pd.DataFrame(rows)
+
+
+def test_rows_for_one_step_that_fill_different_columns_are_one_record():
+    ids = {"settings": "model", "seed": "seed", "step": "step", "maximize": "valid"}
+    runs = jn.Runs(sparse_log(), **ids).runs
+    assert list(runs["valid"]) == list(runs["train"]) == [2, 3, 4, 5, 6, 12, 13, 14, 15, 16]
+    with pytest.raises(ValueError, match="two rows"):
+        jn.Runs(pd.concat([sparse_log()] * 2), **ids)
+
+
+def test_a_log_that_is_taken_for_runs_gets_a_warning():
+    runs = jn.Runs(sparse_log().dropna(subset="valid"), settings="model", maximize="valid")
+    assert "records of one run" in jn.findings(runs).verdict

@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
 
 from jaxnet.analysis.pictures.drawing import (
     flat_axes,
@@ -231,7 +231,8 @@ def _scale(panels: list[Axes], curve: _Curve, settings: list[RunRows]) -> None:
     for ax in panels:
         if limits:
             ax.set(yscale="log", ylim=limits)
-            ax.yaxis.set_minor_formatter(NullFormatter())
+            # Minor ticks take most of the time that matplotlib spends on a grid of panels.
+            ax.yaxis.set_minor_locator(NullLocator())
             if limits[1] < 100 * limits[0]:
                 ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
                 ax.yaxis.set_major_formatter("{x:g}")

@@ -103,8 +103,8 @@ def _sizes_of_rounds(trials: int) -> list[int]:
 def check_direction(metric: Metric) -> None:
     if not metric.direction:
         raise ValueError(
-            f"nothing says which {metric.name} is best for all these settings: name a metric that "
-            "they share, with minimize or maximize"
+            f"nothing says which {metric.name} is best: give minimize or maximize, and name a "
+            "metric that means the same for all these settings"
         )
 
 
