@@ -30,7 +30,7 @@ class Size(NamedTuple):
     steps: int
 
 
-SIZES = {"small": Size(20, 60, 5, 150), "large": Size(2000, 600, 24, 300)}
+SIZES = {"small": Size(20, 60, 5, 150), "large": Size(2000, 200, 24, 200)}
 RATES = {"learning_rate": [0.002, 0.02, 0.2]}
 
 
