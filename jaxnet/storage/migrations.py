@@ -143,7 +143,9 @@ def _table_model_to_3(old: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> C
         parts = {"members": members, "calibration": calibration, "cv_score": saved.get("cv_score")}
         ensembles.append(parts | {"scope": None, "title": ""})
     if past:
-        ensembles[0]["scope"] = {"number": past["number"], "end": past["end"]}
+        ensembles[0]["scope"] = {"number": past["number"], "end": past["end"], "key": []}
+        arrays["ensembles/0/scope/series"] = np.empty(0, np.int64)
+        arrays["ensembles/0/scope/ends"] = np.empty(0)
     kept = ("schema", "settings", "classes", "imputer", "cv_score", "has_names")
     new_parts = {"ensembles": ensembles, "training_range": old["experience"]}
     return {name: old[name] for name in kept} | new_parts, arrays

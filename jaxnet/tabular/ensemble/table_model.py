@@ -75,7 +75,10 @@ class TableModel:
             assert ensemble.calibration is not None
             outputs, std = self._predict(ensemble, part := cells.take(rows))
             std = np.hypot(std, self._extrapolation_std(ensemble, part))
-            bounds = ensemble.calibration.bounds(part, outputs[..., 0], std, coverage)
+            scope, lags = ensemble.scope, np.zeros(part.rows)
+            if isinstance(scope, LaterTimes):
+                lags = scope.end - scope.last_times(part, self.schema)
+            bounds = ensemble.calibration.bounds(part, outputs[..., 0], std, lags, coverage)
             estimates[:, rows] = [outputs.mean(axis=0)[:, 0], *bounds]
         return predictions, (lower, upper)
 
@@ -89,6 +92,12 @@ class TableModel:
                 also = f" (with {quote(others)})" if others else ""
                 complaint = f"has a value unseen in training{also}, so the answer is for a new one"
                 warnings.append(RowWarning("unseen", name, rows, complaint))
+        for later in (each.scope for each in self.ensembles if isinstance(each.scope, LaterTimes)):
+            times, ends = cells.numbers[:, later.number], later.last_times(cells, self.schema)
+            if len(rows := np.flatnonzero((ends < times) & (times <= later.end))):
+                name = self.schema.names[self.schema.number_columns[later.number]]
+                complaint = f"is later than any training row of its {quote(later.key)}"
+                warnings.append(RowWarning("later", name, rows, complaint))
         clipped = np.full(cells.rows, np.nan)
         for ensemble, rows in self._batches(cells):
             if (limits := ensemble.calibration) and np.isfinite(limits.tolerated).any():

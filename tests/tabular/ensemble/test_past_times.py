@@ -1,6 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 
+import jaxnet as jn
+from jaxnet.estimators import EnsembleRegressor, TableWarning
 from jaxnet.tabular.ensemble.settings import Settings
 
 pytestmark = pytest.mark.slow
@@ -38,6 +41,21 @@ def test_a_walk_is_filled_in_and_grows_uncertain_on_both_sides(fitted):
     _, lower, upper = result.estimate([-300.0, 0.0, 300.0, 900.0])
     before, first, middle, after = upper - lower
     assert min(before, after) > 1.3 * max(first, middle)
+
+
+def test_a_series_that_ends_early_is_forecast_from_its_own_end(tmp_path):
+    (shop, day), covered = np.indices((4, 120)).reshape(2, -1), []
+    x, ahead = pd.DataFrame({"shop": shop.astype(str), "day": day}), (shop == 0) & (day >= 60)
+    for seed in range(6):
+        y = np.random.default_rng(seed).normal(size=(4, 120)).cumsum(axis=1).ravel() + 10 * shop
+        with pytest.warns(TableWarning):
+            jn.save(tmp_path / "model", EnsembleRegressor(steps=256).fit(x[~ahead], y[~ahead]))
+        with pytest.warns(TableWarning, match="later than any training row of its 'shop' in 60"):
+            lower, upper = jn.load(tmp_path / "model").predict_interval(x[ahead])
+        assert (upper - lower)[-1] > 1.3 * (upper - lower)[0]
+        covered.append((lower <= y[ahead]) & (y[ahead] <= upper))
+    # A walk's errors move together, so six of them measure the coverage only roughly.
+    assert np.mean(covered) > 0.7
 
 
 def test_classes_of_the_past_are_told(fitted):

@@ -97,14 +97,17 @@ class Calibration:
         return np.log(values) if self.logarithmic else values
 
     def bounds(
-        self, cells: Cells, predictions: ByMember, extra_std: PerRow, coverage: float
+        self, cells: Cells, predictions: ByMember, extra_std: PerRow, lags: PerRow, coverage: float
     ) -> Bounds:
-        """`extra_std` is as for `Conformal.bounds`, on the scale of the errors."""
+        """`extra_std` is as for `Conformal.bounds`, on the scale of the errors.
+
+        `lags` are how long before the table each row's series ended, which adds to its horizon.
+        """
         mean, scales = predictions.mean(axis=0), np.ones(cells.rows)
         if self.noise is not None:
             scales = self.noise(with_prediction(cells, self.transform(mean)))[:, 0]
         if self.drift is not None:
-            scales = scales * self.drift.growth(cells)
+            scales = scales * self.drift.growth(cells, self.drift.now - lags)
         bounds = self.conformal.bounds(self.transform(predictions), scales, coverage, extra_std)
         return self.untransform(bounds, mean)
 

@@ -107,8 +107,8 @@ class Drift:
     rate: float
     power: float
 
-    def growth(self, cells: Cells, now: PerRow | None = None) -> PerRow:
-        horizons = cells.numbers[:, self.number] - (self.now if now is None else now)
+    def growth(self, cells: Cells, now: PerRow) -> PerRow:
+        horizons = cells.numbers[:, self.number] - now
         return np.asarray((1 + np.fmax(self.rate * horizons, 0)) ** self.power)
 
 

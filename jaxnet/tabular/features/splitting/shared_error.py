@@ -13,12 +13,12 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.stats import rankdata
 
-from jaxnet.tabular.features.schema import Examples, Outputs, RowIndices
+from jaxnet.tabular.features.schema import Examples, Outputs, PerRow, RowIndices
 
 # The least shared error, in variances of the target, for groups that no column names. Any rows that
 # lie close together share a little, which the quick model misses.
 NOTICEABLE = 0.03
-_STANDARD_ERRORS = 3.0
+_STANDARD_ERRORS, _STANDARD_ERRORS_OF_A_SLOPE = 3.0, 4.0
 # The least share of the squared error. Overlooking this much takes 90% coverage down to 87%.
 _LEAST_SHARE = 0.15
 _MOST_ROWS = 480
@@ -64,23 +64,56 @@ class DependenceTest:
         without: Collection[str] = (),
         along: str | None = None,
         margin: float = _STANDARD_ERRORS,
+        slopes: bool = False,
     ) -> float:
         """The error shared by rows with the same number in `groups`. Rows with -1 are left out.
 
+        With `slopes`, it is the error in their slope in some number, and not in their level.
         The model omits the columns in `without`, and can fit a sharp curve in the column `along`.
         """
         rows = _sample(np.where(pd.Index(self.copies).duplicated(), -1, groups))
         y, groups = _standardized(self.examples.take(rows)), groups[rows]
-        kernel = _kernel(self.columns.iloc[rows].drop(columns=list(without)), y)
+        columns = self.columns.iloc[rows].drop(columns=list(without))
+        sharp = np.zeros(())
         if along is not None:
-            places = self.columns[along].iloc[rows].rank(method="dense").fillna(0).to_numpy()
-            kernel += np.exp(-(((places - places[:, None]) / _BEND) ** 2))
-        blocks = [np.flatnonzero(groups == group) for group in np.unique(groups)]
-        errors = min((_cv_errors(kernel, y, blocks, p) for p in _PENALTIES), key=np.linalg.norm)
-        errors = (errors - errors.mean(axis=0)).clip(-3 * errors.std(), 3 * errors.std())
-        by_group = pd.DataFrame(errors).groupby(groups)
-        counts = by_group.cumcount().where(lambda count: count > 0).to_numpy()[:, None]
-        return shared_error(errors, (by_group.cumsum().to_numpy() - errors) / counts, margin)
+            places = columns[along].rank(method="dense").fillna(0).to_numpy()
+            sharp = np.exp(-(((places - places[:, None]) / _BEND) ** 2))
+        earlier = np.tril(groups[:, None] == groups, -1)
+        earlier = earlier / np.where(earlier.any(axis=1), earlier.sum(axis=1), np.nan)[:, None]
+        errors = _held_out_errors(kernel := _kernel(columns, y) + sharp, y, groups)
+        if not slopes:
+            return shared_error(errors, earlier @ errors, margin)
+        inputs = _within_groups(columns, groups)
+        # Each input is one more chance of a false alarm.
+        margin = np.sqrt(_STANDARD_ERRORS_OF_A_SLOPE**2 + 2 * np.log(inputs.shape[1] or 1))
+
+        def shared_slope(errors: Outputs, x: PerRow) -> float:
+            """A group's own slope in `x` is a level of the errors times `x`."""
+            products = errors * x[:, None] - x @ errors / len(x)
+            return shared_error(products, earlier @ products, margin)
+
+        for x in inputs.T:
+            if shared_slope(errors, x):
+                # A slope that the other inputs predict is only an interaction.
+                varying = np.outer(x, x) * (_kernel(columns, y * x[:, None]) + sharp)
+                return shared_slope(_held_out_errors(kernel + varying, y, groups), x)
+        return 0.0
+
+
+def _held_out_errors(
+    kernel: Float[np.ndarray, "rows rows"], y: Outputs, groups: RowIndices
+) -> Outputs:
+    blocks = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+    errors = min((_cv_errors(kernel, y, blocks, p) for p in _PENALTIES), key=np.linalg.norm)
+    return np.asarray((errors - errors.mean(axis=0)).clip(-3 * errors.std(), 3 * errors.std()))
+
+
+def _within_groups(columns: pd.DataFrame, groups: RowIndices) -> Float[np.ndarray, "rows inputs"]:
+    """The ranks of the numbers that vary within groups, centred in each and standardized."""
+    ranks = columns.select_dtypes(float).rank()
+    centred = (ranks - ranks.groupby(groups).transform("mean")).fillna(0).to_numpy()
+    varying = centred[:, centred.any(axis=0)]
+    return np.asarray(varying / varying.std(axis=0))
 
 
 def _sample(groups: RowIndices) -> RowIndices:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 
-from jaxnet.tabular.features.schema import Cells, Examples, RowIndices, Schema
+from jaxnet.tabular.features.schema import Cells, Examples, PerRow, RowIndices, Schema
 from jaxnet.tabular.features.splitting.dependence import Dependence, join
 from jaxnet.tabular.features.splitting.timeline import Timeline
 from jaxnet.tabular.reading.labels import quote
@@ -30,14 +30,36 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LaterTimes:
-    """Rows from the last training time on. `number` is the time's index in `Cells.numbers`."""
+    """Rows from their series' last training time on, which for most is the table's `end`.
+
+    `number` is the time's index in `Cells.numbers`. The `series` that have earlier `ends` are kept
+    as digests of their `key` columns.
+    """
 
     number: int
     end: float
+    key: list[str]
+    series: Int[np.ndarray, " series"]
+    ends: Float[np.ndarray, " series"]
+
+    @classmethod
+    def after(cls, cells: Cells, schema: Schema, number: int, key: list[str]) -> "LaterTimes":
+        """A series has ended early if it has been silent for longer than ever before."""
+        times = pd.Series(cells.numbers[:, number], _digests(cells, schema, key)).sort_values()
+        ends, steps = times.groupby(level=0).max(), times.groupby(level=0).diff().fillna(0)
+        early = ends[times.max() - ends > steps.groupby(level=0).max()]
+        return cls(number, float(times.max()), key, early.index.to_numpy(), early.to_numpy())
+
+    def last_times(self, cells: Cells, schema: Schema) -> PerRow:
+        """The last training time of each row's series."""
+        if not len(self.series):
+            return np.full(cells.rows, self.end)
+        digests = _digests(cells, schema, self.key)
+        return pd.Series(self.ends, self.series).reindex(digests, fill_value=self.end).to_numpy()
 
     def contains(self, cells: Cells, schema: Schema) -> Bool[np.ndarray, " rows"]:
         """A missing time isn't later, as the imputer draws it from the training times."""
-        return np.asarray(cells.numbers[:, self.number] >= self.end)
+        return np.asarray(cells.numbers[:, self.number] >= self.last_times(cells, schema))
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +144,7 @@ def split_rows(
     if timeline.column is None:
         return [*schemes, forward]
     number, time = schema.number_index(timeline.column), quote(timeline.column)
-    later = LaterTimes(number, float(np.nanmax(examples.cells.numbers[:, number])))
+    later = LaterTimes.after(examples.cells, schema, number, list(timeline.keys))
     known = known and f"{known} at "
     forward = forward._replace(title=f"{known}a later {time}", scope=later)
     # Rows of one time share a fold, as a time that is asked about may have had no rows.

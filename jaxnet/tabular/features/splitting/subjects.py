@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,8 @@ _FEWEST = 5
 _MANY, _ROWS_EACH_FOR_EACH = 15, 5
 _MOST_CANDIDATES, _MOST_NAMES = 5, 2
 # A number is a quantity, such as a dose, if a curve in it leaves under this share of the error.
-_LEFT_BY_A_QUANTITY = 0.2
+# Slopes are measured more roughly than levels, so more of their error is left.
+_LEFT_BY_A_QUANTITY, _LEFT_OF_A_SLOPE = 0.2, 0.5
 _CLEARLY_MORE = 1.25
 _NAMES_A_SUBJECT = re.compile(r"\b(id|subject|patient|participant)\b")
 
@@ -127,16 +129,21 @@ def _with_shared_error(
         if found:
             repeats = pd.MultiIndex.from_arrays([groups, found[0].groups]).duplicated()
             groups = np.where(repeats, -1, groups)
-        shared, column = test.shared_error(groups, [name, *others]), test.columns[name]
+        shared_error, column = partial(test.shared_error, groups), test.columns[name]
+        shared, least = shared_error([name, *others]), _LEFT_BY_A_QUANTITY
+        if not shared:
+            # Only single columns get this test, as the cells of a factorial design would pass it.
+            shared_error = partial(shared_error, slopes=True)
+            shared, least = shared_error([name, *others]), _LEFT_OF_A_SLOPE
         if shared and column.dtype == float and not _is_named_as_subject(name):
-            left = test.shared_error(groups, others)
+            left = shared_error(others)
             if left and each.size >= _MANY:
-                left = min(left, test.shared_error(groups, others, along=name))
+                left = min(left, shared_error(others, along=name))
             elif not (
                 np.median(np.diff(np.unique(column.dropna()))) == 1 or _comes_in_runs(column)
             ):
                 left = 0.0  # too few values to fit a curve, but they are spaced like doses
-            shared = left * (left > _LEFT_BY_A_QUANTITY * shared)
+            shared = left * (left > least * shared)
         if shared:
             measured.append(each._replace(shared=shared))
     return measured

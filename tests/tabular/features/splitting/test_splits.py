@@ -5,7 +5,7 @@ import pytest
 from jaxnet.tabular.features.schema import Examples, Schema
 from jaxnet.tabular.features.splitting.dependence import find_dependence
 from jaxnet.tabular.features.splitting.replicates import find_copies
-from jaxnet.tabular.features.splitting.splits import split_rows
+from jaxnet.tabular.features.splitting.splits import LaterTimes, split_rows
 
 
 def examples(x, y, classes=None):
@@ -120,3 +120,14 @@ def test_a_later_copy_of_a_training_row_is_not_scored():
 def test_unusable_groups(groups, message):
     with pytest.raises(ValueError, match=message):
         shuffled_folds(examples(noise(20), noise(20)[:, 0]), groups, 10, 0)
+
+
+def test_a_time_is_later_by_its_own_series_if_that_has_ended(posed):
+    """Shop a is daily to day 20, b stops on day 8, and weekly c is not yet due after day 14."""
+    days = [*range(21), *range(9), 0, 7, 14]
+    x = {"shop": np.repeat(["a", "b", "c"], [21, 9, 3]), "day": days}
+    examples, schema = posed(x, np.zeros(33))
+    later = LaterTimes.after(examples.cells, schema, 0, ["shop"])
+    new = posed({"shop": [*"abcdb"], "day": [15, 15, 15, 15, 5]}, np.zeros(5))[0].cells
+    assert list(later.last_times(new, schema)) == [20, 8, 20, 20, 8]
+    assert list(later.contains(new, schema)) == [False, True, False, False, False]

@@ -7,6 +7,7 @@ CHILD, VISIT = np.indices((40, 6)).reshape(2, -1)
 LEVEL, TRAIT, OTHER = RANDOM.normal(size=(3, 40))[:, CHILD]
 X, NOISE = RANDOM.normal(size=(2, 240))
 Y = VISIT / 2 + LEVEL + NOISE / 3
+FAN = LEVEL * (VISIT - 2.5) + NOISE / 2
 SHUFFLED, HOUR, DOSE = RANDOM.permutation(240), *RANDOM.integers(0, [[24], [10]], (2, 240))
 
 SUBJECTS = {
@@ -17,6 +18,8 @@ SUBJECTS = {
     "two rows each": ({"n": CHILD[::3], "x": X[::3]}, (LEVEL + NOISE / 3)[::3], ["n"]),
     "under a strong input": ({"n": CHILD, "x": X}, 4 * X + LEVEL + NOISE / 3, ["n"]),
     "classes": ({"n": CHILD, "visit": VISIT}, Y > 1, ["n"]),
+    "by their slopes alone": ({"n": CHILD, "x": X, "visit": VISIT}, FAN, ["n"]),
+    "the same, named": ({"n": CHILD.astype(str), "visit": VISIT}, FAN, ["n"]),
     "numbered by size": ({"id": np.unique_inverse(LEVEL)[1], "visit": VISIT}, Y, ["id"]),
     "in litters": (
         {"n": CHILD, "litter": CHILD // 4, "x": X},
@@ -35,6 +38,9 @@ NO_SUBJECTS = {
     "a name that says nothing": ({"n": CHILD, "x": X}, X + NOISE),
     "explained by a trait": ({"n": CHILD, "a": TRAIT, "x": X}, TRAIT + X + NOISE),
     "a dose": ({"dose": DOSE, "x": X}, np.log1p(DOSE) + NOISE / 3),
+    "a dose that sets a slope": ({"dose": DOSE, "x": X}, (DOSE - 4.5) * X + NOISE),
+    "a slope that follows the hour": ({"h": HOUR, "x": X}, np.sin(HOUR / 2) * X + NOISE / 4),
+    "one slope for all": ({"n": CHILD, "visit": VISIT}, VISIT + NOISE),
     "sharp peaks": ({"h": HOUR, "x": X}, 3 * np.exp(-((HOUR % 12 - 6) ** 2) / 4) + NOISE / 3),
     "a few kinds": ({"kind": (CHILD % 5).astype(str), "x": X}, LEVEL[CHILD % 5 * 6] + NOISE),
     "the only input": ({"feed": CHILD.astype(str)}, Y),
