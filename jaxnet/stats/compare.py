@@ -98,6 +98,8 @@ class Comparison:
         by_statistic, by_wins = self._leads
         words = dict(zip((1, -1), metric.words[1:], strict=True))
         verdict = f"The difference between {a} and {b} could be luck"
+        if self._unreliable:
+            verdict = f"Neither {a} nor {b} is shown to be better"
         if self.significant:
             verdict = f"{a} is {words[self.lead]} than {b}"
         if by_wins and by_wins != by_statistic:

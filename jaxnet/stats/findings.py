@@ -81,7 +81,7 @@ class Findings:
             names = "; ".join(
                 describe(result.name_of(each)) for each in ranking.passed_over[:_MOST_NAMED]
             )
-            notes.append(f"That passes over {names}, of whose runs half or more {result.failure}.")
+            notes.append(f"That passes over {names}, half or more of whose runs {result.failure}.")
         if rate := ranking.failure_rates[ranking.settings[0]]:
             notes.append(f"Of the best setting's runs, {100 * rate:.2g}% {result.failure}.")
         if unfinished := result.shape[0] - count - len(ranking.passed_over):
