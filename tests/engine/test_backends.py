@@ -34,6 +34,7 @@ def test_whole_batches_of_shared_rows_equal_vmap_of_train(backend):
     assert_close((result.net(range(6)), result.curves["loss"]), tuple(runs), 1e-4)
 
 
+@pytest.mark.slow
 def test_minibatches_of_uneven_weighted_folds_equal_solo_runs(backend):
     data = blobs(25, classes=3, weights=np.arange(25) % 4)
     recipe = jn.Recipe(
@@ -66,6 +67,7 @@ def test_large_batches_are_summed_in_chunks_that_use_each_row_once(shuffle):
     assert_equals_solo_runs(result, [1, 2, 6, 11], 1e-5)
 
 
+@pytest.mark.slow
 def test_users_functions_see_one_run(backend):
     def largest(net):
         return abs(net.layers[0].weights).max()

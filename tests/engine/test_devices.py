@@ -99,6 +99,7 @@ def start_hosts(folder, seeds, program=ON_HOSTS):
     ]
 
 
+@pytest.mark.slow
 def test_four_devices(tmp_path, expected):
     run_python("-c", ON_DEVICES, tmp_path / "result", JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="4")
     result = jn.load(tmp_path / "result")

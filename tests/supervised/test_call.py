@@ -67,6 +67,7 @@ def test_solved_at_is_when_a_run_solved_for_good():
     assert (within.argmax(axis=1) < expected).any(), "some run should solve, slip and solve again"
 
 
+@pytest.mark.slow
 def test_from_one_start_only_the_order_of_rows_differs():
     start = jn.init(KEY, (2, 3, 1), "silu", "sigmoid")
     result = jn.sweep(SHORT, XOR, 5, start=start)
@@ -101,6 +102,7 @@ def test_thousands_of_datasets_share_one_program(builds):
     assert result.runs["test_loss"][2998] == pytest.approx(float(expected), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_keep_best_returns_the_best_recorded_network():
     train, test = blobs(12), blobs(40, seed=1)
     result = jn.sweep(jn.Recipe(epochs=100), train, 8, test=test, keep_best=True)
@@ -114,6 +116,7 @@ def test_keep_best_returns_the_best_recorded_network():
     assert (slow.runs["best_epoch"] == 100).all()
 
 
+@pytest.mark.slow
 def test_numbers_are_solved_only_to_a_given_tolerance(x64):
     recipe = jn.Recipe(hidden=(), loss="mse", optimizer="sgd", epochs=300, dtype="float64")
     data = jn.Dataset([[-1], [0], [1]], [1 - 1e-9, 3, 5 + 1e-9])

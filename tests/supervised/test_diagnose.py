@@ -32,6 +32,7 @@ def test_runs_built_to_have_a_cause(cause, fields):
     assert (found["remedy"] != "").all() == (cause != "solved")
 
 
+@pytest.mark.slow
 def test_a_slow_linear_network_is_not_underpowered_for_a_linear_task():
     causes = diagnosis(jn.datasets.or_(), hidden=(), learning_rate=1e-5)["cause"]
     assert causes.value_counts().index[0] == "still_learning"

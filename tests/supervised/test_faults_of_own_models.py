@@ -190,11 +190,13 @@ def rarely(value):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_rare_bad_row_is_an_error_and_not_a_run_that_diverged(loss, data, test, message):
     with pytest.raises(ValueError, match=rf"with seed \d+, .*draw 'draw', {message}"):
         jn.sweep(jn.Recipe(loss=loss, epochs=20), data, 3000, test=test)
 
 
+@pytest.mark.slow
 def test_a_gradient_that_is_nan_from_the_start_is_named():
     def apply(w, x):
         return jnp.where(x @ w > 0, jnp.sqrt(x @ w), 0)
@@ -206,6 +208,7 @@ def test_a_gradient_that_is_nan_from_the_start_is_named():
     assert "jnp.where" in found["remedy"]
 
 
+@pytest.mark.slow
 def test_a_losss_threshold_is_part_of_a_checkpoint_and_of_a_saved_result(tmp_path):
     def squared(z, y):
         return ((z - y) ** 2).sum()

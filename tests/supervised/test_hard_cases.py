@@ -23,6 +23,7 @@ def test_a_run_stopped_dead_by_an_overflow_has_diverged(fields):
     assert not jn.sweep(recipe, jn.Dataset(x / 1e10, 3 * x / 1e10), 3).runs["diverged"].any()
 
 
+@pytest.mark.slow
 def test_a_row_of_weight_zero_has_no_effect():
     plain = blobs(6)
     padded = jn.Dataset(np.r_[[[1e30] * 3], plain.x], np.r_[1e30, plain.y], np.r_[0, np.ones(6)])

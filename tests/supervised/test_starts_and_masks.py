@@ -50,6 +50,7 @@ def test_masked_weights_are_zero_throughout(first, backend):
     assert_close(result.net(2), solo.net, 1e-4)
 
 
+@pytest.mark.slow
 def test_masking_a_unit_is_like_not_having_it():
     net = jn.init(KEY, (2, 3, 1), output="sigmoid", initializer="uniform")
     (first, last), keep = net.layers, jnp.array([1.0, 1, 0])

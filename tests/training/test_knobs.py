@@ -40,6 +40,7 @@ def test_each_function_gets_the_knobs_that_it_names():
     assert result.runs["echo"][0] == pytest.approx(5.2)
 
 
+@pytest.mark.slow
 def test_floats_share_a_program_and_other_values_have_one_each(builds):
     recipe = jn.Recipe(model=SMALL, loss="mse", knobs={"width": 2, "noise": 0.5}, epochs=2)
     grid = {"width": np.array([2, 3]), "noise": [0, 0.25, np.float32(1)]}

@@ -52,6 +52,7 @@ def test_rows_are_independent_of_a_start_that_is_drawn_in_the_same_way():
 
 
 @pytest.mark.parametrize("batch_size", [None, 5])
+@pytest.mark.slow
 def test_fresh_rows_agree_between_a_sweep_and_train(backend, batch_size):
     recipe = jn.Recipe(hidden=3, loss="mse", epochs=7, batch_size=batch_size)
     result = jn.sweep(recipe, FRESH, 3, backend=backend)
