@@ -5,6 +5,7 @@ from typing import NamedTuple
 from jaxnet.compiler.code import L1_CACHE_BYTES
 from jaxnet.compiler.cost import LARGE_MATRIX, Cost
 from jaxnet.compiler.graph import UnsupportedError
+from jaxnet.compiler.indices import ceil_div
 from jaxnet.compiler.targets import cpu, cuda
 from jaxnet.compiler.targets.gpu import GpuSpec
 from jaxnet.engine.backends import Backend, GpuBackend, KernelBackend, XlaBackend
@@ -39,7 +40,7 @@ class Workload(NamedTuple):
     @classmethod
     def of(cls, group: Group) -> "Workload":
         # Even the shortest run has a start and a measurement.
-        least = -(-_MIN_ITERATIONS // group.cost.iterations)
+        least = ceil_div(_MIN_ITERATIONS, group.cost.iterations)
         return cls(group.cost, max(group.length * group.stride, least), group.size)
 
 
@@ -69,12 +70,12 @@ def kernel_tiling(work: Workload, machine: Machine) -> Tiling:
         at_once, step_seconds = lanes, 2 * step_seconds
     most = min(_TILE_SECONDS / (work.steps * step_seconds), _LARGEST_KERNEL_TILE / at_once)
     backend = KernelBackend(processor, at_once > 1)
-    for_each_core = _divide_up(work.runs, at_once * machine.cores)
+    for_each_core = ceil_div(work.runs, at_once * machine.cores)
 
     def seconds(vectors: int) -> float:
         """A core's time with tiles of this size. A last, part-filled tile costs a whole one."""
         tile = vectors * work.steps * step_seconds + _TILE_OVERHEAD_SECONDS
-        return _divide_up(for_each_core, vectors) * tile
+        return ceil_div(for_each_core, vectors) * tile
 
     vectors = min(range(1, max(1, int(most)) + 1), key=seconds)
     return Tiling(backend, vectors * at_once, vectors * step_seconds)
@@ -99,8 +100,8 @@ def _even_size(work: Workload, machine: Machine, most: int) -> int:
 
     It is rounded up by a few percent, so that a like count of runs can reuse the programs.
     """
-    share = _divide_up(work.runs, len(machine.devices))
-    size = _divide_up(share, _divide_up(share, most))
+    share = ceil_div(work.runs, len(machine.devices))
+    size = ceil_div(share, ceil_div(share, most))
     return min(size + -size % (1 << max(size.bit_length() - _SIZE_BITS, 0)), most)
 
 
@@ -119,7 +120,7 @@ def xla_tiling(work: Workload, machine: Machine) -> Tiling:
     if work.cost.is_rough:
         # Spare runs might not be as cheap as they look.
         at_once = machine.threads(XlaBackend(machine.devices, 1, 1)) * len(machine.devices)
-        largest = min(largest, 2 * _divide_up(work.runs, at_once) - 1)
+        largest = min(largest, 2 * ceil_div(work.runs, at_once) - 1)
     tilings = [tiling_of(2**power) for power in range(largest.bit_length())]
     seconds = [_seconds(work, tiling, machine) for tiling in tilings]
     enough = 1.05 * min(seconds) + _SPARE_SECONDS
@@ -150,8 +151,4 @@ def _seconds(work: Workload, tiling: Tiling, machine: Machine) -> float:
 
 
 def _rounds(work: Workload, tiling: Tiling, machine: Machine) -> int:
-    return _divide_up(work.runs, tiling.size * machine.threads(tiling.backend))
-
-
-def _divide_up(total: int, part: int) -> int:
-    return -(-total // part)
+    return ceil_div(work.runs, tiling.size * machine.threads(tiling.backend))

@@ -1,6 +1,5 @@
 """What a search returns."""
 
-import html
 from contextlib import suppress
 from typing import Any
 
@@ -9,7 +8,7 @@ import pandas as pd
 
 from jaxnet.stats import tables
 from jaxnet.stats.compare import Comparison, compare
-from jaxnet.stats.labels import as_written, count_of, describe
+from jaxnet.stats.labels import as_written, count_of, describe, html_paragraph
 from jaxnet.stats.metrics import Metric
 from jaxnet.stats.ranking import Ranking
 from jaxnet.stats.runs import Runs
@@ -43,7 +42,8 @@ class SearchResult(Runs):
         self.score = self.low = self.high = float("nan")
         self.comparison: Comparison | None = None
         first = race.rounds[0].result
-        self._written = describe({name: first.plan.label(v) for name, v in self.best.items()})
+        self._labelled = {name: first.plan.label(value) for name, value in self.best.items()}
+        self._written = describe(self._labelled)
         said = [f"The best settings so far are {self._written}. They have not been measured."]
         self.paragraphs = [*(said if result is None else self._measure(result)), *self._remarks()]
 
@@ -51,13 +51,12 @@ class SearchResult(Runs):
         return "\n\n".join(self.paragraphs)
 
     def _repr_html_(self) -> str:
-        first = self._race.rounds[0].result
-        cells = {name: as_written(first.plan.label(value)) for name, value in self.best.items()}
+        cells = {name: as_written(label) for name, label in self._labelled.items()}
         if np.isfinite(self.score):
             ends = [self._by.write(each, self.high - self.low) for each in (self.low, self.high)]
             cells[self.metric_name] = self._by.write(self.score, self.high - self.low)
             cells["95% interval"] = " to ".join(ends)
-        words = "".join(f"<p>{html.escape(paragraph)}</p>" for paragraph in self.paragraphs)
+        words = "".join(map(html_paragraph, self.paragraphs))
         return pd.DataFrame([cells]).to_html(index=False) + words
 
     def column_of(self, field: str) -> str:
