@@ -206,9 +206,9 @@ def compare(
     if statistic == "mean" and not by.is_rate:
         notes += caveats_for_mean(first, second, tasks, design)
     counts = [count_seeds(each) for each in (first, second)]
-    lost = failure_rates(result, by)[settings]
+    lost = [failure_rates(result, by, p.rows)[s] for p, s in zip(picks, settings, strict=True)]
     unreliable = int(lost[0] >= UNRELIABLE) - int(lost[1] >= UNRELIABLE)
-    if lost.any():
+    if any(lost):
         shares = " and ".join(f"{100 * each:.3g}%" for each in lost)
         notes.append(f"Of the two sides' runs, {shares} {result.failure}.")
         notes += [f"A side that loses half of its runs can't win by its {statistic}."] * abs(

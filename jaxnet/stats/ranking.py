@@ -45,7 +45,7 @@ class Ranking:
         self.result, self.metric = result, metric
         rows = without_unfinished(result, metric, np.arange(len(result)) if rows is None else rows)
         (self.samples,), self.tasks, self.span, self.notes = sample(result, metric, [Side(rows)])
-        self.failure_rates = failure_rates(result, metric)
+        self.failure_rates = failure_rates(result, metric, rows)
         self.passed_over = self._unreliable_leaders()
         if len(self.passed_over):
             side = Side(rows[~np.isin(result.settings[rows], self.passed_over)])

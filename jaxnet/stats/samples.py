@@ -133,11 +133,12 @@ def without_unfinished(result: Runs, metric: Metric, rows: RunRows) -> RunRows:
     return np.asarray(rows[is_kept[result.settings[rows]]])
 
 
-def failure_rates(result: Runs, metric: Metric) -> Float[np.ndarray, " settings"]:
-    """For each setting, the share of its runs that `finite_values` gives a stand-in score."""
-    is_lost = np.isinf(result.values(metric)) & bool(metric.direction and metric.kind != "wait")
-    runs = np.bincount(result.settings, minlength=result.shape[0])
-    return np.asarray(np.bincount(result.settings, is_lost, len(runs)) / np.maximum(runs, 1))
+def failure_rates(result: Runs, metric: Metric, rows: RunRows) -> Float[np.ndarray, " settings"]:
+    """For each setting, the share of its `rows` that `finite_values` gives a stand-in score."""
+    has_stand_ins = bool(metric.direction) and metric.kind != "wait"
+    is_lost, settings = np.isinf(result.values(metric)[rows]) & has_stand_ins, result.settings[rows]
+    runs = np.bincount(settings, minlength=result.shape[0])
+    return np.asarray(np.bincount(settings, is_lost, len(runs)) / np.maximum(runs, 1))
 
 
 def are_paired(result: Runs, first: Samples, place: int, others: Samples) -> Any:

@@ -256,3 +256,13 @@ def test_rows_for_one_step_that_fill_different_columns_are_one_record():
 def test_a_log_that_is_taken_for_runs_gets_a_warning():
     runs = jn.Runs(sparse_log().dropna(subset="valid"), settings="model", maximize="valid")
     assert "records of one run" in jn.findings(runs).verdict
+
+
+def test_failures_on_a_task_that_a_side_leaves_out_dont_count_against_it():
+    hot, safe = np.random.default_rng(0).normal([[[0.95]], [[0.9]]], 0.002, (2, 30, 2))
+    hot[:, 1] = np.nan
+    runs = jn.Runs({"hot": hot, "safe": safe}, maximize="score")
+    comparison = jn.compare(runs, {"setting": "hot", "task": 0}, {"setting": "safe", "task": 0})
+    assert "is better than" in str(comparison)
+    assert "in most runs" not in str(comparison)
+    assert "failed" not in str(comparison)
