@@ -2,7 +2,6 @@
 
 import numpy as np
 from jaxtyping import Float
-from scipy.special import softmax
 
 from jaxnet.tabular.ensemble.learning.fold_data import FoldData
 
@@ -13,10 +12,11 @@ _LEAST_PROBABILITY = _LEAST_RATIO = 1e-6
 
 
 def blend_weights(
-    outputs: Float[np.ndarray, "predictors rows outputs"], fold: FoldData
+    outputs: Float[np.ndarray, "predictors rows outputs"], fold: FoldData, linear: int
 ) -> Float[np.ndarray, " predictors"]:
-    """Weights from each predictor's `outputs` on the validation set. The first is the constant.
+    """Weights from each predictor's `outputs` on the validation set.
 
+    The first `linear` predictors are linear models, from the constant on, and the rest networks.
     Greedy selection repeatedly adds whichever predictor lowers the blend's loss most. As that
     overfits a small set, it runs on several Bayesian bootstrap samples, and the picks are pooled.
     """
@@ -43,15 +43,11 @@ def blend_weights(
     picks[picks < _LEAST_SHARE * picks.sum()] = 0
     shares = picks / picks.sum()
 
-    if val.classes and len(values) > 1:
-        # A small validation set seldom holds a mistake, so selection favours the most confident
-        # predictor. Each therefore keeps a share, by the square root of its likelihood.
-        plausible = softmax(-losses(values[1:]) @ (val.weights / val.weights.mean()) / 2)
-        prior = _FEW_ROWS / (_FEW_ROWS + len(groups))
-        shares = (1 - prior) * shares + prior * np.r_[0, plausible]
-        shares[shares < _LEAST_SHARE / 4] = 0
-        shares /= shares.sum()
     if val.classes:
+        # A small validation set seldom holds a mistake, so selection favours the most confident
+        # network. The networks' shares are therefore evened out.
+        if len(networks := shares[linear:]):
+            networks += (networks.mean() - networks) * _FEW_ROWS / (_FEW_ROWS + len(groups))
         # Laplace smoothing: no class is ruled out more firmly than the training rows could show.
         shrinkage = 1 / (len(fold.train_rows) + 1)
     else:

@@ -67,7 +67,7 @@ def _blend(
     outputs: Float[np.ndarray, "candidates rows outputs"],
 ) -> Member:
     """A blend of the first predictors, weighted by the proxy's `outputs` on its validation set."""
-    shares = blend_weights(outputs, proxy)
+    shares = blend_weights(outputs, proxy, linear=sum(each.plain for each in predictors))
     used, loss = np.flatnonzero(shares), proxy.val.loss(np.tensordot(shares, outputs, axes=1))
     limits = _limits(fold, np.sqrt(loss))
     return Member(fold.encoder, [predictors[index] for index in used], shares[used], limits)

@@ -12,7 +12,8 @@ def shares_of(fold_of):
 
     def shares(*answers, rows=400):
         y = np.concatenate([Y, Y[:rows]])
-        return blend_weights(np.array([0 * Y, *answers])[:, :rows, None], fold_of(y, y, 400))
+        outputs = np.array([0 * Y, *answers])[:, :rows, None]
+        return blend_weights(outputs, fold_of(y, y, 400), linear=1)
 
     return shares
 
@@ -35,4 +36,13 @@ def test_a_small_lead_over_guessing_is_believed_only_on_many_rows(shares_of):
 def test_a_few_right_answers_do_not_buy_certainty(fold_of):
     y = np.resize([0, 1], 110)
     answers = np.stack([np.full((10, 2), 0.5), np.eye(2)[y[100:]]])
-    assert 0.005 < blend_weights(answers, fold_of(y, y, 100))[0] < 0.2
+    assert 0.005 < blend_weights(answers, fold_of(y, y, 100), linear=1)[0] < 0.2
+
+
+@pytest.mark.parametrize(("rows", "least", "most"), [(10, 0.3, 0.5), (1000, 0, 0.02)])
+def test_few_rows_do_not_favour_the_most_confident_network(fold_of, rows, least, most):
+    y = np.resize([0, 1], 100 + rows)
+    answers = np.array([0.5 + (np.eye(2)[y[100:]] - 0.5) * sure for sure in (0, 0.5, 0.99, 0.9)])
+    _, timid_line, _, careful_network = blend_weights(answers, fold_of(y, y, 100), linear=2)
+    assert timid_line == 0
+    assert least < careful_network < most
