@@ -2,12 +2,13 @@
 
 import numpy as np
 from jaxtyping import Float
+from scipy.special import expit
 
 from jaxnet.tabular.ensemble.learning.fold_data import FoldData
 
 _BAGS, _PICKS = 16, 8
 _LEAST_SHARE = 0.04
-_FEW_ROWS = 30
+_FEW_ROWS = 100
 _LEAST_PROBABILITY = _LEAST_RATIO = 1e-6
 
 
@@ -43,13 +44,19 @@ def blend_weights(
     picks[picks < _LEAST_SHARE * picks.sum()] = 0
     shares = picks / picks.sum()
 
-    if val.classes:
+    if val.classes and 1 < linear < len(shares):
         # A small validation set seldom holds a mistake, so selection favours the most confident
-        # network. The networks' shares are therefore evened out.
-        if len(networks := shares[linear:]):
-            networks += (networks.mean() - networks) * _FEW_ROWS / (_FEW_ROWS + len(groups))
-        # Laplace smoothing: no class is ruled out more firmly than the training rows could show.
-        shrinkage = 1 / (len(fold.train_rows) + 1)
+        # network. So the networks' shares are evened out, and the best linear model takes a part
+        # by its likelihood beside the blend's.
+        doubt = _FEW_ROWS / (_FEW_ROWS + len(groups))
+        shares[linear:] += doubt * (shares[linear:].mean() - shares[linear:])
+        totals = losses(np.vstack([shares @ values, values[1:linear]])) @ val.weights
+        best = 1 + totals[1:].argmin()
+        part = doubt * expit((totals[0] - totals[best]) / val.weights.mean())
+        shares = (1 - part) * shares + part * (np.arange(len(shares)) == best)
+    if val.classes:
+        # Add-half smoothing: no class is ruled out more firmly than the training rows could show.
+        shrinkage = 0.5 / (len(fold.train_rows) + 1)
     else:
         # James-Stein shrinkage towards the constant, by the part of the gain that chance would
         # give. A group's rows count for more than one row, and less than as many independent ones.

@@ -36,13 +36,14 @@ def test_a_small_lead_over_guessing_is_believed_only_on_many_rows(shares_of):
 def test_a_few_right_answers_do_not_buy_certainty(fold_of):
     y = np.resize([0, 1], 110)
     answers = np.stack([np.full((10, 2), 0.5), np.eye(2)[y[100:]]])
-    assert 0.005 < blend_weights(answers, fold_of(y, y, 100), linear=1)[0] < 0.2
+    assert 0.004 < blend_weights(answers, fold_of(y, y, 100), linear=1)[0] < 0.2
 
 
-@pytest.mark.parametrize(("rows", "least", "most"), [(10, 0.3, 0.5), (1000, 0, 0.02)])
+@pytest.mark.parametrize(("rows", "least", "most"), [(10, 0.2, 0.4), (2000, 0, 0.05)])
 def test_few_rows_do_not_favour_the_most_confident_network(fold_of, rows, least, most):
     y = np.resize([0, 1], 100 + rows)
-    answers = np.array([0.5 + (np.eye(2)[y[100:]] - 0.5) * sure for sure in (0, 0.5, 0.99, 0.9)])
-    _, timid_line, _, careful_network = blend_weights(answers, fold_of(y, y, 100), linear=2)
+    sureness = (0, 0.5, 0.9, 0.99, 0.9)
+    answers = np.array([0.5 + (np.eye(2)[y[100:]] - 0.5) * sure for sure in sureness])
+    _, timid_line, line, _, network = blend_weights(answers, fold_of(y, y, 100), linear=3)
     assert timid_line == 0
-    assert least < careful_network < most
+    assert least <= min(line, network) <= max(line, network) < most
