@@ -38,7 +38,8 @@ class _Grid(NamedTuple):
     lines: Int[np.ndarray, " rows"]
 
     def take(self, rows: slice | Bool[np.ndarray, " rows"]) -> "_Grid":
-        return _Grid(self.values[rows], self.steps[rows], self.lines[rows])
+        # Statistics run down the columns, many times faster if each is contiguous.
+        return _Grid(*(np.asfortranarray(array[rows]) for array in self))
 
     def first_columns(self, count: int | None) -> "_Grid":
         return _Grid(self.values[:, :count], self.steps[:, :count], self.lines)
