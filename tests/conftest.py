@@ -5,12 +5,12 @@ import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
-from jaxnet.engine.backends import KernelBackend, XlaBackend
+from jaxnet.engine.backends import GpuBackend, KernelBackend, XlaBackend
 
 # On a machine with a GPU, each worker would reserve most of its memory. Tests use the CPU unless
-# they ask for a GPU, and so do the programs that they start.
-os.environ |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "JAX_DEFAULT_DEVICE": "cpu"}
-jax.config.update("jax_default_device", "cpu")
+# they or JAX_DEFAULT_DEVICE ask for a GPU, and so do the programs that they start.
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+jax.config.update("jax_default_device", os.environ.setdefault("JAX_DEFAULT_DEVICE", "cpu"))
 jax.config.update("jax_numpy_rank_promotion", "raise")
 matplotlib.use("agg")
 settings.register_profile(
@@ -51,13 +51,13 @@ def compilations():
 
 @pytest.fixture
 def builds(monkeypatch):
-    """A list that grows whenever a sweep builds a program, on either backend."""
+    """A list that grows whenever a sweep builds a program, on any backend."""
     built = []
 
     def spy_on(backend, build):
         monkeypatch.setattr(backend, "build", lambda *args: built.append(args) or build(*args))
 
-    for backend in (KernelBackend, XlaBackend):
+    for backend in (KernelBackend, GpuBackend, XlaBackend):
         spy_on(backend, backend.build)
     return built
 

@@ -63,8 +63,18 @@ def lower(
         parameters = _mlir.LoweringParameters(override_lowering_rules=rules)
         options = {"lowering_platforms": ("cpu",), "_private_parameters": parameters}
         inspect.signature(traced.lower).bind(**options)
-    lowered: jax.stages.Lowered = traced.lower(**options)
+    # JAX lowers a callback for the default device, which must then be a CPU too.
+    with jax.default_device(_any_cpu()):
+        lowered: jax.stages.Lowered = traced.lower(**options)
     return lowered
+
+
+def _any_cpu() -> Any:
+    """None if `JAX_PLATFORMS` leaves the CPU out, and then JAX can run no callback anyway."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return None
 
 
 @functools.cache

@@ -168,3 +168,15 @@ def test_the_benchmarks_kernels_assemble_without_spills(name, monkeypatch, tmp_p
 def test_a_sweep_on_a_real_gpu(mode):
     result = jn.sweep(**CALLS[mode], devices=real_gpus(), backend="kernel")
     assert_close(result.curves, jn.sweep(**CALLS[mode]).curves, 1e-4)
+
+
+@pytest.mark.parametrize("devices", ["cpu", "gpu"])
+def test_a_callback_goes_to_xla_where_a_real_gpu_is_the_default(devices, capsys):
+    def run(key):
+        jax.debug.print("started")
+        return {"score": jax.random.uniform(key)}
+
+    with jax.default_device(real_gpus()[0]):
+        result = jn.sweep(run, seeds=2, maximize="score", devices=devices)
+    assert result.environment["backend"].startswith("xla (")
+    assert "started" in capsys.readouterr().out
