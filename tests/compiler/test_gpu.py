@@ -68,6 +68,13 @@ def test_the_mode_follows_from_the_program(size, mode, threads):
     assert (kernel.mode, kernel.threads) == (mode, threads)
 
 
+def test_long_unrolled_code_gets_a_block_though_it_fits_in_registers():
+    def draws(x):
+        return sum(jax.random.uniform(jax.random.key(x + k), (32,)) for k in range(5))
+
+    assert gpu.kernel_for(program(draws, X[:, 0, 0]), emulator.H100).mode == "block"
+
+
 def test_what_shared_memory_cannot_hold_goes_to_global_memory():
     large = program(mixing, np.zeros((1, 100, 100), np.int32))
     assert gpu.kernel_for(large, emulator.H100).spilled_bytes == 0

@@ -35,6 +35,8 @@ _WARP = 32
 _MAX_THREADS = 256
 # Thread mode's limits: the bytes of arrays that stay in registers, and the elements it unrolls.
 _REGISTER_BYTES, _MAX_UNROLLED = 4 * 190, 256
+# Longer unrolled code takes many seconds to compile.
+_MAX_LINES = 10_000
 # A run that spills more than this is left to XLA, which can give it more than one block.
 _MAX_SPILLED_BYTES = 2**22
 # The trip count assumed for a loop whose bounds are known only at run time.
@@ -74,11 +76,11 @@ class GpuKernel(NamedTuple):
 
 
 def kernel_for(program: Program, spec: GpuSpec, mode: str | None = None) -> GpuKernel:
-    """Translate a program: by default in thread mode if it fits in registers, else block mode."""
+    """Translate a program: by default in thread mode if it is small enough, else block mode."""
     largest = max((t.size for op in program.region.all_operations() for t in op.results), default=1)
     if mode == "thread" or (mode is None and largest <= _MAX_UNROLLED):
         kernel, register_bytes = _thread_kernel(program)
-        if mode or register_bytes <= _REGISTER_BYTES:
+        if mode or (register_bytes <= _REGISTER_BYTES and kernel.text.count("\n") <= _MAX_LINES):
             return kernel
     # About four elements of the largest array for each thread.
     threads = min(_WARP * ceil_div(largest, 4 * _WARP) or _WARP, _MAX_THREADS)

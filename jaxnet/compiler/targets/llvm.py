@@ -6,6 +6,10 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
+# In LLVM 22, this check can take minutes on a GPU's unrolled draws. Our arithmetic wraps, so
+# it has no poison to guard against. A version that lacks the option ignores it.
+llvm.set_option("", "-enable-poison-reuse-guard=false")
+
 
 class Processor(NamedTuple):
     """An LLVM target, whose register file holds `registers` vectors of `lanes` float32s."""
