@@ -95,8 +95,11 @@ class _Specialization:
     def on_kernel(self, leaves: list[Any], runs: int) -> Any:
         if runs and cuda.spec_of(devices := tuple(default_devices())):
             padded = runs + -runs % len(devices)
+            launch = self.for_gpus(devices, padded)
+            if padded == runs:
+                return launch(self._placed(leaves, devices))
             placed = self._placed(leaves, devices, np.minimum(np.arange(padded), runs - 1))
-            return jax.tree.map(lambda array: array[:runs], self.for_gpus(devices, padded)(placed))
+            return jax.tree.map(lambda array: array[:runs], launch(placed))
         cores, arrays = count_cores(), list(map(_as_numpy, leaves))
         kernel = self.for_cpu(self.cost.runs_at_once(runs, cpu.host().lanes, cores) > 1)
         chunk = kernel.at_once * max(1, ceil_div(runs, kernel.at_once * cores * _CHUNKS_PER_CORE))
@@ -133,10 +136,12 @@ class _Specialization:
         program = Sharded(many, self.signature, [device], ceil_div(runs, count_cores()))
         return None if program.must_run_alone else program
 
-    def _placed(self, leaves: list[Any], devices: Sequence[Any], picks: NDArray[Any]) -> list[Any]:
-        """Put the arguments of the runs numbered `picks` on the devices."""
+    def _placed(self, leaves: list[Any], devices: Sequence[Any], picks: Any = None) -> list[Any]:
+        """Put the arguments of the runs numbered `picks`, or of all runs, on the devices."""
         return [
-            jax.device_put(leaf[picks] if mapped else leaf, sharding_of(devices, mapped))
+            jax.device_put(
+                leaf[picks] if mapped and picks is not None else leaf, sharding_of(devices, mapped)
+            )
             for leaf, mapped in zip(leaves, self.signature.per_run, strict=True)
         ]
 
