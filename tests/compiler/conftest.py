@@ -12,6 +12,7 @@ import pytest
 from helpers import real_gpus
 
 import jaxnet as jn
+from jaxnet.compiler import fuse
 from jaxnet.compiler.cost import Cost
 from jaxnet.compiler.program import Signature, on_host, program_of, trace
 from jaxnet.compiler.targets import cpu, cuda, gpu
@@ -98,6 +99,8 @@ class RealGpu(Target):
     def __init__(self, monkeypatch, mode):
         self.name, self.device = mode, real_gpus()[0]
         monkeypatch.setattr(cuda, "kernel_for", lambda *given: gpu.kernel_for(*given[:2], mode))
+        # XLA would take over at a callback.
+        monkeypatch.setattr(fuse, "on_backend", lambda name, kernel, _: (kernel(), name))
 
     def fuse(self, function, in_axes):
         def many(*arguments):
