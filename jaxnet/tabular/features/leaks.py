@@ -48,7 +48,7 @@ def find_leaks(examples: Examples, schema: Schema, dependence: Dependence) -> Le
         return Leaks([])
     if dependence.timeline and dependence.timeline.column:
         columns = columns.drop(columns=dependence.timeline.column)
-    columns = columns.drop(columns=[each.key[0] for each in dependence.subjects if each.is_name])
+    columns = columns.drop(columns=[name for each in dependence.subjects for name in each.hidden])
     are_classes = bool(examples.classes)
     values = y.astype(float) if are_classes else pd.Series(y).rank().to_numpy()
     most = _LEFT_OF_CLASSES if are_classes else _LEFT_OF_NUMBERS

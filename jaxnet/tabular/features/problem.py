@@ -9,12 +9,8 @@ import numpy as np
 import pandas as pd
 
 from jaxnet.checks import check_name
-from jaxnet.tabular.features.splitting.time_axes import (
-    FEWEST_IN_A_PANEL,
-    names_a_period,
-    names_a_time,
-    words,
-)
+from jaxnet.tabular.features.splitting.time_axes import NAMES_A_PERIOD, NAMES_A_TIME, words
+from jaxnet.tabular.features.splitting.timeline import FEWEST_IN_A_PANEL
 from jaxnet.tabular.reading.labels import find_column, flag, quote
 
 _TASKS = ("classes", "numbers")
@@ -156,7 +152,7 @@ def _is_numeric_identifier(column: pd.Series) -> bool:
         return False  # it may number subjects
     if _NAMES_AN_ID.search(name):
         return distinct > 0.5 or counts_up > 0.8
-    if names_a_time(name) or _NAMES_AN_AXIS.search(name):
+    if NAMES_A_TIME.search(name) or _NAMES_AN_AXIS.search(name):
         return False
     if _MAY_NAME_AN_ID.search(name):
         return counts_up > 0.8 or (distinct == 1 and " of " not in name)
@@ -165,7 +161,7 @@ def _is_numeric_identifier(column: pd.Series) -> bool:
 
 def _is_sorted_by_time(column: pd.Series) -> bool:
     kind, present = column.dtype.kind, column.dropna()
-    is_time = kind == "M" or (kind == "f" and names_a_period(str(column.name)))
+    is_time = kind == "M" or (kind == "f" and bool(NAMES_A_PERIOD.search(words(str(column.name)))))
     is_sorted = present.is_monotonic_increasing or present.is_monotonic_decreasing
     return is_time and is_sorted and present.nunique() >= FEWEST_IN_A_PANEL
 

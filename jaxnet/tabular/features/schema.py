@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxnet.tabular.reading import Kind, ReadOptions, Table, read_frame, read_table
 from jaxnet.tabular.reading.cells.durations import LONG_TIMES, SHORT_TIMES
@@ -17,6 +17,7 @@ from jaxnet.tabular.reading.options import Conventions, kinds_of
 
 RowIndices = Int[np.ndarray, " _"]
 PerRow = Float[np.ndarray, " rows"]
+Mask = Bool[np.ndarray, " rows"]
 Outputs = Float[np.ndarray, "rows outputs"]
 
 DAY = 86_400.0

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy import stats
 
 from jaxnet.tabular.ensemble.fitting import HeldOut
-from jaxnet.tabular.features.schema import Examples, Outputs, PerRow
-from jaxnet.tabular.features.splitting.timeline import Timeline, previous
+from jaxnet.tabular.features.schema import Examples, Outputs, PerRow, RowIndices
+from jaxnet.tabular.features.splitting.timeline import Timeline
 from jaxnet.tabular.reading.labels import flag, quote
 from jaxnet.tabular.report import metrics
 
@@ -113,7 +113,9 @@ def _predictions(held_out: HeldOut) -> dict[str, Outputs]:
         guess = truth[known].mean(axis=0)
         guesses.append(np.tile(guess, (len(test), 1)))
         if timeline:
-            latest = _latest(timeline.take(known), truth[known]).reindex(timeline.series[test])
+            latest = _latest(timeline.times[known], timeline.series[known], truth[known]).reindex(
+                timeline.series[test]
+            )
             lasts.append(latest.fillna(pd.Series(guess)).to_numpy())
     outputs = {NETWORK: held_out.outputs, LINEAR: held_out.linear}
     if timeline:
@@ -124,16 +126,16 @@ def _predictions(held_out: HeldOut) -> dict[str, Outputs]:
     return outputs | {GUESSING: np.concatenate(guesses)}
 
 
-def _latest(timeline: Timeline, truth: Outputs) -> pd.DataFrame:
+def _latest(times: PerRow, series: RowIndices, truth: Outputs) -> pd.DataFrame:
     """For each series, the mean target at its last time."""
-    is_last = pd.Series(timeline.times).groupby(timeline.series).rank("dense", False) == 1
-    return pd.DataFrame(truth[is_last]).groupby(timeline.series[is_last]).mean()
+    is_last = pd.Series(times).groupby(series).rank("dense", False) == 1
+    return pd.DataFrame(truth[is_last]).groupby(series[is_last]).mean()
 
 
 def _lagged_target(examples: Examples, timeline: Timeline) -> PerRow | None:
     """The target at the previous time, if an input holds it and a forecaster would thus know it."""
     if examples.classes:
         return None
-    before = previous(timeline, examples.y)
+    before = timeline.previous(examples.y)
     matches = abs(examples.cells.numbers - before[:, None]) <= 1e-3 * examples.y.std()
     return before if (matches.mean(axis=0) > 0.8).any() else None

@@ -1,5 +1,6 @@
 """How a table's rows depend on each other: as copies, replicates, subjects or a time series."""
 
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,11 +8,12 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from jaxnet.tabular.features.schema import Examples, PerRow, RowIndices, Schema
-from jaxnet.tabular.features.splitting.replicates import find_copies, find_replicates
-from jaxnet.tabular.features.splitting.shared_error import DependenceTest
-from jaxnet.tabular.features.splitting.subjects import Subjects, find_subjects, shares_more
-from jaxnet.tabular.features.splitting.timeline import Timeline, find_timeline, timeline_along
+from jaxnet.tabular.features.schema import Examples, RowIndices, Schema
+from jaxnet.tabular.features.splitting.mixed_model import MixedModel, RandomEffect
+from jaxnet.tabular.features.splitting.replicates import find_copies, propose_replicates
+from jaxnet.tabular.features.splitting.subjects import Subjects, propose_subjects
+from jaxnet.tabular.features.splitting.time_axes import propose_timelines
+from jaxnet.tabular.features.splitting.timeline import Timeline
 from jaxnet.tabular.reading.labels import quote
 
 
@@ -47,57 +49,60 @@ def find_dependence(
 
     columns, y = schema.columns(examples.cells), examples.y.astype(float)
     dates = [name for name, kind in schema.kinds.items() if kind == "date"]
-    test = DependenceTest(columns, examples, together)
-    subjects = find_subjects(test, dates)
+    model, found = MixedModel(columns, examples, together), list[Subjects]()
+    # Forward selection: each effect must matter beyond those that were found before it.
+    proposed = propose_subjects(columns, dates)
+    while new := next((each for each in proposed if model.confirms(each, found)), None):
+        found, proposed = [*found, new], [each for each in proposed if each is not new]
     if times is None:
-        sets, names = find_replicates(test), [each.key[0] for each in subjects if each.is_name]
-        timeline = find_timeline(columns, dates, names, y, together if sets is None else sets)
+        sets = map(Subjects, propose_replicates(model))
+        finer = (each for each in sets if all(each.size > other.size for other in found))
+        found += islice((each for each in finer if model.confirms(each, found)), 1)
+        timelines = propose_timelines(columns, dates, [n for e in found for n in e.hidden], y)
+        # The series of a panel have their own levels already.
+        timeline = next((t for t in timelines if model.confirms(t, [] if t.keys else found)), None)
     else:
-        sets, timeline = None, _given_timeline(times, columns, y)
-    subjects = [each for each in subjects if not timeline or timeline.column not in each.key]
-    # The rows of a series may look like replicates, and a stretch of time like a subject.
-    if timeline and timeline.keys:
-        sets = None
-    elif timeline:
-        subjects = [each for each in subjects if each.is_name]
-    if sets is not None and not subjects and (subjects := _as_subjects(sets, columns)):
-        sets = None
-    findings = [*map(_about_subjects, subjects)]
-    if sets is not None and (not subjects or shares_more(test, sets, subjects)):
-        together, findings = sets, [*findings, _about_replicates(sets)]
-    if timeline and times is None:
-        findings.append(_about_time(timeline))
-    return Dependence(together, copies, timeline, tuple(subjects), tuple(findings))
+        timeline = _given_timeline(_codes("times", times), model)
+    subjects = _without_redundant(model, found, timeline)
+    if len(subjects) == 1 and not subjects[0].key:
+        subjects = [subjects[0].with_key(columns)]
+    findings = tuple(map(_about_groups, subjects))
+    findings += (_about_time(timeline),) if timeline and times is None else ()
+    together = next((each.groups for each in subjects if not each.key), together)
+    return Dependence(together, copies, timeline, tuple(e for e in subjects if e.key), findings)
 
 
-def _as_subjects(sets: RowIndices, columns: pd.DataFrame) -> list[Subjects]:
-    """The sets as subjects, if some columns identify them exactly, so that they can recur."""
-    fixed = (columns.groupby(sets).nunique(dropna=False) == 1).all()
-    if not fixed.any():
-        return []
-    subjects = Subjects.by(columns, *columns.columns[fixed])
-    return [subjects] if subjects.nested_in(sets) else []
+def _without_redundant(
+    model: MixedModel, found: list[Subjects], timeline: Timeline | None
+) -> list[Subjects]:
+    """Backward elimination, the coarsest first: a litter's rows are alike if each pig's are."""
+    found = [each for each in found if not timeline or timeline.column not in each.key]
+    found.sort(key=lambda each: each.size)
+    for each in found:
+        others = [other for other in found if other is not each]
+        # An identifier yields only to another. Other groups may be mere stretches of a series.
+        given: list[RandomEffect] = [other for other in others if other.hidden or not each.hidden]
+        given += [timeline] if timeline and not each.hidden else []
+        found = others if given and not model.confirms(each, given) else found
+    return found
 
 
-def _given_timeline(times: Any, columns: pd.DataFrame, y: PerRow) -> Timeline:
-    """A timeline along the input that is in the same order as `times`, if there is one."""
-    codes = _codes("times", times)
-    for name, column in columns.select_dtypes(float).items():
-        if np.array_equal(pd.factorize(column, sort=True)[0], codes):
-            return timeline_along(column.to_numpy(), str(name), columns, y)
-    return timeline_along(codes.astype(float), None, columns, y)
+def _given_timeline(codes: RowIndices, model: MixedModel) -> Timeline:
+    """A timeline along the input that is in the same order as the `codes`, if there is one."""
+    numbers = model.columns.select_dtypes(float)
+    names = [n for n in numbers.columns if (pd.factorize(numbers[n], sort=True)[0] == codes).all()]
+    times = numbers[names[0]].to_numpy() if names else codes.astype(float)
+    return Timeline.along(times, names[:1], model.columns, model.examples.y)
 
 
-def _about_subjects(subjects: Subjects) -> str:
-    return (
-        f"Rows that share their {quote(subjects.key)} are alike in ways that the other columns "
-        f"don't explain ({subjects.size:,} sets). So a score for new ones must hold each set out "
-        "whole."
-    )
-
-
-def _about_replicates(sets: RowIndices) -> str:
-    sizes = np.bincount(sets)
+def _about_groups(subjects: Subjects) -> str:
+    if subjects.key:
+        return (
+            f"Rows that share their {quote(subjects.key)} are alike in ways that the other columns "
+            f"don't explain ({subjects.size:,} sets). So a score for new ones must hold each set "
+            "out whole."
+        )
+    sizes = np.bincount(subjects.groups)
     sizes = sizes[sizes > 1]
     return (
         f"{sizes.sum():,} rows are near copies, like replicates of one sample: {len(sizes):,} sets "

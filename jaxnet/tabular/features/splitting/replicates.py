@@ -1,6 +1,6 @@
 """Finding exact copies of rows, and near copies such as repeated measurements of one sample.
 
-A cluster of rows that lies apart is a candidate, and the test of shared error decides.
+A cluster of rows that lies apart is a candidate, and the mixed model decides.
 """
 
 import math
@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
 from jaxnet.tabular.features.schema import Examples, RowIndices
-from jaxnet.tabular.features.splitting.shared_error import NOTICEABLE, DependenceTest
+from jaxnet.tabular.features.splitting.mixed_model import MixedModel
 
 Points = Float[np.ndarray, "points axes"]
 Distances = Float[np.ndarray, "rows count"]
@@ -67,19 +67,14 @@ def _frequencies(codes: RowIndices) -> Float[np.ndarray, " rows"]:
     return np.asarray(np.bincount(codes)[codes] / len(codes))
 
 
-def find_replicates(test: DependenceTest) -> RowIndices | None:
-    """For each row, a number that it shares with its copies and near copies."""
-    firsts, classes = np.unique(test.copies, return_index=True)[1], test.examples.classes
-    y = test.examples.y[firsts]
-    for sets in _candidates(test.columns.iloc[firsts], pd.Series(y).rank(), bool(classes)):
+def propose_replicates(model: MixedModel) -> Iterator[RowIndices]:
+    """Ways to number the rows, so that each shares its number with its copies and near copies."""
+    firsts, classes = np.unique(model.copies, return_index=True)[1], model.examples.classes
+    y = model.examples.y[firsts]
+    for sets in _candidates(model.columns.iloc[firsts], pd.Series(y).rank(), bool(classes)):
         # A class needs three sets: one each for training, validation and testing.
-        if classes and pd.Series(sets).groupby(y).transform("nunique").median() < 3:
-            continue
-        groups = pd.factorize(sets[test.copies])[0]
-        # The clustering is evidence already, so a lower significance is enough.
-        if test.shared_error(groups, margin=2.0) > NOTICEABLE:
-            return np.asarray(groups)
-    return None
+        if not classes or pd.Series(sets).groupby(y).transform("nunique").median() >= 3:
+            yield pd.factorize(sets[model.copies])[0]
 
 
 def _candidates(columns: pd.DataFrame, y: pd.Series, are_classes: bool) -> Iterator[RowIndices]:

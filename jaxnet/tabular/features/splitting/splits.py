@@ -128,7 +128,7 @@ def split_rows(
 
     for subjects in dependence.subjects:
         if (together := join(groups, subjects.groups)).max() + 1 >= fewest:
-            inner = [e for e in dependence.subjects if e.is_name and e.nested_in(subjects.groups)]
+            inner = [e for e in dependence.subjects if e.hidden and e.nested_in(subjects.groups)]
             scope = NewSubjects.among(examples.cells, schema, list(subjects.key))
             new = shuffled(together, f"a new {quote(subjects.key)}")
             schemes.append(new._replace(scope=scope, unused=tuple(e.key[0] for e in inner)))

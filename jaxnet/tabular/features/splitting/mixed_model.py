@@ -1,0 +1,155 @@
+"""The one test of whether rows depend on each other.
+
+A quick model, a Gaussian process, is fitted with and without a random effect, which carries a row's
+error over to the rows that share a subject, a sample or a stretch of time with it. If the effect
+clearly raises the likelihood, a score is flattered unless those rows are held out together.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from scipy.linalg import lapack
+from threadpoolctl import threadpool_limits
+
+from jaxnet.tabular.features.schema import Examples, Mask, Outputs, PerRow, RowIndices
+
+Kernel = Float[np.ndarray, "rows rows"]
+
+# The least share of the error. Overlooking this much takes 90% coverage down to 87%.
+_LEAST_SHARE = 0.15
+_MOST_ROWS = 320
+_MOST_ROUNDS, _TOLERANCE, _LEAST_NOISE = 40, 0.1, 1e-8
+_MOST_LEVELS = 30
+_WAVES = np.arange(1, 5)
+
+
+class Hypothesis(NamedTuple):
+    """That errors have the covariances `shared`, beside the harmless ones in `controls`.
+
+    Attributes:
+        rivals: Kernels that could pass for the shared ones, such as those of smooth curves.
+        needed: The least likelihood ratio statistics, without the rivals and with them.
+        least: The least shared variance, over the target's and over that of the rivals' fit.
+    """
+
+    shared: list[Kernel]
+    controls: list[Kernel]
+    rivals: list[Kernel]
+    needed: tuple[float, float]
+    least: tuple[float, float]
+
+
+class RandomEffect(Protocol):
+    """The quick model doesn't see the `hidden` columns."""
+
+    @property
+    def hidden(self) -> tuple[str, ...]: ...
+
+    def sample(self, eligible: Mask) -> RowIndices: ...
+
+    def hypothesis(self, rows: RowIndices, y: Outputs, slopes: Kernel) -> Hypothesis:
+        """`slopes` is the covariance of the effects of the inputs."""
+
+
+class MixedModel(NamedTuple):
+    """Of rows that share a number in `copies`, one counts."""
+
+    columns: pd.DataFrame
+    examples: Examples
+    copies: RowIndices
+
+    # On matrices this small, the threads of NumPy and of SciPy only wait for each other.
+    @threadpool_limits.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
+    def confirms(self, effect: RandomEffect, given: Sequence[RandomEffect] = ()) -> bool:
+        """Whether the `effect` matters, beyond the inputs and the `given` effects."""
+        rows = effect.sample(~pd.Index(self.copies).duplicated())
+        y = self.examples.take(rows).targets
+        y = y[:, y.any(axis=0)] if self.examples.classes else _tamed(y)
+        y = (y - y.mean(axis=0)) / (np.sqrt(y.var(axis=0).mean()) or 1)
+        hidden = [name for each in (effect, *given) for name in each.hidden]
+        x = _inputs(self.columns.iloc[rows].drop(columns=hidden), y)
+        slopes, squares = x @ x.T, np.sum(x**2, axis=1)
+        smooth = slopes + np.exp(slopes - (squares + squares[:, None]) / 2)
+        shared, controls, rivals, needed, least = effect.hypothesis(rows, y, slopes)
+        known = [part for each in given for part in each.hypothesis(rows, y, slopes).shared]
+        plain = [np.eye(len(y)), smooth, *controls, *known]
+
+        def holds(null: list[Kernel], share: float, needed: float) -> bool:
+            fit = _fit(y, [*null, *shared])
+            variance, curve = fit.variances[len(null) :].sum(), fit.terms[len(plain) : len(null)]
+            floor = max(share * (fit.error + variance), least[0], least[1] * curve.sum(0).var())
+            return variance > floor and 2 * (fit.likelihood - _fit(y, null).likelihood) > needed
+
+        is_real = holds(plain, _LEAST_SHARE, needed[0])
+        return is_real and (not rivals or holds(plain + rivals, 0, needed[1]))
+
+
+def same(groups: RowIndices | PerRow) -> Kernel:
+    return np.asarray(groups[:, None] == groups, float)
+
+
+def curves(values: PerRow, finest: float, slopes: Kernel) -> list[Kernel]:
+    """Smooth curves with length scales from `finest` up, and last `slopes` that follow them."""
+    count = 1 + int(np.emath.logn(4, 1 + np.ptp(values) / finest))
+    smooth = [np.exp(-(((values[:, None] - values) / finest / 4**k) ** 2)) for k in range(count)]
+    return [*smooth, sum(smooth) * slopes]
+
+
+class _Fit(NamedTuple):
+    """`error` is the mean squared error of a row that is held out alone."""
+
+    likelihood: float
+    error: float
+    variances: Float[np.ndarray, " parts"]
+    terms: Float[np.ndarray, "parts rows outputs"]
+
+
+def _fit(y: Outputs, kernels: list[Kernel]) -> _Fit:
+    """The variances of the `kernels` that maximize the log likelihood, by MacKay's updates."""
+    parts, variances, likelihood = np.array(kernels), np.ones(len(kernels)) / len(kernels), -np.inf
+    for _ in range(_MOST_ROUNDS):
+        factor = np.linalg.cholesky(1 + np.tensordot(variances, parts, 1))
+        upper = lapack.dpotri(factor.T)[0]
+        inverse, last = upper + upper.T - np.diag(upper.diagonal()), likelihood
+        weights = inverse @ y
+        likelihood = -np.sum(y * weights) / y.shape[1] / 2 - np.log(factor.diagonal()).sum()
+        terms = variances[:, None, None] * (parts @ weights)
+        expected = abs(np.tensordot(parts, inverse)) * y.shape[1] + 1e-9
+        variances = np.sum(weights * terms, axis=(1, 2)).clip(min=0) / expected
+        variances[0] = max(variances[0], _LEAST_NOISE)
+        if abs(likelihood - last) < _TOLERANCE:
+            break
+    return _Fit(likelihood, np.mean((weights.T / inverse.diagonal()) ** 2), variances, terms)
+
+
+def sample(blocks: RowIndices, eligible: Mask, each: int) -> RowIndices:
+    """At least `each` rows from as many blocks as fit, with blocks of one row last."""
+    rng, sizes = np.random.default_rng(0), np.bincount(blocks[eligible])
+    rows = rng.permutation(np.flatnonzero(eligible))
+    each = max(each, _MOST_ROWS // int(np.count_nonzero(sizes)))
+    rows = rows[pd.Series(rows).groupby(blocks[rows]).cumcount().to_numpy() < each]
+    order = rng.random(len(sizes)) + (sizes == 1)
+    return rows[np.argsort(order[blocks[rows]], kind="stable")[:_MOST_ROWS]]
+
+
+def _tamed(x: Float[np.ndarray, "rows numbers"]) -> Float[np.ndarray, "rows numbers"]:
+    """Centred, scaled and softly clipped. Ranks would add a jitter that passes for a walk."""
+    x = x - np.median(x, axis=0)
+    return np.asarray(2 * np.arcsinh(x / (3 * abs(x).mean(axis=0) + 1e-300)))
+
+
+def _inputs(columns: pd.DataFrame, y: Outputs) -> Float[np.ndarray, "rows inputs"]:
+    """A line and a few waves for each number, and one-hot labels, weighted by their relevance."""
+    numbers, labels = columns.select_dtypes(float), columns.select_dtypes("category")
+    numbers = numbers.fillna(numbers.median()).fillna(0)
+    waves = np.cos(np.pi * numbers.rank(pct=True).to_numpy().T[..., None] * _WAVES) / _WAVES**1.5
+    blocks = [*np.concatenate([_tamed(numbers.to_numpy()).T[..., None], waves], axis=2)]
+    for codes in (column.cat.codes for _, column in labels.items()):
+        blocks.append(codes.to_numpy()[:, None] == codes.value_counts().index[:_MOST_LEVELS].values)
+    blocks = [block - block.mean(axis=0) for block in blocks]
+    relevance = np.array([np.sum((y.T @ block) ** 2) / y.size / len(y) + 0.01 for block in blocks])
+    scales = np.sqrt(relevance / relevance.sum())
+    return np.column_stack([np.zeros(len(y)), *map(np.multiply, blocks, scales)])
