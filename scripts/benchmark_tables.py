@@ -32,7 +32,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from jaxnet.estimators import EnsembleClassifier, EnsembleRegressor, TableWarning
-from jaxnet.tabular.features.problem import define_problem
+from jaxnet.tabular.commands.problem import define_problem
 from jaxnet.tabular.reading import read_table
 
 # A file's target, its task, and the columns that would give the target away.

@@ -16,11 +16,12 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from jaxnet.network.examples import as_weights
 from jaxnet.storage.archive import Archive
 from jaxnet.tabular.ensemble.fitting import Fit, fit_table
-from jaxnet.tabular.ensemble.settings import Settings
+from jaxnet.tabular.ensemble.saving import decode
+from jaxnet.tabular.ensemble.settings import FEWEST_FOLDS, Settings
 from jaxnet.tabular.ensemble.table_model import TableModel
 from jaxnet.tabular.ensemble.uncertainty.calibration import Bounds
 from jaxnet.tabular.features.schema import Cells, Schema
-from jaxnet.tabular.features.splitting.splits import FEWEST_FOLDS, Split
+from jaxnet.tabular.features.splitting.splits import Split
 from jaxnet.tabular.features.training_range import RowWarning
 from jaxnet.tabular.reading import Table, read_frame
 from jaxnet.tabular.reading.labels import condensed, quote
@@ -217,7 +218,7 @@ class EnsembleRegressor(RegressorMixin, _Ensemble):  # type: ignore[misc]
 
 
 def from_archive(archive: Archive) -> EnsembleClassifier | EnsembleRegressor:
-    model = TableModel.from_archive(archive)
+    model: TableModel = decode(TableModel, archive.metadata, archive.arrays)
     parameters = dataclasses.asdict(model.settings)
     kind = EnsembleRegressor if model.classes is None else EnsembleClassifier
     return kind(random_state=parameters.pop("seed"), **parameters)._adopt(model)

@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxnet.checks import Numbers
+from jaxnet.tabular.features.schema import Design, Outputs, PerRow
 
 _MOST_BINNED = 16
 _SCREENING_BINS = _BINS_PER_CUT = 8
@@ -27,9 +28,7 @@ class Bins(NamedTuple):
     slopes: Float[Numbers, "binned bins"]
 
     @classmethod
-    def fit(
-        cls, x: Float[np.ndarray, "rows numbers"], y: Float[np.ndarray, "rows outputs"], count: int
-    ) -> "Bins":
+    def fit(cls, x: Design, y: Outputs, count: int) -> "Bins":
         """Up to `count` bins for each input with over two values, or the most relevant of those."""
         inputs = np.flatnonzero(((x > x.min(axis=0)) & (x < x.max(axis=0))).any(axis=0))
         if len(inputs) > _MOST_BINNED:
@@ -59,9 +58,7 @@ class Embedding(NamedTuple):
         return values.reshape(len(x), -1)
 
 
-def _edges(
-    values: Float[np.ndarray, " rows"], y: Float[np.ndarray, "rows outputs"], count: int
-) -> Float[np.ndarray, " edges"]:
+def _edges(values: PerRow, y: Outputs, count: int) -> Float[np.ndarray, " edges"]:
     # Rounded, as values that differ only by rounding would make a bin too steep for float32.
     values = values.astype(float).round(5)
     if len(distinct := np.unique(values)) <= count + 1:
@@ -73,9 +70,7 @@ def _edges(
     return np.unique(np.concatenate([quantiles, values[order[cuts - 1]], values[order[cuts]]]))
 
 
-def _cuts(
-    ordered: Float[np.ndarray, " rows"], y: Float[np.ndarray, "rows outputs"], most: int
-) -> Int[np.ndarray, " cuts"]:
+def _cuts(ordered: PerRow, y: Outputs, most: int) -> Int[np.ndarray, " cuts"]:
     """The rows at which a best-first regression tree splits, while the gain is significant."""
     sums = np.pad(np.cumsum(y - y.mean(axis=0), axis=0), ((1, 0), (0, 0)))
     places, ends = np.flatnonzero(np.diff(ordered)) + 1, np.array([0, len(y)])
@@ -91,9 +86,7 @@ def _cuts(
     return ends[1:-1]
 
 
-def _explained(
-    x: Float[np.ndarray, "rows numbers"], y: Float[np.ndarray, "rows outputs"]
-) -> Float[np.ndarray, " numbers"]:
+def _explained(x: Design, y: Outputs) -> Float[np.ndarray, " inputs"]:
     """For each number, the sum of squares of y that its means in a few bins account for."""
     edges = np.quantile(x, np.arange(1, _SCREENING_BINS) / _SCREENING_BINS, axis=0)
     members, y = sum(x > edge for edge in edges), y - y.mean(axis=0)

@@ -5,18 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Shaped
+from jaxtyping import Float
 from sklearn.metrics import accuracy_score, r2_score
 
 from jaxnet.system.progress import progress_bar
 from jaxnet.tabular.ensemble.learning.members import STAGES, train_members
 from jaxnet.tabular.ensemble.member import Member
-from jaxnet.tabular.ensemble.settings import Settings
+from jaxnet.tabular.ensemble.settings import FEWEST_FOLDS, Settings
 from jaxnet.tabular.ensemble.table_model import Ensemble, TableModel
 from jaxnet.tabular.ensemble.uncertainty.calibration import Bounds, Calibration, calibrate
 from jaxnet.tabular.features.imputer import Imputer
 from jaxnet.tabular.features.leaks import Leaks, find_leaks
-from jaxnet.tabular.features.schema import Examples, PerRow, Schema
+from jaxnet.tabular.features.schema import Examples, Labels, PerRow, Schema
 from jaxnet.tabular.features.splitting.dependence import Dependence, find_dependence
 from jaxnet.tabular.features.splitting.splits import (
     CrossValidation,
@@ -25,6 +25,8 @@ from jaxnet.tabular.features.splitting.splits import (
     split_rows,
 )
 from jaxnet.tabular.features.training_range import TrainingRange
+
+Columns = Float[np.ndarray, " columns"]
 
 _MOST_CLASSES = 500
 _BAR = "Fitting {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}]"
@@ -43,20 +45,15 @@ class HeldOut(NamedTuple):
         bounds: For numbers, 90% intervals from other folds' errors, if there are enough errors.
     """
 
-    examples: Examples
     cv: CrossValidation
     outputs: Float[np.ndarray, "tests outputs"]
     linear: Float[np.ndarray, "tests outputs"]
     bounds: Bounds | None
 
     @property
-    def test(self) -> Examples:
-        return self.examples.take(self.cv.test_rows)
-
-    @property
     def score(self) -> float:
         """Accuracy or R², as scikit-learn's `score` gives."""
-        _, y, weights, classes = self.test
+        _, y, weights, classes = self.cv.test
         if classes:
             return float(accuracy_score(y, self.outputs.argmax(1), sample_weight=weights))
         return float(r2_score(y, self.outputs[:, 0], sample_weight=weights))
@@ -66,7 +63,6 @@ class Fit(NamedTuple):
     """`held_out` has an entry for each of the model's ensembles, with the headline score first."""
 
     model: TableModel
-    examples: Examples
     dependence: Dependence
     leaks: Leaks
     held_out: list[HeldOut]
@@ -75,7 +71,7 @@ class Fit(NamedTuple):
 def fit_table(
     frame: pd.DataFrame,
     schema: Schema,
-    target: Shaped[np.ndarray, " rows"],
+    target: Labels,
     task: str,
     settings: Settings,
     *,
@@ -87,25 +83,24 @@ def fit_table(
 
     Weights must be positive. With `progress`, a bar is shown in a terminal or a notebook.
     """
-    examples, classes = Examples.of(schema.cells(frame), target, task)
+    examples = Examples.of(schema.cells(frame), target, task)
     examples = examples if weights is None else examples._replace(weights=weights)
     if examples.classes == 1:
         raise ValueError(f"the target has only one class, {target[0]}: there is nothing to learn")
     if (count := examples.classes or 0) > _MOST_CLASSES:
         raise ValueError(f"the target has {count:,} classes; the limit is {_MOST_CLASSES}")
     dependence = find_dependence(examples, schema, **fold_options)
-    schemes = split_rows(examples, schema, dependence, settings.folds, settings.seed)
+    schemes = split_rows(examples, schema, dependence, settings.folds, settings.seed, FEWEST_FOLDS)
     ensembles, held_out, importances = list[Ensemble](), [], None
     with progress_bar(STAGES * len(schemes) + 1, _BAR, progress) as bar:
         for cv in schemes:
-            seen = examples._replace(cells=schema.emptied(examples.cells, cv.unused))
-            members, baselines = train_members(seen, cv, settings, bar.update)
-            calibration, tested = _evaluate(members, baselines, seen, cv, settings.seed)
+            members, baselines = train_members(cv, settings, bar.update)
+            calibration, tested = _evaluate(members, baselines, cv, settings.seed)
             final = members[len(cv.scored_splits) :] if cv.timeline else members
             ensembles.append(Ensemble(final, calibration, cv.scope, cv.title, tested.score))
             held_out.append(tested)
             if importances is None and not isinstance(cv.scope, NewSubjects):
-                importances = _importances(members, examples, cv, schema, settings.seed)
+                importances = _importances(members, cv, schema, settings.seed)
     assert importances is not None
     held_out.sort(key=lambda each: each.cv is not headline(schemes))
     time = dependence.timeline.column if dependence.timeline else None
@@ -113,25 +108,24 @@ def fit_table(
         schema=schema,
         settings=settings,
         ensembles=_with_drift_backwards(ensembles, examples),
-        classes=classes,
+        classes=np.unique(target) if examples.classes else None,
         training_range=TrainingRange.of(examples.cells, time),
         imputer=Imputer.fit(examples.cells),
         cv_score=held_out[0].score,
         importances=importances,
     )
-    return Fit(model, examples, dependence, find_leaks(examples, schema, dependence), held_out)
+    return Fit(model, dependence, find_leaks(examples, schema, dependence), held_out)
 
 
 def _evaluate(
-    members: list[Member], linear: list[Member], examples: Examples, cv: CrossValidation, seed: int
+    members: list[Member], linear: list[Member], cv: CrossValidation, seed: int
 ) -> tuple[Calibration | None, HeldOut]:
-    parts = [examples.cells.take(split.score) for split in cv.scored_splits]
-    outputs = [np.concatenate([*map(Member.__call__, each, parts)]) for each in (members, linear)]
-    if examples.classes:
-        return None, HeldOut(examples, cv, outputs[0], outputs[1], None)
-    calibration, bounds = calibrate(examples, members, cv, outputs[0][:, 0], seed)
+    outputs = cv.predict(members), cv.predict(linear)
+    if cv.examples.classes:
+        return None, HeldOut(cv, *outputs, None)
+    calibration, bounds = calibrate(members, cv, outputs[0][:, 0], seed)
     full, baseline = np.clip(outputs, *calibration.support)
-    return calibration, HeldOut(examples, cv, full, baseline, bounds)
+    return calibration, HeldOut(cv, full, baseline, bounds)
 
 
 def _with_drift_backwards(ensembles: list[Ensemble], examples: Examples) -> list[Ensemble]:
@@ -145,9 +139,7 @@ def _with_drift_backwards(ensembles: list[Ensemble], examples: Examples) -> list
     return [*others, replace(last, calibration=calibration)]
 
 
-def _importances(
-    members: list[Member], examples: Examples, cv: CrossValidation, schema: Schema, seed: int
-) -> Float[np.ndarray, " columns"]:
+def _importances(members: list[Member], cv: CrossValidation, schema: Schema, seed: int) -> Columns:
     """Permutation importance: the rise in test loss when a column's cells come from other rows.
 
     Those are never training rows, whose labels the member may have memorized.
@@ -155,8 +147,8 @@ def _importances(
     rng, columns, rises = np.random.default_rng(seed), len(schema.kinds), []
     count = int(np.clip(_IMPORTANCE_CELLS // columns, _FEWEST_ROWS, _MOST_ROWS))
     for member, split in zip(members, cv.scored_splits, strict=False):
-        test = examples.take(np.resize(rng.permutation(split.score), count))
-        others = examples.cells.take(rng.choice(np.union1d(split.stop, split.score), count))
+        test = cv.examples.take(np.resize(rng.permutation(split.score), count))
+        others = cv.examples.cells.take(rng.choice(np.union1d(split.stop, split.score), count))
         own, given, losses = member.inputs(test.cells), member.inputs(others), list[float]()
         batches = min(columns, 1 + columns * count * member.encoder.width // _VALUES_AT_ONCE)
         for batch in np.array_split(np.arange(columns), batches):

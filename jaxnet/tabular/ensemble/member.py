@@ -76,9 +76,6 @@ class Member:
 
 
 @jax.jit
-def _run(
-    net: MLP, embedding: Embedding | None, x: Float[Array, "rows inputs"]
-) -> Float[Array, "rows outputs"]:
-    if embedding is not None:
-        x = jnp.concatenate([x, embedding(x)], axis=1)
+def _run(net: MLP, embed: Embedding | None, x: Float[Array, "rows _"]) -> Float[Array, "rows _"]:
+    x = x if embed is None else jnp.concatenate([x, embed(x)], axis=1)
     return propagate(net, x).activations[-1]

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from jaxtyping import Float
 
 from jaxnet.checks import Numbers, whole_number
-from jaxnet.tabular.features.splitting.splits import FEWEST_FOLDS
 from jaxnet.training.recipe import Recipe
+
+FEWEST_FOLDS = 3
 
 _PerRun = Float[Numbers, "*runs"] | float
 

@@ -9,14 +9,16 @@ from jaxtyping import Float, Int, Shaped
 
 from jaxnet.storage.archive import Archive
 from jaxnet.tabular.ensemble.member import Member
-from jaxnet.tabular.ensemble.saving import decode, encode
+from jaxnet.tabular.ensemble.saving import encode
 from jaxnet.tabular.ensemble.settings import Settings
 from jaxnet.tabular.ensemble.uncertainty.calibration import Bounds, Calibration
 from jaxnet.tabular.features.imputer import DRAWS, Imputer
 from jaxnet.tabular.features.schema import Cells, Outputs, PerRow, Schema
 from jaxnet.tabular.features.splitting.splits import LaterTimes, NewSubjects
-from jaxnet.tabular.features.training_range import RowWarning, TrainingRange
+from jaxnet.tabular.features.training_range import RowWarning, TrainingRange, warn
 from jaxnet.tabular.reading.labels import label_text, quote
+
+EachOutputs = Float[np.ndarray, "members rows outputs"]
 
 _ROWS_AT_ONCE = 8192
 # No test row shows how a trend goes on, so this share of what it adds counts as a further error.
@@ -33,7 +35,7 @@ class Ensemble:
     title: str
     cv_score: float | None
 
-    def predict(self, cells: Cells) -> Float[np.ndarray, "members rows outputs"]:
+    def predict(self, cells: Cells) -> EachOutputs:
         outputs = np.stack([member(cells) for member in self.members])
         return outputs if self.calibration is None else outputs.clip(*self.calibration.support)
 
@@ -84,31 +86,29 @@ class TableModel:
 
     def warnings(self, cells: Cells, frame: pd.DataFrame) -> list[RowWarning]:
         """New subjects, rows unlike those of training, and predictions clipped far by a bound."""
-        warnings = self.training_range.warnings(cells, self.schema, frame)
-        for scope in (each.scope for each in self.ensembles if isinstance(each.scope, NewSubjects)):
-            name, *others = scope.key
-            warnings = [each for each in warnings if others or each.column != name]
-            if len(rows := np.flatnonzero(scope.contains(cells, self.schema))):
+        found = list(self.training_range.warnings(cells, self.schema, frame))
+        for scope in (each.scope for each in self.ensembles):
+            if isinstance(scope, NewSubjects):
+                name, *others = scope.key
                 also = f" (with {quote(others)})" if others else ""
                 complaint = f"has a value unseen in training{also}, so the answer is for a new one"
-                warnings.append(RowWarning("unseen", name, rows, complaint))
-        for later in (each.scope for each in self.ensembles if isinstance(each.scope, LaterTimes)):
-            times, ends = cells.numbers[:, later.number], later.last_times(cells, self.schema)
-            if len(rows := np.flatnonzero((ends < times) & (times <= later.end))):
-                name = self.schema.names[self.schema.number_columns[later.number]]
-                complaint = f"is later than any training row of its {quote(later.key)}"
-                warnings.append(RowWarning("later", name, rows, complaint))
+                found = [each for each in found if others or each.column != name]
+                found += warn("unseen", name, scope.contains(cells, self.schema), complaint)
+            elif scope:
+                times, ends = cells.numbers[:, scope.number], scope.last_times(cells, self.schema)
+                name = self.schema.names[self.schema.number_columns[scope.number]]
+                complaint = f"is later than any training row of its {quote(scope.key)}"
+                found += warn("later", name, (ends < times) & (times <= scope.end), complaint)
         clipped = np.full(cells.rows, np.nan)
         for ensemble, rows in self._batches(cells):
             if (limits := ensemble.calibration) and np.isfinite(limits.tolerated).any():
                 part, (low, high) = cells.take(rows), limits.tolerated
                 free = np.mean([each.unbounded()(part)[:, 0] for each in ensemble.members], axis=0)
                 clipped[rows] = np.select([free < low, free > high], list(limits.support), np.nan)
-        for bound in np.unique(clipped[~np.isnan(clipped)]):
+        for bound in np.unique(clipped):
             complaint = f"would be predicted well beyond its inferred bound of {bound:.6g}"
-            rows = np.flatnonzero(clipped == bound)
-            warnings.append(RowWarning("bound", self.schema.target or "y", rows, complaint))
-        return warnings
+            found += warn("bound", self.schema.target or "y", clipped == bound, complaint)
+        return found
 
     def cells(self, frame: pd.DataFrame) -> Cells:
         """The cells of a typed frame. If it lacks the subjects' column, all subjects are new."""
@@ -119,11 +119,6 @@ class TableModel:
     def to_archive(self) -> Archive:
         return Archive("table model", *encode(self))
 
-    @classmethod
-    def from_archive(cls, archive: Archive) -> "TableModel":
-        model: TableModel = decode(cls, archive.metadata, archive.arrays)
-        return model
-
     def _batches(self, cells: Cells) -> Iterator[tuple[Ensemble, Int[np.ndarray, " _"]]]:
         """The rows in batches, each with the ensemble that predicts it."""
         left = np.ones(cells.rows, bool)
@@ -133,9 +128,7 @@ class TableModel:
             for first in range(0, len(rows), _ROWS_AT_ONCE):
                 yield ensemble, rows[first : first + _ROWS_AT_ONCE]
 
-    def _predict(
-        self, ensemble: Ensemble, cells: Cells
-    ) -> tuple[Float[np.ndarray, "members rows outputs"], PerRow]:
+    def _predict(self, ensemble: Ensemble, cells: Cells) -> tuple[EachOutputs, PerRow]:
         """Each member's outputs, and the standard deviation that imputation adds to their mean."""
         outputs, std = ensemble.predict(cells), np.zeros(cells.rows)
         if self.imputer is None:

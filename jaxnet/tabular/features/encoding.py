@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Float, Int
 from scipy.special import ndtri
 
-from jaxnet.tabular.features.schema import Cells, PerRow, Schema
+from jaxnet.tabular.features.schema import Cells, Design, Labels, PerRow, Schema
 
 MOST_CATEGORIES = 200
 # The limit on rows times inputs, as training holds a copy of the inputs for each fold.
@@ -41,7 +41,8 @@ class Encoder:
     def fit(cls, cells: Cells) -> "Encoder":
         missing = np.isnan(cells.numbers)
         numbers = np.where(missing.all(axis=0), 0.0, cells.numbers)
-        medians, spreads = _medians_and_spreads(numbers)
+        medians = np.nanmedian(numbers, axis=0)
+        spreads = _spreads(abs(numbers - medians), numbers)
         quantiles = quantiles_of(numbers)
         below, above = medians - quantiles[:, 1], quantiles[:, -2] - medians
         lopsided = np.maximum(below, above) > 3 * np.minimum(below, above)
@@ -63,7 +64,7 @@ class Encoder:
         numbers = len(self.varying) + 2 * len(self.skewed) + len(self.gappy)
         return numbers + sum(map(len, self.categories))
 
-    def __call__(self, cells: Cells, *, plain: bool = False) -> Float[np.ndarray, "rows inputs"]:
+    def __call__(self, cells: Cells, *, plain: bool = False) -> Design:
         """With `plain`, numbers are only shifted and scaled, so that a straight line stays one."""
         missing = np.isnan(cells.numbers)
         numbers = np.where(missing, self.medians, cells.numbers)
@@ -92,20 +93,14 @@ def check_size(rows: int, inputs: int) -> None:
         )
 
 
-def _medians_and_spreads(
-    numbers: Float[np.ndarray, "rows numbers"],
-) -> tuple[Float[np.ndarray, " numbers"], Float[np.ndarray, " numbers"]]:
-    """A spread is a robust standard deviation, from the quartiles. It is 0 for a constant."""
-    if not numbers.size:
-        return np.empty(0), np.empty(0)
-    medians = np.nanmedian(numbers, axis=0)
-    quartiles = np.nanquantile(numbers, [0.25, 0.75], axis=0)
+def _spreads(distances: Design, numbers: Design) -> Float[np.ndarray, " inputs"]:
+    """Robust standard deviations, from the quartiles. That of a constant is 0."""
+    quartiles = np.nanquantile(numbers, [0.25, 0.75], axis=0).reshape(2, -1)
     robust = (quartiles[1] - quartiles[0]) / (2 * ndtri(0.75))
     # Where most values are alike, the others' typical distance is the only scale there is.
-    distances = abs(numbers - medians)
     rounding = 1e-14 * np.nanmax(abs(numbers), axis=0)
     typical = pd.DataFrame(distances).where(distances > rounding).median().fillna(0).to_numpy()
-    return medians, np.maximum(robust * (robust > rounding), typical)
+    return np.asarray(np.maximum(robust * (robust > rounding), typical))
 
 
 def quantiles_of(numbers: Float[np.ndarray, "rows numbers"]) -> Float[np.ndarray, "numbers levels"]:
@@ -120,14 +115,12 @@ def normal_scores(values: PerRow, quantiles: Float[np.ndarray, " levels"]) -> Pe
     return np.asarray(np.interp(values, knots, scores))
 
 
-def frequent_labels(labels: Shaped[np.ndarray, " rows"]) -> list[str]:
+def frequent_labels(labels: Labels) -> list[str]:
     """The most frequent labels, without any seen once, which could only be memorized."""
     counts = Counter(labels).most_common(MOST_CATEGORIES)
     return sorted(label for label, count in counts if 1 < count < len(labels))
 
 
-def one_hot(
-    labels: Shaped[np.ndarray, " rows"], categories: list[str]
-) -> Float[np.ndarray, "rows categories"]:
+def one_hot(labels: Labels, categories: list[str]) -> Float[np.ndarray, "rows categories"]:
     places = pd.Index(np.array(categories, object)).get_indexer(pd.Index(labels))
     return np.asarray(places[:, None] == np.arange(len(categories)), float)

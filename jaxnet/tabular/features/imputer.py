@@ -10,13 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from sklearn.utils.extmath import randomized_svd
 
-from jaxnet.tabular.features.encoding import (
-    LEVEL_SCORES,
-    frequent_labels,
-    normal_scores,
-    one_hot,
-    quantiles_of,
-)
+from jaxnet.tabular.features import encoding
 from jaxnet.tabular.features.schema import Cells
 
 _MOST_ROWS = 2000
@@ -25,6 +19,7 @@ DRAWS = 2 * _MOST_FACTORS
 # Keeps columns that happen to agree in a small table from being taken to agree exactly.
 _LEAST_NOISE = 0.05
 
+Quantiles = Float[np.ndarray, "numbers levels"]
 NormalScores = Float[np.ndarray, "rows scores"]
 
 
@@ -35,7 +30,7 @@ class Imputer:
     Scores are `means`, plus `loadings` times independent factors, plus noise of variance `noise`.
     """
 
-    quantiles: Float[np.ndarray, "numbers levels"]
+    quantiles: Quantiles
     categories: list[list[str]]
     means: Float[np.ndarray, " scores"]
     loadings: Float[np.ndarray, "factors scores"]
@@ -43,7 +38,8 @@ class Imputer:
 
     @classmethod
     def fit(cls, cells: Cells) -> "Imputer":
-        quantiles, categories = quantiles_of(cells.numbers), [*map(frequent_labels, cells.labels.T)]
+        quantiles = encoding.quantiles_of(cells.numbers)
+        categories = [*map(encoding.frequent_labels, cells.labels.T)]
         sample = cells.take(np.random.default_rng(0).permutation(cells.rows)[:_MOST_ROWS])
         scores = np.ma.masked_invalid(_scores(sample, quantiles, categories))
         means = scores.mean(axis=0).filled(0)
@@ -60,9 +56,9 @@ class Imputer:
         """Each row `DRAWS` times in turn, imputed where `unknown`: numbers first, then labels."""
         drawn = self._draw(_scores(cells, self.quantiles, self.categories))
         repeats, first = np.repeat(np.arange(cells.rows), DRAWS), len(self.quantiles)
-        filled, masks = cells.take(repeats), unknown[repeats].T
+        filled, masks, levels = cells.take(repeats), unknown[repeats].T, encoding.LEVEL_SCORES
         for column, (rows, quantiles) in enumerate(zip(masks, self.quantiles, strict=False)):
-            filled.numbers[rows, column] = np.interp(drawn[rows, column], LEVEL_SCORES, quantiles)
+            filled.numbers[rows, column] = np.interp(drawn[rows, column], levels, quantiles)
         for column, (rows, labels) in enumerate(zip(masks[first:], self.categories, strict=True)):
             if labels:
                 likeliest = drawn[rows, first : first + len(labels)].argmax(axis=1)
@@ -95,15 +91,11 @@ def _normal_draws(width: int) -> Float[np.ndarray, "draws width"]:
     return np.concatenate([half, -half])
 
 
-def _scores(
-    cells: Cells, quantiles: Float[np.ndarray, "numbers levels"], categories: list[list[str]]
-) -> NormalScores:
+def _scores(cells: Cells, quantiles: Quantiles, categories: list[list[str]]) -> NormalScores:
     """NaN for a missing cell. One-hot labels are doubled, to have the spread of a number."""
-    ranks = np.empty_like(cells.numbers)
-    for column, values in enumerate(cells.numbers.T):
-        ranks[:, column] = normal_scores(values, quantiles[column])
+    ranks = np.reshape([*map(encoding.normal_scores, cells.numbers.T, quantiles)], (-1, cells.rows))
     labels = (
-        np.where((column == "")[:, None], np.nan, 2 * one_hot(column, known))
+        np.where((column == "")[:, None], np.nan, 2 * encoding.one_hot(column, known))
         for column, known in zip(cells.labels.T, categories, strict=True)
     )
-    return np.column_stack([np.where(np.isnan(cells.numbers), np.nan, ranks), *labels])
+    return np.column_stack([np.where(np.isnan(cells.numbers), np.nan, ranks.T), *labels])

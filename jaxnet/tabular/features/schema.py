@@ -18,6 +18,8 @@ from jaxnet.tabular.reading.options import Conventions, kinds_of
 RowIndices = Int[np.ndarray, " _"]
 PerRow = Float[np.ndarray, " rows"]
 Mask = Bool[np.ndarray, " rows"]
+Labels = Shaped[np.ndarray, " rows"]
+Design = Float[np.ndarray, "rows inputs"]
 Outputs = Float[np.ndarray, "rows outputs"]
 
 DAY = 86_400.0
@@ -48,14 +50,10 @@ class Examples(NamedTuple):
     classes: int | None
 
     @classmethod
-    def of(
-        cls, cells: Cells, target: Shaped[np.ndarray, " rows"], task: str
-    ) -> tuple["Examples", Shaped[np.ndarray, " classes"] | None]:
-        """The examples, and the sorted class labels if `task` is "classes"."""
-        if task != "classes":
-            return cls(cells, target.astype(float), np.ones(cells.rows), None), None
-        classes, y = np.unique(target, return_inverse=True)
-        return cls(cells, y, np.ones(cells.rows), len(classes)), classes
+    def of(cls, cells: Cells, target: Labels, task: str) -> "Examples":
+        """If `task` is "classes", they are numbered in sorted order."""
+        y = np.unique_inverse(target)[1] if task == "classes" else target.astype(float)
+        return cls(cells, y, np.ones(cells.rows), int(y.max()) + 1 if task == "classes" else None)
 
     @property
     def targets(self) -> Outputs:
@@ -116,16 +114,17 @@ class Schema:
     def label_columns(self) -> Int[np.ndarray, " labels"]:
         return np.flatnonzero([kind == "text" for kind in self.kinds.values()])
 
-    def number_index(self, name: str) -> int:
-        """The index in `Cells.numbers` of a numeric or date column's value."""
-        return [*self.number_columns].index(self.names.index(name))
+    @property
+    def value_indices(self) -> dict[str, int]:
+        """The index in `Cells.numbers` of each number or date. Any phases follow it."""
+        columns, firsts = np.unique(self.number_columns, return_index=True)
+        return dict(zip(np.take(self.names, columns).tolist(), firsts.tolist(), strict=True))
 
     def columns(self, cells: Cells) -> pd.DataFrame:
         """A frame with one column per input: floats for numbers and dates, categories for text."""
-        places, firsts = np.unique(self.number_columns, return_index=True)
-        names = np.array(self.names, object)
-        numbers = pd.DataFrame(cells.numbers[:, firsts], columns=names[places])
-        labels = pd.DataFrame(cells.labels, columns=names[self.label_columns])
+        indices = self.value_indices
+        numbers = pd.DataFrame(cells.numbers[:, [*indices.values()]], columns=[*indices])
+        labels = pd.DataFrame(cells.labels, columns=[n for n in self.kinds if n not in indices])
         return pd.concat([numbers, labels.mask(labels == "").astype("category")], axis=1)
 
     def emptied(self, cells: Cells, names: Collection[str]) -> Cells:
@@ -156,7 +155,7 @@ class Schema:
             if kind == "text":
                 labels.append(_label_keys(frame[name], self.conventions.labels.get(name, [])))
             else:
-                numbers.append(_with_phases(_values(frame[name], kind), self._cycles(name)))
+                numbers.append(_with_phases(frame[name], kind, self._cycles(name)))
         return Cells(np.column_stack(numbers), np.column_stack(labels))
 
     def _cycles(self, name: str) -> tuple[float, ...]:
@@ -168,7 +167,7 @@ class Schema:
         return (_HOURS_A_DAY,) if low >= 0 and high <= _HOURS_A_DAY else ()
 
 
-def _label_keys(column: pd.Series, known: list[str]) -> Shaped[np.ndarray, " rows"]:
+def _label_keys(column: pd.Series, known: list[str]) -> Labels:
     """The labels with letter case folded, except where case tells `known` labels apart."""
     sharing = Counter(map(label_key, known))
     codes, labels = pd.factorize(column)
@@ -177,14 +176,11 @@ def _label_keys(column: pd.Series, known: list[str]) -> Shaped[np.ndarray, " row
     return np.array([*keys, ""], object)[codes]
 
 
-def _values(column: pd.Series, kind: Kind) -> PerRow:
-    if kind == "number":
-        return column.to_numpy(np.float64, na_value=np.nan)
-    moments = column.to_numpy("datetime64[us]")
-    return np.asarray((moments - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
-
-
-def _with_phases(values: PerRow, cycles: tuple[float, ...]) -> Float[np.ndarray, "rows numbers"]:
+def _with_phases(column: pd.Series, kind: Kind, cycles: tuple[float, ...]) -> Design:
+    if kind == "date":
+        values = (column.to_numpy("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+    else:
+        values = column.to_numpy(np.float64, na_value=np.nan)
     angles = 2 * np.pi * (values[:, None] % cycles) / cycles
     # Rounded, or sin(0) and sin(pi) would differ, and scaling would blow the difference up.
     return np.column_stack([values, np.sin(angles).round(9), np.cos(angles).round(9)])

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int, Shaped
+from jaxtyping import Bool, Float, Int
 
-from jaxnet.tabular.features.schema import DAY, Cells, Schema
+from jaxnet.tabular.features.schema import DAY, Cells, Labels, Mask, Schema
 from jaxnet.tabular.reading.labels import label_key, label_text, quote
 
 # A value is far outside when it overshoots the training range by this share of that range.
@@ -51,7 +51,7 @@ class TrainingRange:
     def of(cls, cells: Cells, time: str | None = None) -> "TrainingRange":
         enough = min(_ENOUGH_MISSING, _ENOUGH_SHARE * cells.rows)
 
-        def known(labels: Shaped[np.ndarray, " rows"]) -> list[str]:
+        def known(labels: Labels) -> list[str]:
             if len(distinct := set(labels)) == cells.rows:
                 return []
             return sorted(distinct if np.sum(labels == "") >= enough else distinct - {""})
@@ -69,48 +69,37 @@ class TrainingRange:
         seldom = np.array([bool(known) and "" not in known for known in self.labels], bool)
         return np.hstack([np.isnan(cells.numbers) & ~self.gappy, (cells.labels == "") & seldom])
 
-    def warnings(self, cells: Cells, schema: Schema, frame: pd.DataFrame) -> list[RowWarning]:
-        """`frame` is the source of the `cells`, so that labels are quoted as they were written."""
-        found = (*self._among_numbers(cells, schema), *self._among_labels(cells, schema, frame))
-        return [warning for warning in found if len(warning.rows)]
-
-    def _among_numbers(self, cells: Cells, schema: Schema) -> Iterator[RowWarning]:
+    def warnings(self, cells: Cells, schema: Schema, frame: pd.DataFrame) -> Iterator[RowWarning]:
+        """`frame` is the source of the `cells`, with labels as written."""
         missing = self.new_missing(cells)
-        # A date's first number is its time, and the others are its phases.
-        for column, index in zip(*np.unique(schema.number_columns, return_index=True), strict=True):
-            name, values = schema.names[column], cells.numbers[:, index]
-            low, high, is_date = self.low[index], self.high[index], schema.kinds[name] == "date"
+        for name, index in schema.value_indices.items():
+            values, low, high = cells.numbers[:, index], self.low[index], self.high[index]
+            span = show_range(low, high, is_date := schema.kinds[name] == "date")
             margin = 0 if name == self.time else _DATE_MARGIN if is_date else np.nan
             later = values > high + margin * (high - low)
             far = (abs(values - (low + high) / 2) > (0.5 + _MARGIN) * (high - low)) & ~later
-            if later.any() or far.any():
-                span = show_range(low, high, is_date)
-                complaint = f"is later than any training row ({span})"
-                yield RowWarning("later", name, np.flatnonzero(later), complaint)
-                complaint = f"is far outside the training range ({span})"
-                yield RowWarning("far", name, np.flatnonzero(far), complaint)
-            yield RowWarning("gap", name, np.flatnonzero(missing[:, index]), _NEWLY_EMPTY)
+            yield from warn("later", name, later, f"is later than any training row ({span})")
+            yield from warn("far", name, far, f"is far outside the training range ({span})")
+            yield from warn("gap", name, missing[:, index], _NEWLY_EMPTY)
+        names = [name for name, kind in schema.kinds.items() if kind == "text"]
+        for name, labels, known in zip(names, cells.labels.T, self.labels, strict=True):
+            new, usual = ~pd.Index(labels).isin(known) & bool(known), schema.conventions.labels
+            spelling = {key(t): t for key in (label_key, str) for t in usual.get(name, [])}
+            found = quote(map(label_text, frame[name][new & (labels != "")].unique()))
+            expected = quote(spelling.get(key, key) for key in known if key)
+            complaint = f"has a category unseen in training ({found}, not {expected})"
+            yield from warn("unseen", name, new & (labels != ""), complaint)
+            yield from warn("gap", name, new & (labels == ""), _NEWLY_EMPTY)
 
-    def _among_labels(
-        self, cells: Cells, schema: Schema, frame: pd.DataFrame
-    ) -> Iterator[RowWarning]:
-        columns = zip(schema.label_columns, cells.labels.T, self.labels, strict=True)
-        for column, labels, known in columns:
-            if known:
-                name, new = schema.names[column], ~pd.Index(labels).isin(known)
-                unseen = np.flatnonzero(new & (labels != ""))
-                usual = schema.conventions.labels.get(name, [])
-                spelling = {label_key(t): t for t in usual} | {t: t for t in usual}
-                found = quote(map(label_text, frame[name].iloc[unseen].unique()))
-                expected = quote(spelling.get(key, key) for key in known if key)
-                complaint = f"has a category unseen in training ({found}, not {expected})"
-                yield RowWarning("unseen", name, unseen, complaint)
-                yield RowWarning("gap", name, np.flatnonzero(new & (labels == "")), _NEWLY_EMPTY)
+
+def warn(kind: Any, column: str, rows: Mask, complaint: str) -> list[RowWarning]:
+    """A warning, if there are any `rows`."""
+    return [RowWarning(kind, column, np.flatnonzero(rows), complaint)] if rows.any() else []
 
 
 def show_range(low: float, high: float, are_dates: bool) -> str:
     """Dates are given in seconds, and shown with their times only if they are close together."""
-    if not are_dates:
+    if not are_dates or np.isnan(low):
         return f"{low:.6g} to {high:.6g}"
     unit = "D" if high - low > 7 * DAY or low % DAY == high % DAY == 0 else "s"
     return " to ".join(str(np.datetime64(int(t), "s").astype(f"M8[{unit}]")) for t in (low, high))

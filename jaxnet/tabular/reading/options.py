@@ -1,7 +1,7 @@
 """How a file is written: the options that a user gives, and the conventions that a model keeps."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import pandas as pd
 
@@ -10,12 +10,6 @@ DateOrder = Literal["dmy", "mdy"]
 Censored = Literal["half", "limit"]
 
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
-_CHOICES = {
-    "decimal": (".", ","),
-    "date-order": ("dmy", "mdy"),
-    "censored": ("half", "limit"),
-    "spellings": ("apart", "merge"),
-}
 _MOST_LABELS = 2_000
 
 
@@ -24,7 +18,7 @@ class ReadOptions:
     """Each field is the command-line flag of the same name. None means: see what the file shows."""
 
     separator: str | None = None
-    decimal: str | None = None
+    decimal: Literal[".", ","] | None = None
     header: bool | None = None
     header_line: int | None = None
     skip_lines: tuple[int, ...] = ()
@@ -43,9 +37,11 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             raise ValueError(f"--separator is one character, tab or space, not {self.separator!r}")
-        for name, choices in _CHOICES.items():
-            if (given := getattr(self, name.replace("-", "_"))) not in (None, *choices):
-                raise ValueError(f"--{name} is {' or '.join(choices)} and not {given!r}")
+        for name in ("decimal", "date_order", "censored", "spellings"):
+            choices = get_args(get_args(ReadOptions.__annotations__[name])[0])
+            if (given := getattr(self, name)) not in (None, *choices):
+                listed = " or ".join(choices)
+                raise ValueError(f"--{name.replace('_', '-')} is {listed} and not {given!r}")
         if self.first_year is not None and not 1000 <= self.first_year <= 9900:
             raise ValueError(f"--first-year is a year of four digits, not {self.first_year}")
         for name in ("missing", "not_missing"):
@@ -54,9 +50,7 @@ class ReadOptions:
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:
-            raise ValueError(
-                f"--encoding is a name such as cp1251 or shift_jis, not {self.encoding!r}"
-            ) from None
+            raise ValueError(f"--encoding is a name like cp1251, not {self.encoding!r}") from None
         if self.header is False and self.header_line is not None:
             raise ValueError("--no-header and --header-line contradict each other")
 

@@ -10,8 +10,8 @@ import pandas as pd
 from jaxnet.tabular.reading.cells.column import as_text
 from jaxnet.tabular.reading.cells.context import Context
 from jaxnet.tabular.reading.cells.conversion import convert
-from jaxnet.tabular.reading.files.delimited import decode, read_delimited
-from jaxnet.tabular.reading.files.layout import lay_out, name_keys
+from jaxnet.tabular.reading.files.delimited import read_delimited
+from jaxnet.tabular.reading.files.layout import lay_out
 from jaxnet.tabular.reading.files.limits import LIMITS, check_limit
 from jaxnet.tabular.reading.files.parquet import PARQUET_SIGNATURE, read_parquet
 from jaxnet.tabular.reading.files.summaries import without_summaries
@@ -71,13 +71,10 @@ def read_table(
         conventions: For new rows: how the earlier table was written.
         usual_decimal: Without `conventions`, the decimal mark to assume where the file shows none.
     """
-    path = Path(path)
-    learnt = conventions or Conventions(decimal=usual_decimal)
-    context = Context(options, learnt, bool(kinds), conventions is not None, target)
     try:
-        return _read(path, kinds or {}, context)
+        return _read(Path(path), Context(options, target, kinds or {}, conventions, usual_decimal))
     except ValueError as error:
-        raise ValueError(f"{path.name}: {error}") from error
+        raise ValueError(f"{Path(path).name}: {error}") from error
 
 
 def read_frame(
@@ -88,46 +85,37 @@ def read_frame(
     conventions: Conventions | None = None,
 ) -> Table:
     """Type a DataFrame's text as `read_table` would. Its other dtypes hold, and every row stays."""
-    learnt = conventions or Conventions()
-    context = Context(_NO_OPTIONS, learnt, bool(kinds), conventions is not None, target)
-    context.in_python = context.has_nulls = True
-    cells = frame.reset_index(drop=True).infer_objects().rename(columns=str)
-    return _table(cells, kinds or {}, context)
+    context = Context(_NO_OPTIONS, target, kinds or {}, conventions, in_python=True, has_nulls=True)
+    return _table(frame.reset_index(drop=True).infer_objects().rename(columns=str), context)
 
 
-def _table(cells: pd.DataFrame, kinds: Mapping[str, Kind], context: Context) -> Table:
-    frame = convert(cells, kinds, context).reset_index(drop=True)
+def _table(cells: pd.DataFrame, context: Context) -> Table:
+    frame = convert(cells, context).reset_index(drop=True)
     return Table(frame, tuple(cells.index), tuple(context.notes), context.conventions(), cells)
 
 
-def _read(path: Path, kinds: Mapping[str, Kind], context: Context) -> Table:
+def _read(path: Path, context: Context) -> Table:
     check_limit("bytes", path.stat().st_size)
     with path.open("rb") as file:
         data = file.read(LIMITS["bytes"] + 1)  # a pipe has no size beforehand
     check_limit("bytes", len(data))
-    cells = _cells(data, [name for name in kinds if name != context.target], context)
+    cells = _cells(data, context)
     if cells.empty:
         raise ValueError("no rows below the header; pass --no-header if that line is data")
 
-    cells = cells.rename(columns=_respellings(list(cells.columns), kinds))
-    if not kinds:
-        kinds = _flagged_kinds(list(cells.columns), context.options)
+    cells = cells.rename(columns=_respellings(list(cells.columns), context.kinds))
+    if not context.is_new_data:
+        context.kinds = _flagged_kinds(list(cells.columns), context.options)
         context.target = next(iter(matching(cells.columns, context.target or "")), None)
-    return _table(cells if context.has_nulls else without_summaries(cells, context), kinds, context)
+    return _table(cells if context.has_nulls else without_summaries(cells, context), context)
 
 
-def _cells(data: bytes, expected: list[str], context: Context) -> pd.DataFrame:
-    options, notes = context.options, context.notes
+def _cells(data: bytes, context: Context) -> pd.DataFrame:
     if data.startswith(PARQUET_SIGNATURE) and b"\0" in data:
         context.has_nulls = True
-        return read_parquet(data, options, notes)
-    if data.startswith(WORKBOOK_SIGNATURES):
-        # An old model has no ranges to show whether it learnt 25 or 0.25, so it gets 0.25.
-        shows_percent = not context.has_conventions or bool(context.learnt.ranges)
-        return lay_out(read_workbook(data, options, notes, shows_percent), options, expected, notes)
-    text, context.encoding = decode(data, options.encoding, context.learnt.encoding, notes)
-    rows, context.separator = read_delimited(text, options, name_keys(expected), notes)
-    return lay_out(rows, options, expected, notes)
+        return read_parquet(data, context)
+    read = read_workbook if data.startswith(WORKBOOK_SIGNATURES) else read_delimited
+    return lay_out(read(data, context), context)
 
 
 def _respellings(names: list[str], kinds: Mapping[str, Kind]) -> dict[str, str]:

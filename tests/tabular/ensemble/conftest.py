@@ -47,7 +47,7 @@ def fold_of(posed):
     def build(x, y, count):
         examples, rows = posed(x, y)[0], np.arange(len(y))
         split = Split(rows[:count], rows[count:], rows[:0])
-        return FoldData.of(examples, CrossValidation([split], rows), split, [0])
+        return FoldData.of(CrossValidation(examples, [split], rows), split, [0])
 
     return build
 

@@ -9,7 +9,7 @@ from sklearn.linear_model import LassoCV
 from jaxnet.storage import archive
 from jaxnet.system import progress as progress_module
 from jaxnet.tabular.ensemble.settings import Settings
-from jaxnet.tabular.ensemble.table_model import TableModel
+from jaxnet.tabular.estimators import from_archive
 
 pytestmark = pytest.mark.slow
 
@@ -38,7 +38,7 @@ def test_a_saved_model_answers_the_same(fitted, tmp_path, options):
     result, new = fitted(X, Y, QUICK, **options), np.where(X > 1.5, np.nan, 2 * X)
     archive.write(tmp_path / "model", result.model.to_archive())
     expected = result.estimate(new)
-    result.model = TableModel.from_archive(archive.read(tmp_path / "model"))
+    result.model = from_archive(archive.read(tmp_path / "model")).model_
     np.testing.assert_array_equal(result.estimate(new), expected)
 
 

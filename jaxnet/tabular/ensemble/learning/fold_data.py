@@ -3,11 +3,10 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float
 from sklearn.linear_model import RidgeCV
 
 from jaxnet.tabular.features.encoding import Encoder, check_size
-from jaxnet.tabular.features.schema import Examples, PerRow, RowIndices
+from jaxnet.tabular.features.schema import Design, Examples, PerRow, RowIndices
 from jaxnet.tabular.features.splitting.splits import CrossValidation, Split
 
 # Below this coefficient of variation, a target's logarithm is almost linear in the target.
@@ -27,8 +26,8 @@ class FoldData(NamedTuple):
     rng: np.random.Generator
 
     @classmethod
-    def of(cls, examples: Examples, cv: CrossValidation, split: Split, seed: list[int]) -> Self:
-        train, val_rows = examples.take(split.train), split.stop
+    def of(cls, cv: CrossValidation, split: Split, seed: list[int]) -> Self:
+        examples, train, val_rows = cv.examples, cv.examples.take(split.train), split.stop
         encoder, rng = Encoder.fit(train.cells), np.random.default_rng(seed)
         check_size(examples.cells.rows, encoder.width)
         logarithmic = not train.classes and is_multiplicative(encoder(train.cells), train.y)
@@ -51,7 +50,7 @@ def logarithm(y: PerRow) -> PerRow:
     return np.asarray(np.log(y if y.min() > 0 else y + y.mean() / 10))
 
 
-def is_multiplicative(x: Float[np.ndarray, "rows inputs"], y: PerRow) -> bool:
+def is_multiplicative(x: Design, y: PerRow) -> bool:
     """Whether a linear model fits log(y) better than y, by Box and Cox's likelihood."""
     if y.min() < 0 or y.std() <= _LEAST_VARIATION * y.mean() or not x.size or len(y) < 3:
         return False

@@ -4,20 +4,16 @@ import warnings
 
 import numpy as np
 from jaxtyping import Float
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LassoCV, LogisticRegression, RidgeCV
 
 from jaxnet.network.mlp import MLP, Layer
 from jaxnet.tabular.ensemble.learning.fold_data import FoldData, logarithm
 from jaxnet.tabular.ensemble.member import Predictor
-from jaxnet.tabular.features.schema import Examples, PerRow
+from jaxnet.tabular.features.schema import Design, Examples, PerRow
 
-Design = Float[np.ndarray, "rows inputs"]
 Coefficients = tuple[Float[np.ndarray, "inputs outputs"], Float[np.ndarray, " outputs"]]
 
-_MOST_ROWS = 8000
-_FEWEST_ROWS = 8
-_INNER_FOLDS = 4
+_FEWEST_ROWS, _MOST_ROWS, _INNER_FOLDS = 8, 8000, 4
 # With this many rows for each input, leaving inputs out could lower the error by 1% at most.
 _ROWS_PER_INPUT = 50
 # The smallest penalty keeps an exactly linear relation exact.
@@ -51,9 +47,8 @@ def fit_linear_models(fold: FoldData) -> dict[str, Predictor]:
         latest = fold.train.take(times >= np.quantile(times, 1 - _LATEST, method="lower"))
         models["latest"] = predictor(_constant(x, latest), False)
     if x.size and len(x) >= _FEWEST_ROWS and np.ptp(train.y):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            warnings.filterwarnings("ignore", "The number of unique classes")
+        # Of solvers that are stopped early, and of many classes.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
             found = _classify(x, train) if train.classes else _regress(x, train, fold.logarithmic)
         models |= {name: predictor(fitted, fold.logarithmic) for name, fitted in found.items()}
     return models

@@ -5,16 +5,14 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Float
 
 from jaxnet.tabular.ensemble.learning.blending import blend_weights
 from jaxnet.tabular.ensemble.learning.fold_data import FoldData
 from jaxnet.tabular.ensemble.learning.linear import fit_linear_models
 from jaxnet.tabular.ensemble.learning.networks import EVALUATIONS, train_networks
-from jaxnet.tabular.ensemble.member import Member, Predictor
+from jaxnet.tabular.ensemble.member import Member
 from jaxnet.tabular.ensemble.settings import Settings
 from jaxnet.tabular.ensemble.support import Support
-from jaxnet.tabular.features.schema import Examples
 from jaxnet.tabular.features.splitting.splits import CrossValidation, Split
 
 # How often `train_members` calls `advance`.
@@ -26,7 +24,7 @@ _NEARLY_EXACT = 0.01
 
 
 def train_members(
-    examples: Examples, cv: CrossValidation, settings: Settings, advance: Callable[[], Any]
+    cv: CrossValidation, settings: Settings, advance: Callable[[], Any]
 ) -> tuple[list[Member], list[Member]]:
     """A member for each split, and the blend of each member's linear models alone.
 
@@ -39,38 +37,29 @@ def train_members(
         train, val, test = splits[-1]
         splits += [Split(np.union1d(train, val), val, test)] * _FORECASTERS
         proxies += proxies[-1:] * _FORECASTERS
-    folds = [FoldData.of(examples, cv, split, [settings.seed, k]) for k, split in enumerate(splits)]
+    folds = [FoldData.of(cv, split, [settings.seed, k]) for k, split in enumerate(splits)]
     linear = [*map(fit_linear_models, folds)]
     advance()
-    columns = sum(kind.shape[1] for kind in examples.cells)
+    columns = sum(kind.shape[1] for kind in cv.examples.cells)
     population = settings.population(max(len(split.train) for split in splits), columns)
     with jax.enable_x64(False):
         networks = train_networks(folds, proxies, population, advance)
 
-    members, baselines = [], []
+    members, baselines = list[Member](), list[Member]()
     for k, proxy in enumerate(proxies):
         names, fold = [name for name in linear[proxy] if name in linear[k]], folds[proxy]
         own, stand_ins = ([linear[at][name] for name in names] + networks[at] for at in (k, proxy))
         candidates = Member(fold.encoder, stand_ins, np.ones(len(own)), _limits(fold))
         outputs = candidates.each(candidates.inputs(fold.val.cells))
-        members.append(_blend(folds[k], own, fold, outputs))
-        baselines.append(_blend(folds[k], own, fold, outputs[: len(names)]))
+        # The linear models come first.
+        for blends, some in ((members, outputs), (baselines, outputs[: len(names)])):
+            shares = blend_weights(some, fold, linear=len(names))
+            used, loss = np.flatnonzero(shares), fold.val.loss(np.tensordot(shares, some, 1))
+            chosen, limits = [own[index] for index in used], _limits(folds[k], np.sqrt(loss))
+            blends.append(Member(folds[k].encoder, chosen, shares[used], limits))
     if cv.timeline:
         del members[proxies[-1]], baselines[proxies[-1]]
     return members, baselines
-
-
-def _blend(
-    fold: FoldData,
-    predictors: list[Predictor],
-    proxy: FoldData,
-    outputs: Float[np.ndarray, "candidates rows outputs"],
-) -> Member:
-    """A blend of the first predictors, weighted by the proxy's `outputs` on its validation set."""
-    shares = blend_weights(outputs, proxy, linear=sum(each.plain for each in predictors))
-    used, loss = np.flatnonzero(shares), proxy.val.loss(np.tensordot(shares, outputs, axes=1))
-    limits = _limits(fold, np.sqrt(loss))
-    return Member(fold.encoder, [predictors[index] for index in used], shares[used], limits)
 
 
 def _limits(fold: FoldData, error: float = np.inf) -> Support:

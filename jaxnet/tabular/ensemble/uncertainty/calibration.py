@@ -10,8 +10,8 @@ from scipy.special import ndtri
 from jaxnet.tabular.ensemble.member import LARGEST_LOG, Member
 from jaxnet.tabular.ensemble.support import Support
 from jaxnet.tabular.ensemble.uncertainty.noise import Drift, NoiseFitter, fit_drift, with_prediction
-from jaxnet.tabular.features.schema import Cells, Examples, PerRow, RowIndices
-from jaxnet.tabular.features.splitting.splits import CrossValidation, LaterTimes, NewSubjects, Split
+from jaxnet.tabular.features.schema import Cells, PerRow, RowIndices
+from jaxnet.tabular.features.splitting.splits import CrossValidation, LaterTimes, NewSubjects
 
 Bounds = tuple[PerRow, PerRow]
 ByMember = Float[np.ndarray, "members rows"]
@@ -38,11 +38,6 @@ class Conformal:
 
     errors: Float[np.ndarray, " tests"]
     members: Int[np.ndarray, " tests"]
-
-    @classmethod
-    def of(cls, errors: PerRow, members: Int[np.ndarray, " rows"], seed: int) -> "Conformal":
-        kept = np.random.default_rng(seed).permutation(len(errors))[:_MOST_ERRORS]
-        return cls(errors[kept], members[kept])
 
     def bounds(
         self, predictions: ByMember, scales: PerRow, coverage: float, extra_std: PerRow | float = 0
@@ -118,10 +113,10 @@ class Calibration:
 
 
 def calibrate(
-    examples: Examples, members: list[Member], cv: CrossValidation, predictions: PerRow, seed: int
+    members: list[Member], cv: CrossValidation, predictions: PerRow, seed: int
 ) -> tuple[Calibration, Bounds | None]:
     """A calibration from the test rows' `predictions`, and those rows' bounds from other folds."""
-    forward, test, owners = cv.timeline is not None, examples.take(cv.test_rows), cv.test_folds
+    forward, examples, test, owners = cv.timeline is not None, cv.examples, cv.test, cv.test_folds
     tested = list(zip(members, cv.scored_splits, strict=False))
     votes = [any(each.logarithmic for each in member.predictors) for member, _ in tested]
     misses = abs(test.y - predictions)
@@ -139,7 +134,7 @@ def calibrate(
 
     drift, scales = None, np.ones(len(y))
     if isinstance(cv.scope, LaterTimes):
-        drift = fit_drift(examples, members, cv.splits, cv.scope.number, logarithmic)
+        drift = fit_drift(members, cv, cv.scope.number, logarithmic)
         nows = [np.fmax.reduce(examples.cells.numbers[s.train, drift.number]) for s in cv.splits]
         scales = drift.growth(test.cells, np.take(nows, owners))
     groups = cv.groups[cv.test_rows] if isinstance(cv.scope, NewSubjects) else cv.test_rows
@@ -150,24 +145,18 @@ def calibrate(
         scales[own] *= noise.scales(others, own)
     errors = abs(y - centers) / scales
     # Paired errors stand in for those of the members' mean, as do earlier members' in time order.
-    conformal = Conformal.of(errors, np.where(forward or paired, -1, owners), seed)
-    tolerated = _tolerated(examples, tested, support, float(misses.mean()))
+    kept = np.random.default_rng(seed).permutation(len(errors))[:_MOST_ERRORS]
+    conformal = Conformal(errors[kept], np.where(forward or paired, -1, owners)[kept])
+    # Ordinary rows overshoot a bound too.
+    free, margin = cv.predict(map(Member.unbounded, members)), _TOLERATED_ERRORS * misses.mean()
+    low, high = np.quantile(free, [_ODD_SHARE, 1 - _ODD_SHARE])
+    tolerated = Support(min(support.low, low) - margin, max(support.high, high) + margin)
     calibration = Calibration(conformal, noise.member(), drift, support, tolerated, logarithmic)
 
     if min(len(others) for others, _ in folds) < _FEWEST_ERRORS:
         return calibration, None
     reach = scales * np.take([_quantile(errors, *fold, forward) for fold in folds], owners)
     return calibration, calibration.untransform((centers - reach, centers + reach), predictions)
-
-
-def _tolerated(
-    examples: Examples, tested: list[tuple[Member, Split]], support: Support, error: float
-) -> Support:
-    """The range of unclipped predictions that is normal: ordinary rows overshoot a bound too."""
-    free = [member.unbounded()(examples.cells.take(split.score)) for member, split in tested]
-    low, high = np.quantile(np.concatenate(free), [_ODD_SHARE, 1 - _ODD_SHARE])
-    margin = _TOLERATED_ERRORS * error
-    return Support(min(support.low, low) - margin, max(support.high, high) + margin)
 
 
 def _quantile(errors: PerRow, others: RowIndices, own: RowIndices, forward: bool) -> float:

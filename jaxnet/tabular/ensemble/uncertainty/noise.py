@@ -4,7 +4,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso
 
@@ -13,8 +13,8 @@ from jaxnet.tabular.ensemble.embedding import Bins, Embedding
 from jaxnet.tabular.ensemble.member import Member, Predictor
 from jaxnet.tabular.ensemble.support import Support
 from jaxnet.tabular.features.encoding import Encoder
-from jaxnet.tabular.features.schema import Cells, Examples, PerRow, RowIndices
-from jaxnet.tabular.features.splitting.splits import Split
+from jaxnet.tabular.features.schema import Cells, PerRow, RowIndices
+from jaxnet.tabular.features.splitting.splits import CrossValidation
 
 _BINS = 10
 _MOST_ROWS = 8000
@@ -55,7 +55,7 @@ class NoiseFitter:
         ramps = np.asarray(self.bins.ramps(x)).reshape(len(x), -1)
         self.features = np.column_stack([x, ramps])
 
-    def scales(self, known: Int[np.ndarray, " known"], new: RowIndices) -> PerRow:
+    def scales(self, known: RowIndices, new: RowIndices) -> PerRow:
         """The expected errors of the `new` rows, by a model of the `known` rows."""
         weights, bias, support = self._fit(known)
         return np.asarray(np.exp(self.features[new] @ weights + bias).clip(*support))
@@ -65,34 +65,31 @@ class NoiseFitter:
         weights, bias, support = self._fit(np.arange(len(self.errors)))
         direct, binned = np.split(weights, [self.encoder.width])
         embedding = Embedding(self.bins, binned.reshape(-1, _BINS, 1))
-        layer = Layer(np.r_[direct, np.ones(len(self.bins.inputs))][:, None], bias, "linear")
+        weights = np.r_[direct, np.ones(len(self.bins.inputs))]
+        layer = Layer(weights[:, None], np.array([bias]), "linear")
         predictor = Predictor(MLP([layer]), embedding, logarithmic=True)
         return Member(self.encoder, [predictor], np.ones(1), support)
 
-    def _fit(
-        self, rows: RowIndices
-    ) -> tuple[Float[np.ndarray, " features"], Float[np.ndarray, " 1"], Support]:
+    def _fit(self, rows: RowIndices) -> tuple[Float[np.ndarray, " features"], float, Support]:
         rows = rows[:: 1 + len(rows) // _MOST_ROWS]
         x, errors = self.features[rows], self.errors[rows]
         typical = float(errors.mean())
         if not (typical and x.size):
-            return np.zeros(x.shape[1]), np.zeros(1), Support(1.0, 1.0)
+            return np.zeros(x.shape[1]), 0.0, Support(1.0, 1.0)
         means, spreads = x.mean(axis=0), x.std(axis=0).clip(min=0.25)
         x, errors = np.asfortranarray((x - means) / spreads), (errors / typical) ** _POWER
         penalty = np.sqrt(np.log(2 * x.shape[1]) / len(np.unique(self.groups[rows])))
         lasso = Lasso(penalty, fit_intercept=False, tol=1e-3, max_iter=100, warm_start=True)
         # Gamma regression by iterated least squares, started from a fit to the logarithms.
         working = np.log(errors + _LEAST_SCALE**_POWER)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             for _ in range(_ROUNDS):
                 bias = working.mean()
                 logs = x @ lasso.fit(x, working - bias, check_input=False).coef_ + bias
                 working = logs + (errors / np.exp(logs)).clip(max=_LARGEST_RATIO) - 1
         weights, bias, logs = lasso.coef_ / spreads / _POWER, bias / _POWER, logs / _POWER
         low, high = typical * np.exp([logs.min(), logs.max()]).clip(min=_LEAST_SCALE)
-        bias = np.array([bias + np.log(typical) - means @ weights])
-        return weights, bias, Support(float(low), float(high))
+        return weights, bias + np.log(typical) - means @ weights, Support(float(low), float(high))
 
 
 @dataclass(frozen=True)
@@ -112,15 +109,13 @@ class Drift:
         return np.asarray((1 + np.fmax(self.rate * horizons, 0)) ** self.power)
 
 
-def fit_drift(
-    examples: Examples, members: list[Member], splits: list[Split], number: int, logarithmic: bool
-) -> Drift:
+def fit_drift(members: list[Member], cv: CrossValidation, number: int, logarithmic: bool) -> Drift:
     """The maximum-likelihood drift, from each member's errors on all later test rows.
 
     The final members also train on their validation set, but no error shows what that gains. So
     their horizons are counted like the others', from before that set.
     """
-    times, each = examples.cells.numbers[:, number], []
+    examples, splits, times, each = cv.examples, cv.splits, cv.examples.cells.numbers[:, number], []
     for k, (member, split) in enumerate(zip(members, splits[:-1], strict=False)):
         later = np.concatenate([after.score for after in splits[k:]])
         rows = later[:: 1 + len(later) // _MOST_DRIFT_ROWS]

@@ -125,9 +125,7 @@ def _tight_sets(points: Points, sample: RowIndices, fewest: int) -> Iterator[Row
         clusters = fcluster(tree, np.flatnonzero(is_wide)[-1] + 2, "maxclust")
         nearest = NearestNeighbors(n_neighbors=1).fit(points[sample]).kneighbors(points)[1]
         sizes = np.bincount(sets := clusters[nearest[:, 0]])
-        if np.sum(sizes > max(_SMALL_SET, sizes.max() / 4)) >= fewest and _is_clustered(
-            points, sample
-        ):
+        if np.sum(sizes > max(_SMALL_SET, sizes.max() / 4)) >= fewest:
             yield sets
 
 

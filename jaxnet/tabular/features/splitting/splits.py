@@ -2,20 +2,28 @@
 
 import hashlib
 import warnings
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 
-from jaxnet.tabular.features.schema import Cells, Examples, PerRow, RowIndices, Schema
+from jaxnet.tabular.features.schema import (
+    Cells,
+    Examples,
+    Mask,
+    Outputs,
+    PerRow,
+    RowIndices,
+    Schema,
+)
 from jaxnet.tabular.features.splitting.dependence import Dependence, join
 from jaxnet.tabular.features.splitting.timeline import Timeline
 from jaxnet.tabular.reading.labels import quote
 
-FEWEST_FOLDS = 3
 # The headline score is for new subjects only if there are this many, as it is noisy with fewer.
 _FEWEST_SUBJECTS = 10
 
@@ -52,12 +60,10 @@ class LaterTimes:
 
     def last_times(self, cells: Cells, schema: Schema) -> PerRow:
         """The last training time of each row's series."""
-        if not len(self.series):
-            return np.full(cells.rows, self.end)
-        digests = _digests(cells, schema, self.key)
+        digests = _digests(cells, schema, self.key) if len(self.series) else np.zeros(cells.rows)
         return pd.Series(self.ends, self.series).reindex(digests, fill_value=self.end).to_numpy()
 
-    def contains(self, cells: Cells, schema: Schema) -> Bool[np.ndarray, " rows"]:
+    def contains(self, cells: Cells, schema: Schema) -> Mask:
         """A missing time isn't later, as the imputer draws it from the training times."""
         return np.asarray(cells.numbers[:, self.number] >= self.last_times(cells, schema))
 
@@ -75,7 +81,7 @@ class NewSubjects:
         digests, counts = np.unique_counts(_digests(cells, schema, key))
         return cls(key, digests[(counts > 1) & (digests != 0)])
 
-    def contains(self, cells: Cells, schema: Schema) -> Bool[np.ndarray, " rows"]:
+    def contains(self, cells: Cells, schema: Schema) -> Mask:
         return ~np.isin(_digests(cells, schema, self.key), self.known)
 
 
@@ -83,19 +89,19 @@ class CrossValidation(NamedTuple):
     """Folds whose test rows are as new to the model as one kind of future row will be.
 
     Attributes:
+        examples: The rows, without the columns that say nothing about such a row.
         splits: With a `timeline`, the last split has no test rows, and trains the final model.
         groups: Rows that share a number here share a fold.
         title: The kind of row, such as "a new 'Pig'". It is empty if there is only one kind.
         scope: Recognizes rows of that kind. None takes all rows that no earlier scope took.
-        unused: Columns that say nothing about such a row.
     """
 
+    examples: Examples
     splits: list[Split]
     groups: RowIndices
     timeline: Timeline | None = None
     title: str = ""
     scope: LaterTimes | NewSubjects | None = None
-    unused: tuple[str, ...] = ()
 
     @property
     def scored_splits(self) -> list[Split]:
@@ -106,50 +112,54 @@ class CrossValidation(NamedTuple):
         return np.concatenate([split.score for split in self.splits])
 
     @property
+    def test(self) -> Examples:
+        return self.examples.take(self.test_rows)
+
+    @property
     def test_folds(self) -> RowIndices:
         """The fold of each of the `test_rows`."""
         return np.repeat(np.arange(len(self.splits)), [len(split.score) for split in self.splits])
 
+    def predict(self, members: Iterable[Callable[[Cells], Outputs]]) -> Outputs:
+        """The outputs for the `test_rows`, each from its own fold's member."""
+        parts = (self.examples.cells.take(split.score) for split in self.scored_splits)
+        return np.concatenate([member(part) for member, part in zip(members, parts, strict=False)])
+
 
 def split_rows(
-    examples: Examples,
-    schema: Schema,
-    dependence: Dependence,
-    count: int,
-    seed: int,
-    fewest: int = FEWEST_FOLDS,
+    examples: Examples, schema: Schema, found: Dependence, count: int, seed: int, fewest: int
 ) -> list[CrossValidation]:
     """For each kind of row, the hardest first, `count` folds or as many as the table allows."""
-    groups, timeline, schemes, known = dependence.groups, dependence.timeline, [], ""
+    groups, timeline, schemes, known = found.groups, found.timeline, [], ""
 
     def shuffled(groups: RowIndices, title: str) -> CrossValidation:
-        _check_enough(int(groups.max()) + 1, "groups or distinct rows", fewest)
-        return CrossValidation(_shuffled(examples, groups, count, seed), groups, title=title)
+        _check_enough(groups, "groups or distinct rows", fewest)
+        splits = _shuffled(examples, groups, count, seed)
+        return CrossValidation(examples, splits, groups, title=title)
 
-    for subjects in dependence.subjects:
+    for subjects in found.subjects:
         if (together := join(groups, subjects.groups)).max() + 1 >= fewest:
-            inner = [e for e in dependence.subjects if e.hidden and e.nested_in(subjects.groups)]
+            names = [n for e in found.subjects if e.nested_in(subjects.groups) for n in e.hidden]
+            nameless = examples._replace(cells=schema.emptied(examples.cells, names))
             scope = NewSubjects.among(examples.cells, schema, list(subjects.key))
             new = shuffled(together, f"a new {quote(subjects.key)}")
-            schemes.append(new._replace(scope=scope, unused=tuple(e.key[0] for e in inner)))
+            schemes.append(new._replace(examples=nameless, scope=scope))
             known = f"a known {quote(subjects.key)}"
     if timeline is None:
         return [*schemes, shuffled(groups, known)]
 
     # A later copy of a row is nothing new, so it counts from when it first appeared.
-    times = pd.Series(timeline.times).groupby(groups).transform("min")
-    order = np.unique(times, return_inverse=True)[1]
-    _check_enough(int(order.max()) + 1, "distinct times", 4)
-    forward = CrossValidation(_forward(order, count), groups, timeline, known)
+    order = np.unique_inverse(pd.Series(timeline.times).groupby(groups).transform("min"))[1]
+    _check_enough(order, "distinct times", 4)
+    forward = CrossValidation(examples, _forward(order, count), groups, timeline, known)
     if timeline.column is None:
         return [*schemes, forward]
-    number, time = schema.number_index(timeline.column), quote(timeline.column)
+    number, time = schema.value_indices[timeline.column], quote(timeline.column)
     later = LaterTimes.after(examples.cells, schema, number, list(timeline.keys))
     known = known and f"{known} at "
-    forward = forward._replace(title=f"{known}a later {time}", scope=later)
     # Rows of one time share a fold, as a time that is asked about may have had no rows.
     past = shuffled(pd.factorize(order)[0], f"{known}a past {time}")
-    return [*schemes, forward, past]
+    return [*schemes, forward._replace(title=f"{known}a later {time}", scope=later), past]
 
 
 def headline(schemes: list[CrossValidation]) -> CrossValidation:
@@ -165,18 +175,15 @@ def _shuffled(examples: Examples, groups: RowIndices, count: int, seed: int) -> 
     stratify = examples.classes and np.bincount(strata).max() >= count
     splitter = (StratifiedKFold if stratify else KFold)(count, shuffle=True, random_state=seed)
     part = np.empty(len(firsts), int)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The least populated class|The number of unique classes")
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of small classes
         for index, (_, held_out) in enumerate(splitter.split(firsts, strata)):
             part[held_out] = index
     # A rare class lies in adjacent folds, so validating on the opposite fold leaves it training
     # rows. For intervals, the two members that hold a row out must differ in their training rows.
     apart = count // 2 if examples.classes else min(count - 1, max(2, (count - 1) // 2))
-    splits = []
-    for index in range(count):
-        score, stop = part[groups] == index, part[groups] == (index + apart) % count
-        splits.append(Split(*map(np.flatnonzero, (~score & ~stop, stop, score))))
-    return splits
+    tests = [part[groups] == index for index in range(count)]
+    pairs = zip(tests[apart:] + tests[:apart], tests, strict=True)
+    return [Split(*map(np.flatnonzero, (~stop & ~score, stop, score))) for stop, score in pairs]
 
 
 def _forward(order: RowIndices, count: int) -> list[Split]:
@@ -186,15 +193,13 @@ def _forward(order: RowIndices, count: int) -> list[Split]:
     count = min(count, total // 2)
     splitter = TimeSeriesSplit(count, test_size=total // 2 // count)
     spans = [(future[0], future[-1] + 1) for _, future in splitter.split(np.arange(total))]
-    splits = []
-    for now, end in [*spans, (total, total)]:
-        stage = np.digitize(order, [now - max(1, now // 10), now, end])
-        splits.append(Split(*(np.flatnonzero(stage == index) for index in range(3))))
-    return splits
+    ends = ([now - max(1, now // 10), now, end] for now, end in [*spans, (total, total)])
+    stages = (np.digitize(order, each) for each in ends)
+    return [Split(*(np.flatnonzero(stage == index) for index in range(3))) for stage in stages]
 
 
-def _check_enough(count: int, what: str, least: int) -> None:
-    if count < least:
+def _check_enough(groups: RowIndices, what: str, least: int) -> None:
+    if (count := groups.max() + 1) < least:
         raise ValueError(f"the folds need at least {least} {what}, and there are {count}")
 
 

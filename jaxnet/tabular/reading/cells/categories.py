@@ -13,19 +13,15 @@ _FEWEST_ROWS = 3
 
 
 def to_labels(column: Column, context: Context) -> pd.Series:
-    labels = column.cells[~column.cells.isin(_markers(column, context))]
-    if context.has_conventions:
-        meant = _known_spellings(labels, context.learnt.labels.get(column.name, []))
+    labels, flags = column.cells[~column.cells.isin(_markers(column, context))], ""
+    if context.training:
+        meant = _known_spellings(labels, context.training.labels.get(column.name, []))
     else:
-        meant, apart = _usual_spellings(labels, context.options.spellings)
-        if apart and not context.options.spellings:
-            _note_case(labels, apart, context)
+        meant, flags = _usual_spellings(labels, context), "--spellings apart keeps them apart"
     if not meant:
         return labels
-    context.note(
-        f"In column {quote(column.name)}, read {quote(meant)} as {quote(meant.values())}",
-        flags="" if context.has_conventions else "--spellings apart keeps them apart",
-    )
+    read = f"read {quote(meant)} as {quote(meant.values())}"
+    context.note(f"In column {quote(column.name)}, {read}", flags)
     return labels.mask(labels.isin(meant), labels.map(meant))
 
 
@@ -45,14 +41,12 @@ def note_numbers_among_text(column: Column, context: Context) -> None:
 
 def _markers(column: Column, context: Context) -> set[str]:
     listed = {"", *context.missing}
-    usual = NA_MARKERS - listed - {*context.not_missing}
+    usual = NA_MARKERS - listed - context.not_missing
     if (known := context.learnt.labels.get(column.name)) is not None:
         return listed | (usual - {*known})
     if context.has_nulls:
         return listed
-    if not context.has_conventions:
-        usual = {marker for marker in usual if not _is_label(marker, column, context)}
-    return listed | usual
+    return listed | {m for m in usual if context.training or not _is_label(m, column, context)}
 
 
 def _is_label(marker: str, column: Column, context: Context) -> bool:
@@ -61,55 +55,39 @@ def _is_label(marker: str, column: Column, context: Context) -> bool:
         return False
     shape = "[A-Z]{2,5}" if marker.isupper() else "[a-z]{2}"
     fits_in = bool(column.entries.drop_duplicates().str.fullmatch(shape).mean() > 0.5)
-    users = [other for other in context.columns.values() if (other.cells == marker).any()]
-    is_only_here = users == [column]
+    is_only_here = sum((other.cells == marker).any() for other in context.columns.values()) == 1
     if column.name == context.target and (fits_in or (found.mean() > 0.1 and is_only_here)):
-        raise context.error(
-            column.cells[found],
-            f"may be a label or mean missing, in {found.sum():,} rows",
-            flags=f"pass --not-missing {marker} for a label, or --missing {marker} to drop them",
-        )
-    if fits_in and is_only_here:
-        context.note(
-            f"In column {quote(column.name)}, {quote(marker)} is read as a label like the others",
-            flags=f"--missing {marker} makes it missing",
-        )
-    return fits_in and is_only_here
+        complaint = f"may be a label or mean missing, in {found.sum():,} rows"
+        flags = f"pass --not-missing {marker} for a label, or --missing {marker} to drop them"
+        context.refuse(column.cells[found], complaint, flags)
+    if is_label := bool(fits_in and is_only_here):
+        how = f"In column {quote(column.name)}, {quote(marker)} is read as a label like the others"
+        context.note(how, f"--missing {marker} makes it missing")
+    return is_label
 
 
-def _note_case(labels: pd.Series, apart: list[list[str]], context: Context) -> None:
-    if labels.name == context.target:
-        usual, other, *_ = apart[0]
-        raise context.error(
-            labels[labels == other],
-            f"differs from {quote(usual)} only in letter case, and both are common",
-            flags="pass --spellings apart if they are different classes, or --spellings merge",
-        )
-    if not context.in_python:
-        context.note(
-            f"In column {quote(str(labels.name))}, {quote(s for group in apart for s in group)} "
-            "stay apart, as letter case seems to matter",
-            flags="--spellings merge merges them",
-        )
-
-
-def _usual_spellings(labels: pd.Series, rule: str | None) -> tuple[dict[str, str], list[list[str]]]:
-    """A map from rare spellings to the most frequent, and the sets of spellings that stay apart.
+def _usual_spellings(labels: pd.Series, context: Context) -> dict[str, str]:
+    """A map from rare spellings to the most frequent.
 
     A spelling is common when it has at least the square root of its label's rows. If two are
     common, letter case has a meaning, and none is merged.
     """
     counts = labels.value_counts(sort=False).sort_values(ascending=False, kind="stable")
-    variants, apart = dict[str, str](), []
-    for usual, *others in _grouped(counts.index, label_key).values():
-        if not others:
-            continue
+    variants, apart, rule = dict[str, str](), list[str](), context.options.spellings
+    for usual, *others in (g for g in _grouped(counts.index, label_key).values() if len(g) > 1):
         is_common = counts[others[0]] >= max(_FEWEST_ROWS, counts[[usual, *others]].sum() ** 0.5)
-        if rule == "apart" or (rule is None and is_common):
-            apart.append([usual, *others])
-        else:
+        if rule is None and is_common:
+            apart += [usual, *others]
+        elif rule != "apart":
             variants |= dict.fromkeys(others, usual)
-    return variants, apart
+    if apart and labels.name == context.target:
+        complaint = f"differs from {quote(apart[0])} only in letter case, and both are common"
+        flags = "pass --spellings apart if they are different classes, or --spellings merge"
+        context.refuse(labels[labels == apart[1]], complaint, flags)
+    if apart and not context.in_python:
+        why = f"{quote(apart)} stay apart, as letter case seems to matter"
+        context.note(f"In column {quote(str(labels.name))}, {why}", "--spellings merge merges them")
+    return variants
 
 
 def _known_spellings(labels: pd.Series, known: list[str]) -> dict[str, str]:

@@ -1,7 +1,5 @@
 """The one place where columns get their kinds, whether from a file or a DataFrame."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 
@@ -11,7 +9,7 @@ from jaxnet.tabular.reading.cells.column import NA_MARKERS, Column, as_text
 from jaxnet.tabular.reading.cells.context import Context
 from jaxnet.tabular.reading.cells.durations import LONG_TIMES, SHORT_TIMES
 from jaxnet.tabular.reading.cells.quantities import SECONDS, to_numbers
-from jaxnet.tabular.reading.cells.sentinels import without_placeholders, without_sentinels
+from jaxnet.tabular.reading.cells.sentinels import without_sentinels
 from jaxnet.tabular.reading.labels import flag, quote
 from jaxnet.tabular.reading.options import DateOrder, Kind
 
@@ -23,14 +21,14 @@ _LARGEST = 1e150
 _PROPORTIONS = r"1:[1-9]\d*|\d\d?-\d\d?-\d\d?"
 
 
-def convert(frame: pd.DataFrame, kinds: Mapping[str, Kind], context: Context) -> pd.DataFrame:
+def convert(frame: pd.DataFrame, context: Context) -> pd.DataFrame:
     """The frame as columns of float64, datetime64 and str."""
     typed, written = {}, {}
     for label, cells in frame.items():
         name = str(label)
-        if context.is_new_data and name not in kinds:
+        if context.is_new_data and name not in context.kinds:
             typed[name] = as_text(cells).replace("", np.nan)
-        elif (values := _as_stored(cells, kinds.get(name), context)) is not None:
+        elif (values := _as_stored(cells, context)) is not None:
             typed[name] = values
         else:
             written[name] = context.columns.get(name) or context.column(cells)
@@ -42,7 +40,7 @@ def convert(frame: pd.DataFrame, kinds: Mapping[str, Kind], context: Context) ->
     context.columns, missing = written, set[str]()
     for name, column in written.items():
         try:
-            values = _parsed(column, kinds.get(name), frame[name], context)
+            values = _parsed(column, frame[name].dtype, context)
         except ValueError as error:
             if not (context.is_new_data and name == context.target):
                 raise
@@ -52,19 +50,15 @@ def convert(frame: pd.DataFrame, kinds: Mapping[str, Kind], context: Context) ->
         typed[name] = values.reindex(frame.index)
         missing.update(column.cells[typed[name].isna()].unique())
     if missing := missing - {""}:
-        context.note(
-            f"Read as missing: {quote(sorted(missing), most=20)}",
-            flags="--not-missing keeps a label",
-        )
-    numbers = {name: values for name, values in typed.items() if values.dtype.kind == "f"}
-    typed |= without_sentinels(numbers, context)
-    typed |= {n: without_placeholders(v, context) for n, v in typed.items() if v.dtype.kind == "M"}
+        listed = quote(sorted(missing), most=20)
+        context.note(f"Read as missing: {listed}", "--not-missing keeps a label")
+    typed = without_sentinels(typed, context)
     return pd.DataFrame({name: typed[str(name)] for name in frame}, index=frame.index)
 
 
-def _as_stored(cells: pd.Series, kind: Kind | None, context: Context) -> pd.Series | None:
+def _as_stored(cells: pd.Series, context: Context) -> pd.Series | None:
     """The values of a numeric or datetime dtype, or None if the cells must be parsed as text."""
-    name, code = str(cells.name), cells.dtype.kind
+    name, code, kind = str(cells.name), cells.dtype.kind, context.kinds.get(str(cells.name))
     if code == "c":
         raise TypeError(f"column {quote(name)} holds {cells.dtype}, not real numbers")
     if code == "M" and kind in (None, "date"):
@@ -77,15 +71,14 @@ def _as_stored(cells: pd.Series, kind: Kind | None, context: Context) -> pd.Seri
     return _finite(cells.astype("float64"), context) if code in "biuf" else None
 
 
-def _parsed(column: Column, given: Kind | None, cells: pd.Series, context: Context) -> pd.Series:
-    if given is None and isinstance(cells.dtype, pd.CategoricalDtype):
-        given = "text"
-    kind = given or _apparent_kind(column, isinstance(cells.dtype, pd.StringDtype), context)
+def _parsed(column: Column, dtype: object, context: Context) -> pd.Series:
+    given = context.kinds.get(column.name, "text" if dtype == "category" else None)
+    kind = given or _apparent_kind(column, isinstance(dtype, pd.StringDtype), context)
     try:
         if kind == "number":
-            return _finite(to_numbers(column, context, may_be_text=given is None), context)
+            return _finite(to_numbers(column, context), context)
         if kind == "date":
-            return _to_dates(column, context, may_be_text=given is None)
+            return _to_dates(column, context)
     except ValueError:
         # A DataFrame's text with few levels, such as chromosomes 1 to 22 and X, becomes labels.
         is_input = context.in_python and column.name != context.target
@@ -117,7 +110,7 @@ def _apparent_kind(column: Column, is_stored_as_text: bool, context: Context) ->
     return "number" if column.holds_durations else "text"
 
 
-def _to_dates(column: Column, context: Context, may_be_text: bool) -> pd.Series:
+def _to_dates(column: Column, context: Context) -> pd.Series:
     cells, name = dates.respelt(column.entries), quote(column.name)
     given = context.options.date_order or context.learnt.date_order
     order = given or _date_order(cells, context)
@@ -126,16 +119,14 @@ def _to_dates(column: Column, context: Context, may_be_text: bool) -> pd.Series:
     first_year = context.options.first_year or _first_year(column.name, years, context)
     values = dates.parse_dates(cells, order, first_year)
     under = f" under {flag('date-order', order)}" if order and not context.in_python else ""
-    context.reject(column.entries[values.isna()], f"is not a date{under}", may_be_text)
+    context.refuse_misfits(column.entries[values.isna()], f"is not a date{under}")
     if order and not given:
         first = "day" if order == "dmy" else "month"
         context.note(f"Dates in column {name} have the {first} first")
     if not years.empty:
         full = values.loc[years.index].dt.year
-        context.note(
-            f"Two-digit years in column {name} are read as {full.min()} to {full.max()}",
-            flags="--first-year sets the earliest",
-        )
+        how = f"Two-digit years in column {name} are read as {full.min()} to {full.max()}"
+        context.note(how, "--first-year sets the earliest")
     if (serial := dates.are_serial(cells)).any():
         example = f"{cells[serial].iloc[0]} is {values[serial].iloc[0]:%Y-%m-%d}"
         context.note(f"Numbers in column {name} are read as a spreadsheet's dates: {example}")
@@ -149,24 +140,20 @@ def _date_order(cells: pd.Series, context: Context) -> DateOrder | None:
     if (first > 12).any() or (second > 12).any():
         return "dmy" if (first > 12).sum() >= (second > 12).sum() else "mdy"
     ambiguous = parts[first != second]
-    if (ambiguous["mark"] == ".").all():
-        return None if ambiguous.empty else "dmy"
-    raise context.error(
-        cells.loc[ambiguous.index],
-        "may have the day or the month first",
-        flags="pass --date-order dmy or --date-order mdy",
-        python="convert the column with pd.to_datetime and its format",
-    )
+    if (ambiguous["mark"] != ".").any():
+        flags = "pass --date-order dmy or --date-order mdy"
+        python = "convert the column with pd.to_datetime and its format"
+        context.refuse(cells[ambiguous.index], "may have the day or the month first", flags, python)
+    return None if ambiguous.empty else "dmy"
 
 
 def _first_year(name: str, years: pd.Series, context: Context) -> int:
     if learnt := context.learnt.ranges.get(name):
         return int(sum(learnt) // 2) - 49
-    return _FIRST_YEAR if context.has_conventions or years.empty else dates.infer_century(years)
+    return _FIRST_YEAR if context.training or years.empty else dates.infer_century(years)
 
 
 def _finite(values: pd.Series, context: Context) -> pd.Series:
-    if (huge := abs(values.to_numpy()) > _LARGEST).any():
-        flags, python = "empty the cell if it is unknown", "use NaN where it is unknown"
-        raise context.error(values[huge], "is infinite or too large", flags, python)
+    flags, python = "empty the cell if it is unknown", "use NaN where it is unknown"
+    context.refuse(values[values.abs() > _LARGEST], "is infinite or too large", flags, python)
     return values

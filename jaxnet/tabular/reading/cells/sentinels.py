@@ -16,80 +16,82 @@ _CODE = re.compile(
     r"|-?9\.9\d*e\+\d+|-127|-1"
 )
 _MOST_CODES = 4
-_FEWEST_ROWS = 10
-_FEW_LEVELS = 10
+_FEWEST_ROWS = _FEW_LEVELS = _YEARS_APART = 10
 # Where the calendars of spreadsheets, databases and clocks begin and end.
-_PLACEHOLDERS = np.array(
-    [
-        *["0001-01-01", "1753-01-01", "1899-12-30", "1899-12-31", "1900-01-01", "1904-01-01"],
-        *["1970-01-01", "2099-12-31", "2999-12-31", "9999-01-01", "9999-09-09", "9999-12-31"],
-    ],
-    "datetime64[D]",
-)
-_YEARS_APART = 10
+_PLACEHOLDERS = ["0001-01-01", "1753-01-01", "1899-12-30", "1899-12-31", "1900-01-01", "1904-01-01"]
+_PLACEHOLDERS += [
+    "1970-01-01",
+    "2099-12-31",
+    "2999-12-31",
+    "9999-01-01",
+    "9999-09-09",
+    "9999-12-31",
+]
 
 
 def without_sentinels(columns: Mapping[str, pd.Series], context: Context) -> dict[str, pd.Series]:
-    """The numeric columns that have missing-value codes, with NaN in place of the codes."""
+    """The columns, with missing values in place of the codes and the placeholders."""
     listed, kept = _numbers(context.missing), _numbers(context.not_missing)
-    outliers = {
+    numbers = {name: values for name, values in columns.items() if values.dtype.kind == "f"}
+    far = {
         name: dict(_suspects(values.mask(values.isin(listed)), kept, context))
-        for name, values in columns.items()
-        if not context.has_conventions
+        for name, values in ({} if context.training else numbers).items()
     }
-    sure = {name: [value for value in found if found[value]] for name, found in outliers.items()}
-    context.codes = {name: codes for name, codes in sure.items() if codes}
-    known = context.learnt.codes if context.has_conventions else context.codes
+    context.codes = {
+        n: [v for v in found if found[v]] for n, found in far.items() if any(found.values())
+    }
+    known = context.training.codes if context.training else context.codes
     shared = {code for codes in known.values() for code in codes if _is_unmistakable(code)}
 
-    cleared = {}
-    for name, values in columns.items():
+    cleared = dict(columns)
+    for name, values in numbers.items():
         codes = [*listed, *known.get(name, ())]
         if present := [code for code in shared if (values == code).any()]:
             # Another column's code counts here too, where it is out of range.
             others = values[~values.isin([*codes, *present])]
             low, high = context.learnt.ranges.get(name) or (others.min(), others.max())
             codes += [c for c in present if c < 0 <= low or max(low - c, c - high) > high - low]
-        if codes and (are_codes := values.isin({*codes} - kept)).any():
-            cleared[name] = values.mask(are_codes)
-            _note_missing(values[are_codes].map(label_text), name, context)
-        for value in (value for value in outliers.get(name, ()) if value not in codes):
+        if codes:
+            found = values[values.isin({*codes} - kept)]
+            cleared[name] = _without(values, found.map(label_text), context)
+        for value in (value for value in far.get(name, ()) if value not in codes):
             context.note(
                 f"In column {quote(name)}, {value:g} lies far from all other values, "
                 "and is taken as a true one",
                 flags=f"{flag('missing', label_text(value))} makes it missing",
                 python="replace it with NaN if it means missing",
             )
-    return cleared
+    dates = {name: values for name, values in columns.items() if values.dtype.kind == "M"}
+    return cleared | {n: _without(v, _placeholders(v, context), context) for n, v in dates.items()}
 
 
-def _note_missing(cells: pd.Series, name: str, context: Context) -> None:
-    context.note(
-        f"In column {quote(name)}, read {quote(cells.unique())} as missing, {len(cells):,} in all",
-        flags="--not-missing keeps a true value",
-    )
+def _without(values: pd.Series, cells: pd.Series, context: Context) -> pd.Series:
+    if len(cells):
+        what = f"read {quote(cells.unique())} as missing, {len(cells):,} in all"
+        context.note(
+            f"In column {quote(str(values.name))}, {what}", "--not-missing keeps a true value"
+        )
+    return values.mask(values.index.isin(cells.index))
 
 
-def _numbers(cells: list[str]) -> set[float]:
+def _numbers(cells: set[str]) -> set[float]:
     numbers = pd.to_numeric([cell.replace(",", ".") for cell in cells], "coerce")
     return {float(number) for number in numbers if not np.isnan(number)}
 
 
 def _suspects(
-    values: pd.Series, kept: set[float], context: Context
+    column: pd.Series, kept: set[float], context: Context
 ) -> Iterator[tuple[float, bool]]:
     """Each value that may be a code, and whether it surely is. In the target, doubt is an error."""
-    is_target = values.name == context.target
-    for value, is_code in _outliers(values.to_numpy()):
-        if value in kept:
-            continue
+    is_target = column.name == context.target
+    for value, is_code in (each for each in _outliers(column.to_numpy()) if each[0] not in kept):
         listing, keeping = (flag(which, label_text(value)) for which in ("missing", "not-missing"))
         # A mistake costs little in an input, but in the target it drops rows.
         is_sure = is_code and (not is_target or _is_unmistakable(value))
         # A DataFrame keeps every row and takes no flags, so there only a sure code is an error.
         if is_target and is_sure == context.in_python:
-            raise context.error(
-                values[values == value].map(label_text),
+            context.refuse(
+                column[column == value].map(label_text),
                 "lies far from all other values, so it may be a code for a missing one",
                 flags=f"pass {listing} if so, or {keeping} if it is a true value",
                 python="leave out those rows",
@@ -142,19 +144,13 @@ def _is_far(value: float, others: Float[np.ndarray, " others"]) -> bool:
     return bool(distance > (5 * gaps.max() if is_only_negative else max(span, 10 * gaps.max())))
 
 
-def without_placeholders(dates: pd.Series, context: Context) -> pd.Series:
-    """The dates, with NaT for a placeholder that lies many years from all other dates."""
-    name, years = str(dates.name), dates.dt.year
-    days = pd.Series(dates.to_numpy("datetime64[D]").view("int64"), dates.index)
-    suspects = days.isin(_PLACEHOLDERS.view("int64"))
+def _placeholders(dates: pd.Series, context: Context) -> pd.Series:
+    """The placeholders that lie many years from all other dates, as text."""
+    years, days = dates.dt.year, dates.to_numpy("datetime64[D]")
+    suspects = np.isin(days, np.array(_PLACEHOLDERS, days.dtype))
     usual = np.unique(years[~suspects].dropna())
-    bounds = context.learnt.ranges.get(name, []) if context.has_conventions else usual
-    if not suspects.any() or not len(bounds):
-        return dates
-    reach = max(_YEARS_APART, 0 if context.has_conventions else 3 * np.diff(usual).max(initial=0))
-    far = dates[suspects & ~years.between(bounds[0] - reach, bounds[-1] + reach)]
-    spelt = far.dt.date.astype(str)
-    if (spelt := spelt[~spelt.isin(context.not_missing)]).empty:
-        return dates
-    _note_missing(spelt, name, context)
-    return dates.mask(dates.index.isin(spelt.index))
+    bounds = context.learnt.ranges.get(str(dates.name), []) if context.training else usual
+    reach = max(_YEARS_APART, 0 if context.training else 3 * np.diff(usual).max(initial=0))
+    suspects &= bool(len(bounds)) and ~years.between(bounds[0] - reach, bounds[-1] + reach)
+    spelt: pd.Series = dates[suspects].dt.date.astype(str)
+    return spelt[~spelt.isin(context.not_missing)]

@@ -43,8 +43,8 @@ def _key(unit: str) -> str:
     return "".join(letter if letter in "MPBS" else letter.lower() for letter in unit)
 
 
-def percent_divisor(name: str, learnt: str, learnt_range: list[float] | None) -> float | None:
-    """100 if the model learnt 80% as 0.8, 1 if it learnt it as 80, and None if that is unclear."""
+def percent_divisor(name: str, learnt: str, learnt_range: list[float] | None) -> int:
+    """100 if the model learnt 80% as 0.8, 1 if it learnt it as 80, and 0 if that is unclear."""
     if learnt in (FRACTIONS, PERCENT):
         return 100 if learnt == FRACTIONS else 1
     in_name = same_unit(unit_in_name(name), "%")
@@ -52,5 +52,5 @@ def percent_divisor(name: str, learnt: str, learnt_range: list[float] | None) ->
         return 1 if in_name else 100
     largest = max(map(abs, learnt_range))
     if largest <= 1:
-        return None if in_name else 100
-    return 1 if in_name or largest > 10 else None
+        return 0 if in_name else 100
+    return 1 if in_name or largest > 10 else 0

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import charset_normalizer
 
+from jaxnet.tabular.reading.cells.context import Context
 from jaxnet.tabular.reading.cells.numbers import NUMBER
 from jaxnet.tabular.reading.files.layout import Lines
 from jaxnet.tabular.reading.files.limits import check_shape
 from jaxnet.tabular.reading.labels import label_key, quote
-from jaxnet.tabular.reading.options import ReadOptions
 
 _UNICODE = ["utf_8", "utf_16"]
 # In order of preference: the earlier a separator, the less likely it is part of a cell.
@@ -25,11 +25,9 @@ _SAMPLE_LINES = 200
 _LINES_WITHOUT_CELLS = re.compile(r'(?:```\w*|"?sep=(.)"?)\s*')
 
 
-def decode(
-    data: bytes, given: str | None, learnt: str | None, notes: list[str]
-) -> tuple[str, str | None]:
-    """The text, and its encoding unless that is Unicode."""
-    encodings = [codecs.lookup(given).name] if given else [*_UNICODE, learnt or "cp1252"]
+def _decode(data: bytes, context: Context) -> str:
+    given, usual = context.options.encoding, [*_UNICODE, context.learnt.encoding or "cp1252"]
+    encodings = [codecs.lookup(given).name] if given else usual
     # Tables aren't prose, so the heuristics are off: the first encoding that decodes wins.
     decoded = charset_normalizer.from_bytes(
         data,
@@ -44,26 +42,25 @@ def decode(
             f"not text in {' or '.join(encodings)}; pass --encoding, or save it as CSV UTF-8"
         )
     text = str(decoded)
-    if decoded.encoding.startswith("utf") or text.isascii():
-        return text, None
-    if not given:
+    if not (decoded.encoding.startswith("utf") or text.isascii()):
+        context.encoding = decoded.encoding
+    if context.encoding and not given:
         word = next(word for word in re.finditer(r"[^\0- ,;]+", text) if not word[0].isascii())
-        notes.append(
+        context.note(
             f"The file is not UTF-8, so it is read as {decoded.encoding}. If {quote(word[0])} "
-            "is garbled, pass --encoding with a name such as cp1250, cp1251 or shift_jis."
+            "is garbled, pass --encoding with a name such as cp1250, cp1251 or shift_jis"
         )
-    return text, decoded.encoding
+    return text
 
 
-def read_delimited(
-    content: str, options: ReadOptions, known: Collection[str], notes: list[str]
-) -> tuple[Lines, str]:
-    """The rows that hold anything, and their separator. `known` has the keys of expected names."""
-    text = io.StringIO(content, newline=None)
+def read_delimited(data: bytes, context: Context) -> Lines:
+    """The rows that hold anything."""
+    text, options = io.StringIO(_decode(data, context), newline=None), context.options
     sample = list(islice(text, _SAMPLE_LINES))
     text.seek(0)
     declared = _LINES_WITHOUT_CELLS.fullmatch(sample[0]) if sample else None
-    separator = options.delimiter or (declared and declared[1]) or _find_separator(sample, known)
+    given = options.delimiter or (declared and declared[1])
+    separator = context.separator = given or _find_separator(sample, context.name_keys)
 
     lines = (
         "\n" if options.leaves_out(number) or _LINES_WITHOUT_CELLS.fullmatch(line) else line
@@ -71,17 +68,16 @@ def read_delimited(
     )
     if separator != "," and 2 * sum(line.endswith(",\n") for line in sample) > len(sample):
         lines = (line.rstrip(",\n") + "\n" for line in lines)
-        notes.append("Ignored the commas at the ends of lines.")
-    rows: Lines = {}
-    joined = []
+        context.note("Ignored the commas at the ends of lines")
+    rows, joined = Lines(), []
     for first, last, cells in _split(lines, separator):
         rows[first] = cells
         check_shape(len(rows), len(cells))
         if last > first:
             joined.append(f"{first} to {last}")
     if joined:  # two stray quotes would hide the rows between them
-        notes.append(f"Quoted cells span lines {quote(joined)}; each span is one row.")
-    return rows, separator
+        context.note(f"Quoted cells span lines {quote(joined)}; each span is one row")
+    return rows
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, int, list[str]]]:

@@ -1,18 +1,17 @@
 """Where the table lies among a file's rows: titles, the header and the data."""
 
 import re
-from collections.abc import Collection, Sequence
 from itertools import islice, pairwise, zip_longest
 from statistics import median_low, multimode
 
 import pandas as pd
 
 from jaxnet.tabular.reading.cells.column import MISSING_WORDS
+from jaxnet.tabular.reading.cells.context import Context
 from jaxnet.tabular.reading.cells.dates import DATE
 from jaxnet.tabular.reading.cells.durations import DURATION
 from jaxnet.tabular.reading.cells.numbers import NUMBER
 from jaxnet.tabular.reading.labels import label_key, quote, tidy
-from jaxnet.tabular.reading.options import ReadOptions
 
 Lines = dict[int, list[str]]  # the cells of each row that isn't empty, by its line in the file
 
@@ -22,12 +21,7 @@ _VALUE = re.compile(
 )
 
 
-def name_keys(names: Collection[str]) -> set[str]:
-    """The keys by which a header is recognized. Names such as 1 and 2 could as well be data."""
-    return {label_key(name) for name in names if not name.isdigit()}
-
-
-def unique_names(header: Sequence[str], notes: list[str]) -> list[str]:
+def unique_names(header: list[str], context: Context) -> list[str]:
     """A name for every column: its position if it has none, and a count if it is taken."""
     names: dict[str, None] = {}
     for position, cell in enumerate(header, 1):
@@ -37,7 +31,7 @@ def unique_names(header: Sequence[str], notes: list[str]) -> list[str]:
             count += 1
             name = f"{written} ({count})"
         if name != written:
-            notes.append(f"Column {position} repeats a name, so it is called {quote(name)}.")
+            context.note(f"Column {position} repeats a name, so it is called {quote(name)}")
         names[name] = None
     return list(names)
 
@@ -96,7 +90,9 @@ class _FirstRows:
         words, values = self.words_and_values(line)
         if expecting_data:
             return bool(words) and not values
-        if (words and values) or _count_up(values):
+        # Names may count up too, like 2021, 2022, 2023 or 0, 1, 2.
+        steps = {a.isdecimal() and b.isdecimal() and int(b) - int(a) for a, b in pairwise(values)}
+        if (words and values) or (len(values) > 2 and steps == {1}):
             raise ValueError(
                 f"line {line}: {quote([*words, *values], most=3)} may be column names or data; "
                 "pass --header or --no-header"
@@ -117,22 +113,14 @@ def _extent(row: list[str]) -> int:
     return max((position for position, cell in enumerate(row, 1) if cell.strip()), default=0)
 
 
-def _count_up(values: list[str]) -> bool:
-    """Whether the values count up by one, like the column names 2021, 2022, 2023 or 0, 1, 2."""
-    if len(values) < 3 or not all(value.isdecimal() for value in values):
-        return False
-    return all(int(after) == int(before) + 1 for before, after in pairwise(values))
-
-
-def lay_out(
-    rows: Lines, options: ReadOptions, expected: Sequence[str], notes: list[str]
-) -> pd.DataFrame:
-    """Named columns of cells, indexed by line. `expected` has the names that a model needs."""
+def lay_out(rows: Lines, context: Context) -> pd.DataFrame:
+    """Named columns of cells, indexed by line."""
+    options, expected, known = context.options, context.inputs, context.name_keys
     if options.header_line is not None and options.header_line not in rows:
         raise ValueError(f"line {options.header_line}, given as --header-line, is empty")
     if not rows:
         raise ValueError("the file is empty")
-    top, known = _FirstRows(rows), name_keys(expected)
+    top = _FirstRows(rows)
     named_line = None if options.header is False else options.header_line or top.line_naming(known)
     first = named_line or top.first_line()
     has_header = bool(named_line) or options.header
@@ -140,7 +128,7 @@ def lay_out(
         has_header = top.is_header(first, expecting_data=bool(expected))
     if titles := [str(line) for line in top.rows if line < first]:
         lines = f"line {titles[0]}" if len(titles) == 1 else f"lines {titles[0]} to {titles[-1]}"
-        notes.append(f"Skipped {lines} as a title; --header-line says where the names are.")
+        context.note(f"Skipped {lines} as a title", "--header-line says where the names are")
     body = {line: row for line, row in rows.items() if line >= first}
 
     if has_header:
@@ -151,13 +139,17 @@ def lay_out(
         width = top.usual_width
         used = max(_extent(row) for row in body.values() if len(row) == width)
         _check_widths(body, width, used, used)
-        header = _default_names(max(used, min(width, len(expected))), expected, first)
-        notes.append(f"Line {first} is data, not names, so the columns are {quote(header)}.")
+        width = max(used, min(width, len(expected)))
+        if known and width != len(expected):
+            raise ValueError(
+                f"line {first}: no header, and {width} columns instead of {len(expected)}; "
+                f"add a line that names {quote(expected, most=100)}"
+            )
+        header = expected if width == len(expected) else [*map(str, range(1, width + 1))]
+        context.note(f"Line {first} is data, not names, so the columns are {quote(header)}")
 
-    columns = zip_longest(*body.values(), fillvalue="")
-    named = zip(header, unique_names(header, notes), strict=True)
-    cells = {}
-    for written, name in named:
+    columns, cells = zip_longest(*body.values(), fillvalue=""), {}
+    for written, name in zip(header, unique_names(header, context), strict=True):
         column = next(columns, ("",) * len(body))
         if written.strip() or any(map(str.strip, column)):
             cells[name] = pd.array(column, dtype="str")
@@ -172,14 +164,3 @@ def _check_widths(body: Lines, width: int, needed: int, named: int) -> None:
                 f"line {line}: expected {width} cells but found {len(row)} ({quote(row, most=3)}); "
                 f"correct the row, or pass --skip-lines {line}, --separator or --header-line"
             )
-
-
-def _default_names(width: int, expected: Sequence[str], line: int) -> list[str]:
-    if width == len(expected):
-        return list(expected)
-    if name_keys(expected):
-        raise ValueError(
-            f"line {line}: no header, and {width} columns instead of {len(expected)}; "
-            f"add a line that names {quote(expected, most=100)}"
-        )
-    return [str(position) for position in range(1, width + 1)]

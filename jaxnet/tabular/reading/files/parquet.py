@@ -8,15 +8,15 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from jaxnet.tabular.reading.cells.column import as_text
+from jaxnet.tabular.reading.cells.context import Context
 from jaxnet.tabular.reading.files.layout import unique_names
 from jaxnet.tabular.reading.files.limits import LIMITS, check_limit, check_shape
 from jaxnet.tabular.reading.labels import quote
-from jaxnet.tabular.reading.options import ReadOptions
 
 PARQUET_SIGNATURE = b"PAR1"
 
 
-def read_parquet(data: bytes, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
+def read_parquet(data: bytes, context: Context) -> pd.DataFrame:
     """Named columns, indexed by row number from 1."""
     try:
         _check_unpacked(data)
@@ -27,7 +27,7 @@ def read_parquet(data: bytes, options: ReadOptions, notes: list[str]) -> pd.Data
     # Parquet itself forgets that numbers were categories.
     described = (table.schema.pandas_metadata or {}).get("columns", [])
     categories = {c.get("field_name") for c in described if c.get("pandas_type") == "categorical"}
-    names = unique_names(table.column_names, notes)
+    names = unique_names(table.column_names, context)
     cells = pd.DataFrame(
         {
             name: _as_series(column, stored in categories)
@@ -36,7 +36,7 @@ def read_parquet(data: bytes, options: ReadOptions, notes: list[str]) -> pd.Data
         }
     )
     cells.index += 1
-    return cells[~cells.index.isin(options.skip_lines)]
+    return cells[~cells.index.isin(context.options.skip_lines)]
 
 
 def _check_unpacked(data: bytes) -> None:

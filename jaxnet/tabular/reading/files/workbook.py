@@ -2,201 +2,155 @@
 
 import io
 import re
+import string
 import zlib
-from collections import Counter
+from collections.abc import Iterator
 from decimal import Decimal
-from xml.etree import ElementTree
+from functools import cache, partial
+from posixpath import basename
+from xml.etree.ElementTree import Element, ParseError, iterparse
 from zipfile import BadZipFile, ZipFile
 
+import numpy as np
+from jaxtyping import Shaped
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from jaxnet.tabular.reading.cells.column import cell_text
+from jaxnet.tabular.reading.cells.context import Context
 from jaxnet.tabular.reading.files.layout import Lines
-from jaxnet.tabular.reading.files.limits import LIMITS, check_limit, check_shape
+from jaxnet.tabular.reading.files.limits import check_limit, check_shape
 from jaxnet.tabular.reading.labels import matching, quote
-from jaxnet.tabular.reading.options import ReadOptions
+
+Grid = Shaped[np.ndarray, "rows columns"]
+Place = tuple[int, int]  # a row and a column, from 0
+Layout = tuple[list[int], set[Place]]  # hidden lines, and cells that show 0.25 as 25%
 
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_DAMAGE = (CalamineError, BadZipFile, zlib.error, RuntimeError, ElementTree.ParseError)
-
-# In an xlsx file's XML, a tag may have any prefix, and its attributes any order and either quote.
-_TAG = rb"<(?:[\w.-]+:)?"
-_PLACE = rb"""[^>]*?\sr\s*=\s*["']"""
-_PLACED_CELL = re.compile(_TAG + rb"c(?=\s)" + _PLACE + rb"([A-Za-z]{1,9})(\d{1,18})[^>]*(?<!/)>")
-_UNPLACED_CELL = re.compile(_TAG + rb"c(?=[\s>])(?![^>]*\sr\s*=)[^>]*(?<!/)>")
-_CELL = re.compile(_TAG + rb"c[\s>/]")
-_ROW = re.compile(_TAG + rb"row(?=[\s>/])(?:" + _PLACE + rb"(\d{1,18}))?[^>]*>")
-_HIDDEN = re.compile(rb"""\shidden\s*=\s*["'](?:1|true)""")
-_STYLE = re.compile(rb"""\ss\s*=\s*["'](\d{1,9})""")
+_DAMAGE = (CalamineError, BadZipFile, zlib.error, RuntimeError, ParseError, IndexError)
 _PERCENT_FORMATS = {"9", "10"}  # built in
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a format, a sign that is only shown
-_STRING = re.compile(_TAG + rb"si[\s>/]")
-_SHARED = re.compile(rb"""\st\s*=\s*["']s["'][^>]*>\s*""" + _TAG + rb"v>(\d{1,18})")
 
 
-def read_workbook(
-    data: bytes, options: ReadOptions, notes: list[str], shows_percent: bool
-) -> Lines:
-    """The non-empty rows of the chosen sheet, or else of the largest.
-
-    With `shows_percent`, a cell in a percent format reads as 25%, as it would in a saved CSV.
-    """
+def read_workbook(data: bytes, context: Context) -> Lines:
+    """The non-empty rows of the chosen sheet, or else of the largest, as a saved CSV has them."""
     try:
         # An xls file is no zip archive.
-        if archive := ZipFile(io.BytesIO(data)) if data.startswith(b"PK") else None:
-            _check_unpacked(archive)
-        sheet = _choose_sheet(CalamineWorkbook.from_filelike(io.BytesIO(data)), options, notes)
-        if sheet is None or sheet.start is None:
-            return {}
-        xml = _sheet_xml(archive, sheet.name) if archive else b""
-        percentages = _percent_cells(archive, xml) if archive and shows_percent else []
+        layouts = _layouts(ZipFile(io.BytesIO(data))) if data.startswith(b"PK") else {}
+        sheet = _choose_sheet(CalamineWorkbook.from_filelike(io.BytesIO(data)), context)
     except _DAMAGE as error:
         raise ValueError(f"not a readable workbook ({quote(str(error))}); save it again") from error
-    check_shape(sheet.height, sheet.width)
-    grid: list[list[object]] = [list(row) for row in sheet.to_python()]
-    decimal = options.decimal or "."
-    _write_percentages(grid, percentages, sheet.start)
-    if filled := _fill_merged(grid, sheet.merged_cell_ranges or [], sheet.start):
-        notes.append(
-            f"Filled {filled:,} cells with the value of the cell that they are merged with."
-        )
-    lines = (
-        (line, [_as_text(cell, decimal) for cell in row])
-        for line, row in enumerate(grid, sheet.start[0] + 1)
-        if not options.leaves_out(line)
-    )
-    rows = {line: row for line, row in lines if any(map(str.strip, row))}
-    if hidden := [line for line in _hidden_rows(xml) if line in rows]:
-        notes.append(
+    if sheet is None or sheet.start is None:
+        return {}
+    check_shape(sheet.start[0] + sheet.height, sheet.start[1] + sheet.width)
+    grid, options = np.array(sheet.to_python(skip_empty_area=False), object), context.options
+    hidden, percentages = layouts.get(sheet.name, ([], set()))
+    # An old model has no ranges to show whether it learnt 25 or 0.25, so it gets 0.25.
+    if not context.training or context.training.ranges:
+        _write_percentages(grid, percentages)
+    if count := _fill_merged(grid, sheet.merged_cell_ranges or []):
+        context.note(f"Filled {count:,} cells with the value of the cell that they are merged with")
+    decimal, lines = options.decimal or ".", enumerate(grid[:, sheet.start[1] :].tolist(), 1)
+    texts = ((line, [_as_text(cell, decimal) for cell in row]) for line, row in lines)
+    rows = {n: row for n, row in texts if any(map(str.strip, row)) and not options.leaves_out(n)}
+    if hidden := [line for line in hidden if line in rows]:
+        context.note(
             f"The sheet hides {len(hidden):,} of its rows, from line {hidden[0]} on, and they are "
-            "read like the others. To leave them out, copy the visible rows to a new sheet."
+            "read like the others. To leave them out, copy the visible rows to a new sheet"
         )
     return rows
 
 
-def _choose_sheet(
-    book: CalamineWorkbook, options: ReadOptions, notes: list[str]
-) -> CalamineSheet | None:
+def _choose_sheet(book: CalamineWorkbook, context: Context) -> CalamineSheet | None:
     names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-    if options.sheet is not None and not (names := matching(book.sheet_names, options.sheet)):
-        listed = quote(book.sheet_names, most=20)
-        raise ValueError(f"no sheet {quote(options.sheet)}; --sheet is one of {listed}")
+    asked, listed = context.options.sheet, quote(book.sheet_names, most=20)
+    if asked is not None and not (names := matching(book.sheet_names, asked)):
+        raise ValueError(f"no sheet {quote(asked)}; --sheet is one of {listed}")
     sheets = (book.get_sheet_by_name(name, load_merged_cells=True) for name in names)
     filled = [sheet for sheet in sheets if sheet.height]
     sheet = max(filled, key=lambda sheet: sheet.height * sheet.width, default=None)
     if sheet and (others := [other.name for other in filled if other is not sheet]):
-        notes.append(f"Read the largest sheet, {quote(sheet.name)}; --sheet picks {quote(others)}.")
+        context.note(f"Read the largest sheet, {quote(sheet.name)}; --sheet picks {quote(others)}")
     return sheet
 
 
-def _write_percentages(
-    grid: list[list[object]], places: list[tuple[int, int]], origin: tuple[int, int]
-) -> None:
-    shown = {(row - origin[0], at - origin[1]) for row, at in places}
-    for at in {at for _, at in shown} & {*range(len(grid[0]))}:
-        numbers = {n: cell for n, row in enumerate(grid) if isinstance(cell := row[at], float)}
+def _write_percentages(grid: Grid, shown: set[Place]) -> None:
+    for at in {at for _, at in shown if at < grid.shape[1]}:
+        numbers = {n: cell for n, cell in enumerate(grid[:, at]) if isinstance(cell, float)}
         bare = [abs(cell) for n, cell in numbers.items() if (n, at) not in shown]
         # If the column's other numbers are fractions, the stored fractions are what is meant.
         if not bare or max(bare) > 1:
             for n in (n for n in numbers if (n, at) in shown):
-                grid[n][at] = Decimal(repr(numbers[n])).scaleb(2)
+                grid[n, at] = Decimal(repr(numbers[n])).scaleb(2)
 
 
-def _fill_merged(
-    grid: list[list[object]],
-    ranges: list[tuple[tuple[int, int], tuple[int, int]]],
-    origin: tuple[int, int],
-) -> int:
+def _fill_merged(grid: Grid, ranges: list[tuple[Place, Place]]) -> int:
     """Give every cell of a merged range its value, and count those that gain one."""
     filled = 0
-    for corners in ranges:
-        (top, left), (bottom, right) = ((row - origin[0], at - origin[1]) for row, at in corners)
-        if not (0 <= top < len(grid) and 0 <= left < len(grid[top])) or grid[top][left] == "":
-            continue
+    for (top, left), (bottom, right) in ranges:
         # Spread across a row of words, a title would pass for the header.
-        is_data = any(not isinstance(cell, str) for cell in grid[top])
-        right = min(right, len(grid[top]) - 1) if is_data else left
-        rows = grid[top : bottom + 1]
-        check_limit("cells", filled := filled + len(rows) * (right - left + 1) - 1)
-        for row in rows:
-            row[left : right + 1] = [grid[top][left]] * (right - left + 1)
+        is_data = any(not isinstance(cell, str) for cell in grid[top : top + 1].flat)
+        merged = grid[top : bottom + 1, left : (right if is_data else left) + 1]
+        if merged.size and merged[0, 0] != "":
+            check_limit("cells", filled := filled + merged.size - 1)
+            merged[:] = merged[0, 0]
     return filled
 
 
 def _as_text(cell: object, decimal: str) -> str:
-    if isinstance(cell, Decimal):
-        return f"{cell:f}%".replace(".", decimal)
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0").replace(".", decimal)
-    return cell if isinstance(cell, str) else cell_text(cell)
+    if isinstance(cell, str):
+        return cell
+    return f"{cell:f}%".replace(".", decimal) if isinstance(cell, Decimal) else cell_text(cell)
 
 
-def _check_unpacked(archive: ZipFile) -> None:
-    """Check the limits before loading, which fills each sheet's grid and copies shared strings."""
+def _layouts(archive: ZipFile) -> dict[str | None, Layout]:
+    """Each sheet's, within the limits, as loading fills its grid and copies its shared strings."""
     check_limit("bytes unpacked", sum(part.file_size for part in archive.infolist()))
-    shared = [name for name in archive.namelist() if "sharedstrings" in name.lower()]
-    sizes = [len(text) for name in shared for text in _STRING.split(archive.read(name))[1:]]
-    for xml in map(archive.read, archive.namelist()):
-        if b"sheetData" in xml:
-            check_shape(*_extent(xml))
-            if max(sizes, default=0) * xml.count(b"v>") > LIMITS["bytes unpacked"]:
-                uses = Counter(int(found[1]) for found in _SHARED.finditer(xml))
-                check_limit("bytes unpacked", sum(size * uses[i] for i, size in enumerate(sizes)))
+    read = partial(_elements, archive)
+    sizes = [len("".join(text.itertext())) for text in read("sharedStrings.xml", "si")]
+    codes = {f.get("numFmtId"): f.get("formatCode", "") for f in read("styles.xml", "numFmt")}
+    formats = _PERCENT_FORMATS | {key for key in codes if "%" in _LITERAL.sub("", codes[key])}
+    styles = [xf.get("numFmtId") for xfs in read("styles.xml", "cellXfs") for xf in xfs]
+    percent = {str(number) for number, key in enumerate(styles) if key in formats}
+    links = read("workbook.xml.rels", "Relationship")
+    paths, layouts = {link.get("Id"): link.get("Target", "") for link in links}, {}
+    for sheet in read("workbook.xml", "sheet"):
+        path = next((paths.get(v, "") for key, v in sheet.items() if key.endswith("}id")), "")
+        layouts[sheet.get("name")] = _layout(read(path, "row"), percent, sizes)
+    return layouts
 
 
-def _sheet_xml(archive: ZipFile, sheet: str) -> bytes:
-    sheets = _part(archive, "xl/workbook.xml").iterfind(".//{*}sheet")
-    ids = {v for s in sheets if s.get("name") == sheet for k, v in s.items() if k.endswith("}id")}
-    links = _part(archive, "xl/_rels/workbook.xml.rels")
-    targets = [link.get("Target", "") for link in links if link.get("Id") in ids]
-    paths = [path[1:] if path.startswith("/") else f"xl/{path}" for path in targets]
-    return b"".join(archive.read(path) for path in paths if path in archive.namelist())
-
-
-def _hidden_rows(xml: bytes) -> list[int]:
-    rows = _ROW.finditer(xml) if b"hidden" in xml else ()
-    return [int(row[1]) for row in rows if row[1] and _HIDDEN.search(row[0])]
-
-
-def _percent_cells(archive: ZipFile, xml: bytes) -> list[tuple[int, int]]:
-    """The row and column, counted from 0, of each cell that shows 0.25 as 25%."""
-    styles = _part(archive, "xl/styles.xml")
-    formats = _PERCENT_FORMATS | {
-        own.get("numFmtId")
-        for own in styles.iterfind("{*}numFmts/{*}numFmt")
-        if "%" in _LITERAL.sub("", own.get("formatCode", ""))
-    }
-    used = enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
-    percent = {number for number, style in used if style.get("numFmtId") in formats}
-    return [
-        (int(cell[2]) - 1, _column_number(cell[1].upper()) - 1)
-        for cell in (_PLACED_CELL.finditer(xml) if percent else ())
-        if (style := _STYLE.search(cell[0])) and int(style[1]) in percent
-    ]
-
-
-def _part(archive: ZipFile, name: str) -> ElementTree.Element:
-    return ElementTree.fromstring(archive.read(name) if name in archive.namelist() else "<absent/>")
-
-
-def _extent(xml: bytes) -> tuple[int, int]:
-    """The rows and columns from A1 to the farthest filled cell, or a bound on them."""
-    letters, height = set(), 0
-    for cell in _PLACED_CELL.finditer(xml):
-        letters.add(cell[1])
-        height = max(height, int(cell[2]))
-    width = max((_column_number(column.upper()) for column in letters), default=0)
-    if _UNPLACED_CELL.search(xml):
+def _layout(rows: Iterator[Element], percent: set[str], sizes: list[int]) -> Layout:
+    hidden, shown, line, height, width, unpacked = [], set(), 0, 0, 0, 0
+    for row in rows:
         # A row or a cell that gives no place follows the one before it.
-        _, *pieces = _ROW.split(xml)
-        line, placed_width = 0, width
-        for number, cells in zip(pieces[::2], pieces[1::2], strict=True):
-            line = int(number) if number else line + 1
-            if _UNPLACED_CELL.search(cells):
-                height = max(height, line)
-                width = max(width, placed_width + len(_CELL.findall(cells)))
-    return height, width
+        line, column = int(row.get("r", line + 1)), 0
+        hidden += [line] * (row.get("hidden") in ("1", "true"))
+        for cell in row:
+            letters = (place := cell.get("r", "")).rstrip(string.digits)
+            own, column = int(place[len(letters) :] or line), _column_number(letters) or column + 1
+            if len(cell):
+                height, width = max(height, own), max(width, column)
+                if cell.get("s") in percent:
+                    shown.add((own - 1, column - 1))
+                if cell.get("t") == "s":
+                    unpacked += sizes[int(cell.findtext("{*}v") or 0)]
+        check_shape(height, width)
+        check_limit("bytes unpacked", unpacked)
+    return hidden, shown
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("@")) * 26**place for place, letter in enumerate(letters[::-1]))
+def _elements(archive: ZipFile, path: str, tag: str) -> Iterator[Element]:
+    """The elements of every part with that file name, in any folder and letter case."""
+    for part in archive.namelist():
+        if basename(part).lower() == basename(path).lower() != "":
+            for _, element in iterparse(archive.open(part)):
+                if element.tag.rpartition("}")[2] == tag:
+                    yield element
+                    element.clear()
+
+
+@cache
+def _column_number(letters: str) -> int:
+    return sum((ord(letter) % 32) * 26**place for place, letter in enumerate(letters[::-1]))

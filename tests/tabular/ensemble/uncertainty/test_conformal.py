@@ -8,7 +8,7 @@ def test_bounds_are_the_order_statistics_of_cv_plus_with_scaled_errors():
     rng = np.random.default_rng(0)
     errors, members = rng.exponential(size=49), rng.integers(0, 5, 49)
     predictions, scales = rng.normal(size=(5, 600)), rng.uniform(1, 3, 600)
-    lower, upper = Conformal.of(errors, members, seed=0).bounds(predictions, scales, 0.9)
+    lower, upper = Conformal(errors, members).bounds(predictions, scales, 0.9)
     # Of 49 errors, the floor(0.1 * 50)th and the ceil(0.9 * 50)th.
     assert (lower == np.sort(predictions[members].T - np.outer(scales, errors))[:, 4]).all()
     assert (upper == np.sort(predictions[members].T + np.outer(scales, errors))[:, 44]).all()

@@ -15,12 +15,12 @@ def examples(x, y, classes=None):
 
 def shuffled_folds(rows, groups, count, seed):
     dependence = find_dependence(rows, schema_of(rows), groups=groups)
-    return split_rows(rows, schema_of(rows), dependence, count, seed)[0].splits
+    return split_rows(rows, schema_of(rows), dependence, count, seed, 3)[0].splits
 
 
 def forward_folds(rows, times, count):
     dependence = find_dependence(rows, schema_of(rows), times=times)
-    return split_rows(rows, schema_of(rows), dependence, count, 0)[0].splits
+    return split_rows(rows, schema_of(rows), dependence, count, 0, 3)[0].splits
 
 
 def schema_of(rows):

@@ -3,14 +3,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxnet.tabular.features import sweep_inputs
-from jaxnet.tabular.features.problem import define_problem
+from jaxnet.tabular.commands import sweep
+from jaxnet.tabular.commands.problem import define_problem
 
 ROWS = np.arange(40)
 
 
 def sweep_data(problem, folds=None):
-    return sweep_inputs.sweep_data(problem, folds)[0]
+    return sweep.sweep_data(problem, folds)[0]
 
 
 def table(**columns):
@@ -60,10 +60,10 @@ def test_each_row_is_held_out_once_and_with_its_copies():
 def test_a_walk_is_held_out_forward_unless_its_rows_are_called_independent():
     walk = np.random.default_rng(0).normal(size=200).cumsum()
     frame = pd.DataFrame({"day": pd.date_range("2024", periods=200), "y": walk})
-    data, notes = sweep_inputs.sweep_data(define_problem(frame, "y"), 4)
+    data, notes = sweep.sweep_data(define_problem(frame, "y"), 4)
     assert [train.max() < test.min() for train, test in data.folds] == [True] * 4
     assert "--independent-rows" in notes[-1]
-    data, notes = sweep_inputs.sweep_data(define_problem(frame, "y", independent_rows=True), 4)
+    data, notes = sweep.sweep_data(define_problem(frame, "y", independent_rows=True), 4)
     assert not notes
     assert all(train.max() > test.min() for train, test in data.folds)
 
@@ -72,11 +72,11 @@ def test_replicates_are_held_out_together_and_a_leak_is_named():
     random = np.random.default_rng(0)
     values = random.normal(size=(60, 5)).repeat(3, axis=0) + random.normal(0, 0.02, (180, 5))
     frame = pd.DataFrame(values, columns=[*"abcdy"])
-    data, notes = sweep_inputs.sweep_data(define_problem(frame, "y"), 2)
+    data, notes = sweep.sweep_data(define_problem(frame, "y"), 2)
     for train, test in data.folds:
         assert not set(train % 180 // 3) & set(test % 180 // 3)
     assert "near copies" in notes[0]
-    _, notes = sweep_inputs.sweep_data(define_problem(frame.eval("cents = 100 * y"), "y"), 2)
+    _, notes = sweep.sweep_data(define_problem(frame.eval("cents = 100 * y"), "y"), 2)
     assert "'cents' gives the target away" in notes[-1]
 
 
@@ -84,7 +84,7 @@ def test_subjects_are_held_out_whole_and_their_names_are_no_input():
     random, pig = np.random.default_rng(0), np.arange(120) // 6
     frame = pd.DataFrame({"pig": pig.astype(str), "feed": random.normal(size=120)})
     frame["y"] = random.normal(size=20)[pig] + frame["feed"] / 3
-    data, notes = sweep_inputs.sweep_data(define_problem(frame, "y"), 2)
+    data, notes = sweep.sweep_data(define_problem(frame, "y"), 2)
     assert (data.dataset.x.shape[1], notes[-1]) == (1, "These folds score a new 'pig'.")
     assert not any(set(pig[train % 120]) & set(pig[test % 120]) for train, test in data.folds)
 
@@ -98,6 +98,6 @@ def test_subjects_are_held_out_whole_and_their_names_are_no_input():
     ],
 )
 def test_impossible_folds(group, folds, message, monkeypatch):
-    monkeypatch.setattr(sweep_inputs, "_MOST_VALUES_IN_ALL_FOLDS", 1000)
+    monkeypatch.setattr(sweep, "_MOST_VALUES_IN_ALL_FOLDS", 1000)
     with pytest.raises(ValueError, match=message):
         sweep_data(define_problem(table(bed=ROWS % 4), "y", group=group), folds)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ import pandas as pd
 
 from jaxnet.checks import check_name
 from jaxnet.tabular.features.splitting.time_axes import NAMES_A_PERIOD, NAMES_A_TIME, words
-from jaxnet.tabular.features.splitting.timeline import FEWEST_IN_A_PANEL
+from jaxnet.tabular.reading import ReadOptions, Table, read_table
 from jaxnet.tabular.reading.labels import find_column, flag, quote
 
-_TASKS = ("classes", "numbers")
+Flags = dict[str, Any]
 
 _MOST_NUMBERED_CLASSES = 10
 _NAMES_AN_ID = re.compile(r"\b(id|uuid|guid)$|^id\b")
@@ -32,6 +33,13 @@ class Problem:
     notes: list[str]
     fold_options: dict[str, Any]  # the keywords of `find_dependence` that the user gave
 
+    def about_left_out(self) -> list[str]:
+        why = pd.Series(self.left_out, dtype=str)
+        return [
+            f"Left out column{'s' * (len(names) > 1)} {quote(names, 10)}: {reason}."
+            for reason, names in why.groupby(why, sort=False).groups.items()
+        ]
+
     def advice_on_folds(self, findings: Sequence[str]) -> list[str]:
         """The dependence that was found, or else a hint that sorted rows may need --time."""
         if findings:
@@ -42,8 +50,20 @@ class Problem:
             f"Rows are in the order of {quote(str(name))}. If you will predict for later ones, "
             f"the score is honest only with {flag('time', name)}."
             for name, column in self.features.items()
-            if _is_sorted_by_time(column)
+            if _is_sorted_by_time(column.dropna())
         ]
+
+
+def read_problem(path: Path, target: str, roles: Flags, flags: Flags) -> tuple[Table, Problem]:
+    """`flags` has the reader's flags, and `roles` those that choose columns and folds."""
+    table = read_table(path, ReadOptions.from_flags(flags), target=target)
+    try:
+        return table, define_problem(table.frame, target, **roles)
+    except ValueError as error:
+        if "encoding" in flags or not (guess := table.conventions.encoding):
+            raise
+        hint = f"the file is not UTF-8, and was read as {guess}; --encoding names another"
+        raise ValueError(f"{error} ({hint})") from error
 
 
 def define_problem(
@@ -100,7 +120,7 @@ def define_problem(
 def _choose_task(target: pd.Series, asked: str | None) -> tuple[str, str]:
     name, distinct, kind = quote(str(target.name)), target.nunique(), target.dtype.kind
     if asked is not None:
-        check_name("task", asked, _TASKS)
+        check_name("task", asked, ("classes", "numbers"))
     if distinct < 2:
         content = f"is always {quote(str(target.iloc[0]))}" if distinct else "is empty"
         raise ValueError(f"the target {name} {content}, so there is nothing to learn")
@@ -119,7 +139,7 @@ def _choose_task(target: pd.Series, asked: str | None) -> tuple[str, str]:
     if kind not in "biuf":
         return "classes", f"it has {distinct} labels"
     few = distinct <= max(2, min(_MOST_NUMBERED_CLASSES, len(target) // 4))
-    if few and _is_whole(target):
+    if few and (target % 1 == 0).all():
         return "classes", f"it has only {distinct} whole numbers (--task numbers overrides)"
     return "numbers", f"it has {distinct:,} different values (--task classes overrides)"
 
@@ -145,7 +165,7 @@ def _why_useless(column: pd.Series, alone: bool) -> str | None:
 def _is_numeric_identifier(column: pd.Series) -> bool:
     """Whether a column numbers the rows, which in a sorted file would leak the target."""
     name = words(str(column.name))
-    if len(column) < 10 or not _is_whole(column):
+    if len(column) < 10 or (column % 1 != 0).any():
         return False
     distinct, counts_up = column.nunique() / len(column), (np.diff(column * 1.0) == 1).mean()
     if distinct <= 1 / 3:
@@ -160,11 +180,6 @@ def _is_numeric_identifier(column: pd.Series) -> bool:
 
 
 def _is_sorted_by_time(column: pd.Series) -> bool:
-    kind, present = column.dtype.kind, column.dropna()
-    is_time = kind == "M" or (kind == "f" and bool(NAMES_A_PERIOD.search(words(str(column.name)))))
-    is_sorted = present.is_monotonic_increasing or present.is_monotonic_decreasing
-    return is_time and is_sorted and present.nunique() >= FEWEST_IN_A_PANEL
-
-
-def _is_whole(column: pd.Series) -> bool:
-    return bool((column % 1 == 0).all())
+    is_period = column.dtype.kind == "f" and NAMES_A_PERIOD.search(words(str(column.name)))
+    is_sorted = column.is_monotonic_increasing or column.is_monotonic_decreasing
+    return is_sorted and bool(is_period or column.dtype.kind == "M") and column.nunique() > 5

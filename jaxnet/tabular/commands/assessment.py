@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from jaxnet.tabular.commands import metrics
 from jaxnet.tabular.ensemble.fitting import HeldOut
-from jaxnet.tabular.features.schema import Examples, Outputs, PerRow, RowIndices
-from jaxnet.tabular.features.splitting.timeline import Timeline
+from jaxnet.tabular.features.schema import Outputs
 from jaxnet.tabular.reading.labels import flag, quote
-from jaxnet.tabular.report import metrics
 
 _UNRELIABLE = "Don't rely on this model."
 _MOST_RARE_CLASSES = 3
@@ -22,7 +21,7 @@ class Assessment:
 
     def __init__(self, held_out: HeldOut, labels: list[str]) -> None:
         self.labels, self.outputs = labels, _predictions(held_out)
-        self.test, self.folds = held_out.test, held_out.cv.test_folds
+        self.test, self.folds = held_out.cv.test, held_out.cv.test_folds
 
     def scores(self) -> pd.DataFrame:
         """A row for the ensemble and for each baseline."""
@@ -106,36 +105,21 @@ class Assessment:
 
 def _predictions(held_out: HeldOut) -> dict[str, Outputs]:
     """The test predictions of the ensemble and of each baseline, by name."""
-    examples, timeline = held_out.examples, held_out.cv.timeline
-    truth, guesses, lasts = examples.targets, [], []
+    examples, timeline = held_out.cv.examples, held_out.cv.timeline
+    truth, guesses, lasts = pd.DataFrame(examples.targets), [], []
     for train, val, test in held_out.cv.scored_splits:
-        known = np.union1d(train, val)
-        guess = truth[known].mean(axis=0)
-        guesses.append(np.tile(guess, (len(test), 1)))
+        known = truth.loc[np.union1d(train, val)]
+        guesses.append(np.tile(known.mean(), (len(test), 1)))
         if timeline:
-            latest = _latest(timeline.times[known], timeline.series[known], truth[known]).reindex(
-                timeline.series[test]
-            )
-            lasts.append(latest.fillna(pd.Series(guess)).to_numpy())
+            series, times = timeline.series[known.index], timeline.times[known.index]
+            latest = known.groupby([series, times]).mean().groupby(level=0).last()
+            lasts.append(latest.reindex(timeline.series[test]).fillna(known.mean()).to_numpy())
     outputs = {NETWORK: held_out.outputs, LINEAR: held_out.linear}
     if timeline:
-        outputs[LAST] = np.concatenate(lasts)
-        if (lagged := _lagged_target(examples, timeline)) is not None:
-            newer = lagged[held_out.cv.test_rows, None]
+        outputs[LAST], before = np.concatenate(lasts), timeline.previous(1.0 * examples.y)[:, None]
+        # A forecaster knows the previous target, if an input holds it.
+        matches = abs(examples.cells.numbers - before) <= 1e-3 * examples.y.std()
+        if not examples.classes and (matches.mean(axis=0) > 0.8).any():
+            newer = before[held_out.cv.test_rows]
             outputs[LAST] = np.where(np.isnan(newer), outputs[LAST], newer)
     return outputs | {GUESSING: np.concatenate(guesses)}
-
-
-def _latest(times: PerRow, series: RowIndices, truth: Outputs) -> pd.DataFrame:
-    """For each series, the mean target at its last time."""
-    is_last = pd.Series(times).groupby(series).rank("dense", False) == 1
-    return pd.DataFrame(truth[is_last]).groupby(series[is_last]).mean()
-
-
-def _lagged_target(examples: Examples, timeline: Timeline) -> PerRow | None:
-    """The target at the previous time, if an input holds it and a forecaster would thus know it."""
-    if examples.classes:
-        return None
-    before = timeline.previous(examples.y)
-    matches = abs(examples.cells.numbers - before[:, None]) <= 1e-3 * examples.y.std()
-    return before if (matches.mean(axis=0) > 0.8).any() else None

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxnet.tabular.features.problem import define_problem
+from jaxnet.tabular.commands.problem import define_problem
 
 ROWS = 40
 COUNTER = np.arange(1.0, ROWS + 1)

@@ -1,61 +1,68 @@
-"""The report of `jaxnet fit`, as sections for the terminal or a page."""
+"""`jaxnet fit`, and its report as sections for the terminal or a page."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxnet.tabular.ensemble.fitting import Fit
+from jaxnet.tabular.commands import metrics
+from jaxnet.tabular.commands.assessment import Assessment
+from jaxnet.tabular.commands.metrics import Blocks, as_lines
+from jaxnet.tabular.commands.problem import Flags, Problem, read_problem
+from jaxnet.tabular.ensemble.fitting import Fit, fit_table
+from jaxnet.tabular.ensemble.settings import Settings
 from jaxnet.tabular.ensemble.uncertainty.calibration import DEFAULT_COVERAGE
 from jaxnet.tabular.features.encoding import MOST_CATEGORIES
-from jaxnet.tabular.features.problem import Problem
+from jaxnet.tabular.features.schema import Schema
 from jaxnet.tabular.features.splitting.splits import NewSubjects
 from jaxnet.tabular.features.training_range import show_range
 from jaxnet.tabular.reading import Table
 from jaxnet.tabular.reading.labels import condensed, flag, quote
-from jaxnet.tabular.report import metrics
-from jaxnet.tabular.report.assessment import Assessment
-from jaxnet.tabular.report.metrics import Blocks, as_lines
 
-_MOST_IMPORTANT = 10
-_FEW_ROWS = 5
+_MOST_IMPORTANT, _FEW_ROWS = 10, 5
 # The terminal lists no more columns than this, and the page lists all.
 _MOST_COLUMNS = 20
 
 
-@dataclass(frozen=True, eq=False)
+def fit_file(path: Path, target: str, roles: Flags, flags: Flags, **settings: Any) -> "FitReport":
+    """`settings` are `folds`, `steps` and `seed`."""
+    table, problem = read_problem(path, target, roles, flags)
+    schema = Schema.of(problem.features, table.conventions, problem.target)
+    data = problem.features, schema, problem.target.to_numpy(), problem.task
+    fit = fit_table(*data, Settings(**settings), progress=True, **problem.fold_options)
+    return FitReport(path.name, table, problem, fit)
+
+
 class FitReport:
     """The verdict, scores and importances of a `fit`, and how its `file` was read."""
 
-    file: str
-    table: Table
-    problem: Problem
-    fit: Fit
+    def __init__(self, file: str, table: Table, problem: Problem, fit: Fit) -> None:
+        self.file, self.table, self.problem, self.fit = file, table, problem, fit
+        self._assessments = [Assessment(each, fit.model.labels) for each in fit.held_out]
 
     def as_text(self) -> str:
-        sections = (self._verdict, self._scores, self._importances(), self._reading(whole=False))
+        sections = (
+            self._verdict(),
+            self._scores(),
+            self._importances(),
+            self._reading(whole=False),
+        )
         return "".join("\n".join(as_lines(blocks)) + "\n\n" for blocks in sections)
 
     def write_page(self, path: Path) -> None:
         # Imported here, as Matplotlib takes long to load.
         from jaxnet.analysis.page import Section, write_page
-        from jaxnet.tabular.report.truth_plot import predictions_against_truth
+        from jaxnet.tabular.commands.truth_plot import predictions_against_truth
 
         pictures = [predictions_against_truth(h, self.fit.model.labels) for h in self.fit.held_out]
         sections = [
-            Section("How good it is", [*self._verdict, *self._scores, *pictures]),
+            Section("How good it is", [*self._verdict(), *self._scores(), *pictures]),
             Section("What matters", self._importances()),
             Section("What was read", self._reading(whole=True)),
         ]
         write_page(path, f"Predicting {self.problem.target.name} from {self.file}", sections)
 
-    @cached_property
-    def _assessments(self) -> list[Assessment]:
-        return [Assessment(each, self.fit.model.labels) for each in self.fit.held_out]
-
-    @cached_property
     def _verdict(self) -> Blocks:
         fit, lines = self.fit, Blocks()
         measure = "R2" if fit.model.classes is None else "accuracy"
@@ -66,7 +73,6 @@ class FitReport:
             lines.append(f"Warning: {leaks} {flag('ignore', leaks.columns[0])} does that.")
         return lines
 
-    @cached_property
     def _scores(self) -> Blocks:
         fit, labels, cv = self.fit, self.fit.model.labels, self.fit.held_out[0].cv
         how = "in time order" if cv.timeline else "shuffled"
@@ -84,16 +90,20 @@ class FitReport:
         scores = pd.concat(tables, keys=titles, names=["for", "model"]).reset_index()
         blocks.append(scores if len(tables) > 1 else scores.drop(columns="for"))
         for each, title in zip(fit.held_out, titles, strict=True):
-            y, outputs, more = each.test.y, each.outputs, Blocks()
+            y, outputs, more = each.cv.test.y, each.outputs, Blocks()
             if labels:
                 more = metrics.rare_class_blocks(y, outputs.argmax(axis=1), outputs, labels)
             elif bounds := each.bounds:
                 owners = each.cv.test_folds
                 more = metrics.coverage_blocks(y, outputs[:, 0], bounds, DEFAULT_COVERAGE, owners)
             blocks += [f"For {title}: {more[0]}", *more[1:]] if title and more else more
-        if few := [c for k, c in enumerate(labels) if np.sum(fit.examples.y == k) < _FEW_ROWS]:
+        if few := [c for k, c in enumerate(labels) if np.sum(cv.examples.y == k) < _FEW_ROWS]:
             blocks.append(f"Classes with under {_FEW_ROWS} rows are hard to learn: {quote(few)}.")
-        return blocks + _about_bounds(fit)
+        if calibration := fit.model.ensembles[-1].calibration:
+            ends = zip(("at least", "at most"), calibration.support, strict=True)
+            if limits := " and ".join(f"{at} {x + 0:.6g}" for at, x in ends if np.isfinite(x)):
+                blocks.append(f"The target appears to be bounded, so answers will be {limits}.")
+        return blocks
 
     def _importances(self) -> Blocks:
         model = self.fit.model
@@ -113,18 +123,11 @@ class FitReport:
             blocks.append(_columns(table, problem))
         else:
             kinds = pd.Series(self.fit.model.schema.kinds).value_counts().items()
-            inputs = ", ".join(f"{kind} {count:,}" for kind, count in kinds)
-            blocks += [f"Inputs by type: {inputs}. --report FILE lists them.", *left_out(problem)]
+            by_type = ", ".join(f"{kind} {count:,}" for kind, count in kinds)
+            blocks.append(f"Inputs by type: {by_type}. --report FILE lists them.")
+            blocks += problem.about_left_out()
         hint = ["--keep COLUMN uses a column that was left out."] if problem.left_out else []
         return [*blocks, *hint, *problem.notes]
-
-
-def left_out(problem: Problem) -> list[str]:
-    by_reason = pd.Series(problem.left_out, dtype=str).to_frame("why").groupby("why", sort=False)
-    return [
-        f"Left out column{'s' * (len(names) > 1)} {quote(names, 10)}: {why}."
-        for why, names in by_reason.groups.items()
-    ]
 
 
 def _columns(table: Table, problem: Problem) -> pd.DataFrame:
@@ -142,18 +145,8 @@ def _columns(table: Table, problem: Problem) -> pd.DataFrame:
     return pd.DataFrame(lines, columns=["column", "type", "values", "missing", "range", "use"])
 
 
-def _about_bounds(fit: Fit) -> list[str]:
-    if (calibration := fit.model.ensembles[-1].calibration) is None:
-        return []
-    ends = zip(("at least", "at most"), calibration.support, strict=True)
-    limits = " and ".join(f"{words} {end + 0:.6g}" for words, end in ends if np.isfinite(end))
-    return [f"The target appears to be bounded, so answers will be {limits}."] if limits else []
-
-
 def _range(column: pd.Series) -> str:
-    if column.dtype.kind not in "fM" or column.isna().all():
+    if (kind := column.dtype.kind) not in "fM" or column.isna().all():
         return ""
-    low, high = column.min(), column.max()
-    if column.dtype.kind == "M":
-        return show_range(low.timestamp(), high.timestamp(), are_dates=True)
-    return show_range(low, high, are_dates=False)
+    low, high = (end.timestamp() if kind == "M" else end for end in (column.min(), column.max()))
+    return show_range(low, high, are_dates=kind == "M")

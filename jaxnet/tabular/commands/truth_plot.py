@@ -19,7 +19,7 @@ def predictions_against_truth(held_out: HeldOut, labels: list[str]) -> Picture:
     axes, how = figure.subplots(), "each row predicted by a member that never saw it"
     how += f", as for {title}" if (title := held_out.cv.title) else ""
     if not labels:
-        true = held_out.test.y
+        true = held_out.cv.test.y
         axes.scatter(true, held_out.outputs[:, 0], s=12, alpha=0.5, linewidths=0)
         axes.axline((true.mean(), true.mean()), slope=1, color="0.3", linewidth=1)
         axes.set(xlabel="true", ylabel="predicted")
@@ -35,7 +35,7 @@ def predictions_against_truth(held_out: HeldOut, labels: list[str]) -> Picture:
 
 
 def _confusion(axes: Axes, held_out: HeldOut, labels: list[str]) -> None:
-    true, places = held_out.test.y, np.arange(len(labels))
+    true, places = held_out.cv.test.y, np.arange(len(labels))
     counts = confusion_matrix(true, held_out.outputs.argmax(axis=1), labels=places)
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)

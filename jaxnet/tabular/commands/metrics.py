@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Int
+from jaxtyping import Int
 from scipy.stats import mannwhitneyu
 from sklearn import metrics
 
 from jaxnet.tabular.ensemble.uncertainty.calibration import Bounds
-from jaxnet.tabular.features.schema import Outputs, PerRow, RowIndices
+from jaxnet.tabular.features.schema import Mask, Outputs, PerRow, RowIndices
 
 Blocks = list[str | pd.DataFrame]  # paragraphs and tables
 Classes = Int[np.ndarray, " rows"]
@@ -54,9 +54,7 @@ def rare_classes(y: Classes) -> Int[np.ndarray, " rare"]:
     return np.flatnonzero((counts > 0) & (counts * _RARE <= counts.max()))
 
 
-def detection(
-    is_case: Bool[np.ndarray, " rows"], is_chosen: Bool[np.ndarray, " rows"], chances: PerRow
-) -> Detection:
+def detection(is_case: Mask, is_chosen: Mask, chances: PerRow) -> Detection:
     cases, found = int(is_case.sum()), np.sum(is_case & is_chosen)
     test = mannwhitneyu(chances[is_case], chances[~is_case], alternative="greater")
     precision = found / is_chosen.sum() if is_chosen.any() else np.nan
@@ -64,12 +62,10 @@ def detection(
     return Detection(cases, found / cases, precision, auc, test.pvalue)
 
 
-def rare_class_blocks(
-    y: Classes, chosen: Classes, probabilities: Outputs, labels: list[str]
-) -> Blocks:
+def rare_class_blocks(y: Classes, chosen: Classes, outputs: Outputs, labels: list[str]) -> Blocks:
     rows = []
     for rare in rare_classes(y)[:_MOST_RARE_CLASSES]:
-        cases, *scores, _ = detection(y == rare, chosen == rare, probabilities[:, rare])
+        cases, *scores, _ = detection(y == rare, chosen == rare, outputs[:, rare])
         rows.append([labels[rare], f"{cases:,}", *map(format_score, scores)])
     table = pd.DataFrame(rows, columns=["class", "rows", "recall", "precision", "AUC"])
     return ["Accuracy hides how rare classes fare:", table] if rows else []

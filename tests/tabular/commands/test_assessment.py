@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
+from jaxnet.tabular.commands.assessment import Assessment
+from jaxnet.tabular.commands.metrics import coverage_blocks, rare_class_blocks
 from jaxnet.tabular.ensemble.fitting import HeldOut
 from jaxnet.tabular.features.splitting.dependence import find_dependence
 from jaxnet.tabular.features.splitting.splits import split_rows
-from jaxnet.tabular.report.assessment import Assessment
-from jaxnet.tabular.report.metrics import coverage_blocks, rare_class_blocks
 
 ROWS = 600
 X, NOISE, OTHER = np.random.default_rng(0).normal(size=(3, ROWS))
@@ -22,10 +22,10 @@ def assess(posed):
         """Each contender answers as it is told: a number, or its probabilities of the classes."""
         examples, schema = posed(x, y)
         dependence = find_dependence(examples, schema)._replace(subjects=())
-        cv = split_rows(examples, schema, dependence, 10, 0)[0]
+        cv = split_rows(examples, schema, dependence, 10, 0, 3)[0]
         scored = cv.test_rows
         outputs, linear = (np.reshape(a, (ROWS, -1))[scored] for a in (network, linear))
-        held_out = HeldOut(examples, cv, outputs, linear, None)
+        held_out = HeldOut(cv, outputs, linear, None)
         return Assessment(held_out, ["ok", "sick", "dead"][: examples.classes or 0])
 
     return assess

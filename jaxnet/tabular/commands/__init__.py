@@ -1,0 +1,1 @@
+"""What `jaxnet fit`, `predict` and `sweep` do with a table's file."""

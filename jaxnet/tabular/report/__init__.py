@@ -1,1 +1,0 @@
-"""Scores, verdicts and plots, for the user of the commands."""
