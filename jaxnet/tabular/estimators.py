@@ -1,7 +1,6 @@
 """Table models as scikit-learn estimators, which users import from `jaxnet.estimators`."""
 
 import dataclasses
-import numbers
 import warnings
 from typing import Any, ClassVar, Self
 
@@ -31,23 +30,14 @@ class TableWarning(UserWarning):
     """Something in the data that changes what a score or a prediction means."""
 
 
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class _Ensemble(BaseEstimator):  # type: ignore[misc]
     _task: ClassVar[str]
-
-    def __init__(
-        self,
-        *,
-        hidden: tuple[int, ...] | None = None,
-        folds: int = 10,
-        steps: int | None = None,
-        learning_rate: float = 0.02,
-        random_state: int | np.random.RandomState | None = 0,
-    ) -> None:
-        self.hidden = hidden
-        self.folds = folds
-        self.steps = steps
-        self.learning_rate = learning_rate
-        self.random_state = random_state
+    hidden: tuple[int, ...] | None = None
+    folds: int = 10
+    steps: int | None = None
+    learning_rate: float = 0.02
+    random_state: int | np.random.RandomState | None = 0
 
     def fit(
         self,
@@ -78,21 +68,13 @@ class _Ensemble(BaseEstimator):  # type: ignore[misc]
         name = getattr(y, "name", None)
         is_named = isinstance(name, str) and name not in frame
         named = pd.Series(target, name=name) if is_named else None
-        fit = fit_table(
-            table.frame.iloc[used],
-            Schema.of(table.frame, table.conventions, named),
-            target[used],
-            self._task,
-            self._settings(),
-            weights=weights[used],
-            groups=groups,
-            times=times,
-            independent_rows=independent_rows,
-        )
+        schema = Schema.of(table.frame, table.conventions, named)
+        folds = {"groups": groups, "times": times, "independent_rows": independent_rows}
+        data = table.frame.iloc[used], schema, target[used], self._task, self._settings()
+        fit = fit_table(*data, weights=weights[used], **folds)
         for note in (*condensed(table.notes), *_cautions(fit)):
             warnings.warn(note, TableWarning, stacklevel=2)
-        folds = fit.held_out[0].cv.splits
-        self.folds_ = [Split(*(used[rows] for rows in fold)) for fold in folds]
+        self.folds_ = [Split(*map(used.take, split)) for split in fit.held_out[0].cv.splits]
         return self._adopt(dataclasses.replace(fit.model, has_names=_has_names(X)))
 
     def surprises(self, X: Any) -> list[RowWarning]:
@@ -111,7 +93,7 @@ class _Ensemble(BaseEstimator):  # type: ignore[misc]
 
     def _settings(self) -> Settings:
         seed = self.random_state
-        if not isinstance(seed, numbers.Integral | int):
+        if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
         return Settings(self.hidden, self.folds, self.steps, self.learning_rate, int(seed))
 
@@ -239,9 +221,8 @@ def _has_names(X: Any) -> bool:
 
 
 def _as_frame(X: Any, fewest_rows: int) -> pd.DataFrame:
-    if isinstance(X, pd.DataFrame):
-        frame = X
-    else:
+    frame = X
+    if not isinstance(X, pd.DataFrame):
         # Among text in a list of rows, NumPy would turn numbers and missing values into text too.
         rows = np.array(X, object) if isinstance(X, list | tuple) else X
         frame = pd.DataFrame(check_array(rows, dtype=None, ensure_all_finite=False, input_name="X"))
@@ -254,4 +235,4 @@ def _as_frame(X: Any, fewest_rows: int) -> pd.DataFrame:
     names = pd.Index([*map(str, X.columns if _has_names(X) else range(1, frame.shape[1] + 1))])
     if names.has_duplicates:
         raise ValueError(f"X has more than one column named {quote(names[names.duplicated()])}")
-    return frame.set_axis(names, axis=1)
+    return pd.DataFrame(frame.set_axis(names, axis=1))

@@ -42,12 +42,7 @@ class FitReport:
         self._assessments = [Assessment(each, fit.model.labels) for each in fit.held_out]
 
     def as_text(self) -> str:
-        sections = (
-            self._verdict(),
-            self._scores(),
-            self._importances(),
-            self._reading(whole=False),
-        )
+        sections = self._verdict(), self._scores(), self._importances(), self._reading(whole=False)
         return "".join("\n".join(as_lines(blocks)) + "\n\n" for blocks in sections)
 
     def write_page(self, path: Path) -> None:

@@ -13,7 +13,7 @@ from jaxnet.tabular.features.encoding import MOST_VALUES, Encoder, check_size
 from jaxnet.tabular.features.leaks import find_leaks
 from jaxnet.tabular.features.schema import Cells, Design, Examples, RowIndices, Schema
 from jaxnet.tabular.features.splitting.dependence import find_dependence
-from jaxnet.tabular.features.splitting.splits import CrossValidation, headline, split_rows
+from jaxnet.tabular.features.splitting.splits import CrossValidation, split_rows
 from jaxnet.tabular.reading.labels import condensed, quote
 from jaxnet.training.data.dataset import Dataset
 
@@ -75,7 +75,8 @@ def _cross_validation(
     """The folds whose score `fit` would report first, and notes on them."""
     whole_number("folds", count, 2)
     dependence = find_dependence(examples, schema, **problem.fold_options)
-    cv = headline(split_rows(examples, schema, dependence, count, seed=0, fewest=count))
+    schemes = split_rows(examples, schema, dependence, count, seed=0, fewest=count)
+    cv = next(each for each in schemes if each.can_headline)
     notes = problem.advice_on_folds(dependence.findings)
     notes += [f"These folds score {cv.title}."] * bool(dependence.subjects)
     leaks = find_leaks(examples, schema, dependence)

@@ -18,12 +18,7 @@ from jaxnet.tabular.features.imputer import Imputer
 from jaxnet.tabular.features.leaks import Leaks, find_leaks
 from jaxnet.tabular.features.schema import Examples, Labels, PerRow, Schema
 from jaxnet.tabular.features.splitting.dependence import Dependence, find_dependence
-from jaxnet.tabular.features.splitting.splits import (
-    CrossValidation,
-    NewSubjects,
-    headline,
-    split_rows,
-)
+from jaxnet.tabular.features.splitting.splits import CrossValidation, NewSubjects, split_rows
 from jaxnet.tabular.features.training_range import TrainingRange
 
 Columns = Float[np.ndarray, " columns"]
@@ -102,7 +97,7 @@ def fit_table(
             if importances is None and not isinstance(cv.scope, NewSubjects):
                 importances = _importances(members, cv, schema, settings.seed)
     assert importances is not None
-    held_out.sort(key=lambda each: each.cv is not headline(schemes))
+    held_out.insert(0, held_out.pop([cv.can_headline for cv in schemes].index(True)))
     time = dependence.timeline.column if dependence.timeline else None
     model = TableModel(
         schema=schema,

@@ -11,7 +11,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxnet.tabular.reading import Kind, ReadOptions, Table, read_frame, read_table
-from jaxnet.tabular.reading.cells.durations import LONG_TIMES, SHORT_TIMES
+from jaxnet.tabular.reading.cells.dates import LONG_TIMES, SHORT_TIMES
 from jaxnet.tabular.reading.labels import label_key, label_text, quote
 from jaxnet.tabular.reading.options import Conventions, kinds_of
 

@@ -35,8 +35,7 @@ class Table:
     @cached_property
     def written(self) -> pd.DataFrame:
         """The same rows and columns as text, exactly as they were."""
-        cells = self._cells.reset_index(drop=True)
-        return pd.DataFrame({name: as_text(column) for name, column in cells.items()})
+        return self._cells.reset_index(drop=True).apply(as_text)
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -99,7 +98,11 @@ def _read(path: Path, context: Context) -> Table:
     with path.open("rb") as file:
         data = file.read(LIMITS["bytes"] + 1)  # a pipe has no size beforehand
     check_limit("bytes", len(data))
-    cells = _cells(data, context)
+    if data.startswith(PARQUET_SIGNATURE) and b"\0" in data:
+        cells, context.has_nulls = read_parquet(data, context), True
+    else:
+        read = read_workbook if data.startswith(WORKBOOK_SIGNATURES) else read_delimited
+        cells = lay_out(read(data, context), context)
     if cells.empty:
         raise ValueError("no rows below the header; pass --no-header if that line is data")
 
@@ -108,14 +111,6 @@ def _read(path: Path, context: Context) -> Table:
         context.kinds = _flagged_kinds(list(cells.columns), context.options)
         context.target = next(iter(matching(cells.columns, context.target or "")), None)
     return _table(cells if context.has_nulls else without_summaries(cells, context), context)
-
-
-def _cells(data: bytes, context: Context) -> pd.DataFrame:
-    if data.startswith(PARQUET_SIGNATURE) and b"\0" in data:
-        context.has_nulls = True
-        return read_parquet(data, context)
-    read = read_workbook if data.startswith(WORKBOOK_SIGNATURES) else read_delimited
-    return lay_out(read(data, context), context)
 
 
 def _respellings(names: list[str], kinds: Mapping[str, Kind]) -> dict[str, str]:

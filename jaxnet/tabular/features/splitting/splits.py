@@ -24,8 +24,7 @@ from jaxnet.tabular.features.splitting.dependence import Dependence, join
 from jaxnet.tabular.features.splitting.timeline import Timeline
 from jaxnet.tabular.reading.labels import quote
 
-# The headline score is for new subjects only if there are this many, as it is noisy with fewer.
-_FEWEST_SUBJECTS = 10
+_FEW_SUBJECTS = 9
 
 
 class Split(NamedTuple):
@@ -104,6 +103,11 @@ class CrossValidation(NamedTuple):
     scope: LaterTimes | NewSubjects | None = None
 
     @property
+    def can_headline(self) -> bool:
+        """The first score is that of the hardest scheme with enough subjects not to be noisy."""
+        return not isinstance(self.scope, NewSubjects) or int(self.groups.max()) >= _FEW_SUBJECTS
+
+    @property
     def scored_splits(self) -> list[Split]:
         return [split for split in self.splits if len(split.score)]
 
@@ -160,12 +164,6 @@ def split_rows(
     # Rows of one time share a fold, as a time that is asked about may have had no rows.
     past = shuffled(pd.factorize(order)[0], f"{known}a past {time}")
     return [*schemes, forward._replace(title=f"{known}a later {time}", scope=later), past]
-
-
-def headline(schemes: list[CrossValidation]) -> CrossValidation:
-    """The scheme whose score is reported first: the hardest that has enough subjects."""
-    sizes = (cv.groups.max() + 1 if isinstance(cv.scope, NewSubjects) else np.inf for cv in schemes)
-    return schemes[[size >= _FEWEST_SUBJECTS for size in sizes].index(True)]
 
 
 def _shuffled(examples: Examples, groups: RowIndices, count: int, seed: int) -> list[Split]:

@@ -6,8 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from jaxnet.tabular.reading.cells.dates import DATE, are_serial, respelt
-from jaxnet.tabular.reading.cells.durations import are_durations
+from jaxnet.tabular.reading.cells.dates import DATE, SERIAL, are_durations, respelt
 from jaxnet.tabular.reading.cells.numbers import Numerals
 from jaxnet.tabular.reading.labels import label_text, tidy
 
@@ -42,7 +41,7 @@ class Column:
     def holds_dates(self) -> bool:
         dates = respelt(self.entries).str.fullmatch(DATE)
         # A spreadsheet may have left some dates as serial numbers.
-        serial = dates.mean() >= 0.5 and are_serial(self.entries)
+        serial = dates.mean() >= 0.5 and self.entries.str.fullmatch(SERIAL)
         return bool(dates.any()) and self.is_nearly_all(dates | serial)
 
     def has_levels(self, most: int) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from jaxnet.tabular.reading.cells.column import Column, as_text
-from jaxnet.tabular.reading.cells.units import unit_in_name
+from jaxnet.tabular.reading.cells.numbers import unit_in_name
 from jaxnet.tabular.reading.labels import flag, label_key, quote, tidy
 from jaxnet.tabular.reading.options import Conventions, DateOrder, Kind, ReadOptions
 

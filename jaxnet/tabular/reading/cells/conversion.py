@@ -7,14 +7,13 @@ from jaxnet.tabular.reading.cells import dates
 from jaxnet.tabular.reading.cells.categories import note_numbers_among_text, to_labels
 from jaxnet.tabular.reading.cells.column import NA_MARKERS, Column, as_text
 from jaxnet.tabular.reading.cells.context import Context
-from jaxnet.tabular.reading.cells.durations import LONG_TIMES, SHORT_TIMES
+from jaxnet.tabular.reading.cells.dates import LONG_TIMES, SHORT_TIMES
 from jaxnet.tabular.reading.cells.quantities import SECONDS, to_numbers
 from jaxnet.tabular.reading.cells.sentinels import without_sentinels
 from jaxnet.tabular.reading.labels import flag, quote
 from jaxnet.tabular.reading.options import DateOrder, Kind
 
-_FIRST_YEAR = 1970
-_MOST_LEVELS = 40
+_FIRST_YEAR, _MOST_LEVELS = 1970, 40
 # Squares of anything larger would overflow.
 _LARGEST = 1e150
 # Dilutions such as 1:20 and blends such as 20-10-10, which could pass for times and dates.
@@ -127,7 +126,7 @@ def _to_dates(column: Column, context: Context) -> pd.Series:
         full = values.loc[years.index].dt.year
         how = f"Two-digit years in column {name} are read as {full.min()} to {full.max()}"
         context.note(how, "--first-year sets the earliest")
-    if (serial := dates.are_serial(cells)).any():
+    if (serial := cells.str.fullmatch(dates.SERIAL)).any():
         example = f"{cells[serial].iloc[0]} is {values[serial].iloc[0]:%Y-%m-%d}"
         context.note(f"Numbers in column {name} are read as a spreadsheet's dates: {example}")
     return values

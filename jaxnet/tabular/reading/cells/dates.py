@@ -1,4 +1,4 @@
-"""Dates as people write them: 2024-01-31, 31/01/2024, 1/31/24, 31 Jan 2024, 2024-01, 2024Q1."""
+"""Dates and times as people write them: 31/01/2024, 31 Jan 24, 2024Q1, 8:24 pm and 1h 30m."""
 
 import re
 from datetime import date, timedelta
@@ -42,9 +42,22 @@ _RESPELLINGS = {
 }
 
 _PARTS = r"^(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)[-/.](?P<year>\d+)(?P<time>.*)"
-_SERIAL = r"\d{5}(?:[.,]\d+)?"
+# A spreadsheet's count of days, for the years 1927 to 2173.
+SERIAL = r"\d{5}(?:[.,]\d+)?"
 _SERIAL_ZERO = pd.Timestamp("1899-12-30")
 _YEARS_AHEAD = 10
+_CLOCK = (
+    r"(?P<minus>-)?(?:(?P<days>\d+) days?,? )?(?P<hours>\d+)[:h]"
+    r"(?P<minutes>[0-5]\d(?:\.\d+)?)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?"
+    r"(?: ?(?P<half>[ap])\.?m\.?)?"
+)
+_SPELT = (
+    r"(?:pt)?(?:(?P<hours>\d+) ?h(?:ours?|rs?)? ?)?"
+    r"(?:(?P<minutes>\d+) ?m(?:in(?:ute)?s?)? ?)?(?:(?P<seconds>\d+) ?s(?:ec(?:ond)?s?)?)?"
+)
+DURATION = rf"(?i:{_CLOCK})"
+# The units that a model stores for a column of times with two parts, or with three.
+SHORT_TIMES, LONG_TIMES = "h:mm", "h:mm:ss"
 
 
 def respelt(cells: pd.Series) -> pd.Series:
@@ -70,11 +83,6 @@ def infer_century(years: pd.Series) -> int:
     return int(firsts[best, 0] - 100 * (full[best].max() > now + _YEARS_AHEAD))
 
 
-def are_serial(cells: pd.Series) -> pd.Series:
-    """Which cells could be a spreadsheet's count of days, for the years 1927 to 2173."""
-    return cells.str.fullmatch(_SERIAL)
-
-
 def parse_dates(cells: pd.Series, order: DateOrder | None, first_year: int) -> pd.Series:
     """Timestamps, in UTC where a zone is given, with NaT for what isn't a date."""
     written = _in_full(cells, first_year)
@@ -86,20 +94,19 @@ def parse_dates(cells: pd.Series, order: DateOrder | None, first_year: int) -> p
     written = written.mask(written.str.match(r"\d{4}[-/.](?:1[3-9]|[2-9]\d)"))
     dates = pd.to_datetime(written.str.upper(), format="mixed", errors="coerce", utc=True)
     dates = dates.dt.tz_localize(None).dt.as_unit("us")
-    days = cells[are_serial(cells)].str.replace(",", ".").astype(float)
+    days = cells[cells.str.fullmatch(SERIAL)].str.replace(",", ".").astype(float)
     dates.loc[days.index] = _SERIAL_ZERO + pd.to_timedelta((days * 86_400).round(), unit="s")
     return dates
 
 
 def _in_full(cells: pd.Series, first_year: int) -> pd.Series:
     """The cells with four-digit years, and with weeks, months and quarters as their first day."""
-    cells, years = cells.copy(), short_years(cells)
-    before, after = (
-        cells.loc[years.index].str.replace(f"^{_SHORT}$", part, regex=True)
-        for part in (r"\1", r"\3")
-    )
-    full = first_year + (years - first_year) % 100
-    cells.loc[years.index] = before + full.astype("str") + after
+
+    def with_century(parts: re.Match[str]) -> str:
+        return f"{parts[1]}{first_year + (int(parts[2]) - first_year) % 100}{parts[3]}"
+
+    short = cells.str.fullmatch(_SHORT)
+    cells = cells.mask(short, cells[short].str.replace(f"^{_SHORT}$", with_century, regex=True))
     if not cells.str.fullmatch(_LONG).all():
         for period, day in {**_PERIODS, rf"({_YEAR})(\d\d)(\d\d)": r"\1-\2-\3"}.items():
             cells = cells.str.replace(f"^{period}$", day, regex=True)
@@ -113,3 +120,46 @@ def _monday(week: re.Match[str]) -> str:
 
 def year_last_parts(dates: pd.Series) -> pd.DataFrame:
     return dates[dates.str.match(r"\d\d?[-/.]\d\d?[-/.]")].str.extract(_PARTS)
+
+
+def are_durations(cells: pd.Series) -> pd.Series:
+    """Which cells are times. As 5m may be a length, spelt times need two units in the column."""
+    clocks = cells.str.fullmatch(DURATION)
+    spelt = cells.str.fullmatch(f"(?i:{_SPELT})")
+    units = sum(cells[spelt].str.contains(rf"(?i:\d ?{unit})").any() for unit in "hms")
+    return clocks | spelt if units > 1 else clocks
+
+
+def parse_durations(
+    cells: pd.Series, learnt: str, learnt_range: list[float] | None
+) -> tuple[pd.Series, str]:
+    """Hours, with NaN for what isn't a time, and the column's form: h:mm or h:mm:ss.
+
+    25:30 may be hours and minutes, or minutes and seconds. That matters only in a column that mixes
+    the two forms, where the reading that is nearer in size to the other times wins.
+    """
+    lower = cells.str.lower()
+    parts = lower.str.extract(f"^{_CLOCK}$")
+    spelt = parts["hours"].isna()
+    parts = parts.fillna(lower[spelt].str.extract(f"^{_SPELT}$"))
+    numbers = parts[["days", "hours", "minutes", "seconds"]].astype(float)
+    on_dial = numbers["hours"] % 12 + 12 * (parts["half"] == "p")
+    numbers["hours"] = numbers["hours"].where(parts["half"].isna(), on_dial)
+    hours = (numbers * [24, 1, 1 / 60, 1 / 3600]).sum(axis=1, min_count=1)
+    hours = hours.where(parts["minus"].isna(), -hours)
+
+    short = ~spelt & parts[["days", "seconds", "half"]].isna().all(axis=1)
+    form = learnt or (SHORT_TIMES if short.all() else LONG_TIMES)
+    other, factor = (~short, 60.0) if form == SHORT_TIMES else (short, 1 / 60)
+    if other.any():
+        bounds = learnt_range or [hours[~other].min(), hours[~other].max()]
+        typical = hours[other].abs().median()
+        if _times_outside(typical * factor, bounds) < _times_outside(typical, bounds):
+            hours = hours.mask(other, hours * factor)
+    return hours, form
+
+
+def _times_outside(value: float, bounds: list[float]) -> float:
+    """By what factor a value lies outside the bounds, or 1 within them."""
+    value, (low, high) = max(value, 1e-9), np.maximum(bounds, 1e-9)
+    return float(max(low / value, value / high, 1))

@@ -2,11 +2,10 @@
 
 import pandas as pd
 
-from jaxnet.tabular.reading.cells import units
+from jaxnet.tabular.reading.cells import numbers
 from jaxnet.tabular.reading.cells.column import Column
 from jaxnet.tabular.reading.cells.context import Context
-from jaxnet.tabular.reading.cells.durations import LONG_TIMES, SHORT_TIMES, parse_durations
-from jaxnet.tabular.reading.cells.numbers import Numerals
+from jaxnet.tabular.reading.cells.dates import LONG_TIMES, SHORT_TIMES, parse_durations
 from jaxnet.tabular.reading.labels import flag, quote
 
 # The unit of a column of timedeltas.
@@ -46,7 +45,7 @@ def _note_spellings(cells: pd.Series, values: pd.Series, context: Context) -> No
         )
 
 
-def _decimal(numerals: Numerals, context: Context) -> str:
+def _decimal(numerals: numbers.Numerals, context: Context) -> str:
     """The column's decimal mark: by its own cells, the other columns or the training table."""
     if numerals.evident_decimal:
         return numerals.evident_decimal
@@ -98,21 +97,21 @@ def _in_learnt_unit(values: pd.Series, column: Column, context: Context) -> pd.S
     if (
         context.is_new_data
         and column.expected_unit
-        and not units.same_unit(unit, column.expected_unit)
+        and not numbers.same_unit(unit, column.expected_unit)
     ):
         complaint = f"is in {quote(unit)}, and the model learnt it in {quote(column.expected_unit)}"
         refuse(has_unit, complaint, "convert its values")
-    if learnt == units.FRACTIONS and bounds:
+    if learnt == numbers.FRACTIONS and bounds:
         large = ~has_unit & (values.abs() > max(1, 2 * max(map(abs, bounds))))
         remedy = "write it with its sign, or as a fraction"
         refuse(large, "has no % sign, which it had in training", remedy)
     how = quote(unit)
     if unit == "%":
-        if not (divisor := units.percent_divisor(name, learnt, bounds)):
+        if not (divisor := numbers.percent_divisor(name, learnt, bounds)):
             complaint = "may be a percentage or a fraction to the model, which learnt bare numbers"
             refuse(has_unit, complaint, "write it as the training table did")
         values = values.mask(has_unit, values / divisor)
-        unit = units.PERCENT if divisor == 1 else units.FRACTIONS
+        unit = numbers.PERCENT if divisor == 1 else numbers.FRACTIONS
         how = "percent (5% is 5)" if divisor == 1 else "fractions (5% is 0.05)"
     if unit:
         context.units[name] = unit

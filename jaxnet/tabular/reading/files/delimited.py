@@ -38,9 +38,8 @@ def _decode(data: bytes, context: Context) -> str:
         preemptive_behaviour=False,
     ).best()
     if decoded is None:
-        raise ValueError(
-            f"not text in {' or '.join(encodings)}; pass --encoding, or save it as CSV UTF-8"
-        )
+        tried = " or ".join(encodings)
+        raise ValueError(f"not text in {tried}; pass --encoding, or save it as CSV UTF-8")
     text = str(decoded)
     if not (decoded.encoding.startswith("utf") or text.isascii()):
         context.encoding = decoded.encoding
@@ -111,10 +110,9 @@ class _Score(NamedTuple):
 
 
 def _try_separator(sample: list[str], separator: str, known: Collection[str]) -> _Score:
-    rows = []
+    rows = list[list[str]]()
     with suppress(ValueError):  # a wrong separator trips over quotes, as may the sample's end
-        for _, _, cells in _split(sample, separator):
-            rows.append(cells[:100])
+        rows.extend(cells[:100] for _, _, cells in _split(sample, separator))
     widths = Counter(len(row) for row in rows if len(row) > 1)
     width, even_rows = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
     top_row = "".join(next((row for row in rows if len(row) == width), []))

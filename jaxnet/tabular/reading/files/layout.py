@@ -1,15 +1,15 @@
 """Where the table lies among a file's rows: titles, the header and the data."""
 
 import re
-from itertools import islice, pairwise, zip_longest
+from collections.abc import Iterable
+from itertools import compress, count, filterfalse, islice, pairwise, zip_longest
 from statistics import median_low, multimode
 
 import pandas as pd
 
 from jaxnet.tabular.reading.cells.column import MISSING_WORDS
 from jaxnet.tabular.reading.cells.context import Context
-from jaxnet.tabular.reading.cells.dates import DATE
-from jaxnet.tabular.reading.cells.durations import DURATION
+from jaxnet.tabular.reading.cells.dates import DATE, DURATION
 from jaxnet.tabular.reading.cells.numbers import NUMBER
 from jaxnet.tabular.reading.labels import label_key, quote, tidy
 
@@ -26,11 +26,8 @@ def unique_names(header: list[str], context: Context) -> list[str]:
     names: dict[str, None] = {}
     for position, cell in enumerate(header, 1):
         name = written = tidy(cell) or str(position)
-        count = 1
-        while name in names:
-            count += 1
-            name = f"{written} ({count})"
-        if name != written:
+        if name in names:
+            name = next(new for k in count(2) if (new := f"{written} ({k})") not in names)
             context.note(f"Column {position} repeats a name, so it is called {quote(name)}")
         names[name] = None
     return list(names)
@@ -40,54 +37,37 @@ class _FirstRows:
     """The first rows of a file. Their lower half shows the usual width and the numeric columns."""
 
     def __init__(self, rows: Lines) -> None:
-        top = islice(rows.items(), _SAMPLE_ROWS)
-        self.rows = {line: [label_key(cell) for cell in row] for line, row in top}
-        lower = list(self.rows.values())[len(self.rows) // 2 :]
-        self.usual_fill = median_low(map(_filled, lower))
-        self.usual_width = max(multimode(map(len, lower)))
-        self.value_columns = set()
-        for position, cells in enumerate(zip_longest(*lower, fillvalue="")):
-            present = [cell for cell in cells if cell not in MISSING_WORDS]
-            if 2 * sum(bool(_VALUE.fullmatch(cell)) for cell in present) > len(present):
-                self.value_columns.add(position)
-
-    def words_and_values(self, line: int) -> tuple[list[str], list[str]]:
-        """The words and the values that a line has in the columns of numbers and dates."""
-        cells = [c for i, c in enumerate(self.rows[line]) if i in self.value_columns]
-        words = [cell for cell in cells if cell not in MISSING_WORDS and not _VALUE.fullmatch(cell)]
-        return words, [cell for cell in cells if _VALUE.fullmatch(cell)]
+        self.rows = {n: [*map(label_key, row)] for n, row in islice(rows.items(), _SAMPLE_ROWS)}
+        self.filled = {line: sum(map(bool, row)) for line, row in self.rows.items()}
+        lower = {line: self.rows[line] for line in [*self.rows][len(self.rows) // 2 :]}
+        self.fill = median_low(self.filled[line] for line in lower)
+        self.width = max(multimode(map(len, lower.values())))
+        columns = map(_words_and_values, zip_longest(*lower.values(), fillvalue=""))
+        self.numeric = [len(values) > len(words) for words, values in columns]
+        self.words, self.values = {}, {}  # by line, within the numeric columns
+        for line, row in self.rows.items():
+            self.words[line], self.values[line] = _words_and_values(compress(row, self.numeric))
 
     def line_naming(self, known: set[str]) -> int | None:
-        line = max(self.rows, key=lambda line: len(known.intersection(self.rows[line])))
-        row = self.rows[line]
-        return line if 2 * len(known.intersection(row)) > min(len(known), _filled(row)) else None
+        found, line = max((len(known & {*row}), -line) for line, row in self.rows.items())
+        return -line if 2 * found > min(len(known), self.filled[-line]) else None
 
     def first_line(self) -> int:
         """The line below any titles: the fullest row of words above the data, or else the data."""
-        above = []
-        for line, row in self.rows.items():
-            if row[0].startswith("#") and len(row) != self.usual_width:
-                continue
+        rows, filled, values, above = self.rows, self.filled, self.values, []
+        for line in (n for n in rows if len(rows[n]) == self.width or rows[n][0][:1] != "#"):
             above.append(line)
-            has_values = self.words_and_values(line)[1]
-            if _filled(row) >= self.usual_fill and (has_values or not self.value_columns):
+            if filled[line] >= self.fill and (values[line] or not any(self.numeric)):
                 break
-        wordy = [line for line in above if self.words_and_values(line)[0]]
-        fullest = max(wordy, key=self._likeness_to_names, default=None)
-        if fullest and 2 * _filled(self.rows[fullest]) > self.usual_fill:
+        likeness = {n: (not values[n], len(rows[n]) == self.width, filled[n]) for n in above}
+        fullest = max(filter(self.words.get, above), key=likeness.__getitem__, default=None)
+        if fullest and 2 * filled[fullest] > self.fill:
             return fullest
-        return next((line for line in above if not self._is_title(line)), next(iter(self.rows)))
-
-    def _likeness_to_names(self, line: int) -> tuple[bool, bool, int]:
-        row, values = self.rows[line], self.words_and_values(line)[1]
-        return not values, len(row) == self.usual_width, _filled(row)
-
-    def _is_title(self, line: int) -> bool:
-        row, values = self.rows[line], self.words_and_values(line)[1]
-        return bool(row[0]) and 2 * _filled(row) <= self.usual_fill and not values
+        no_titles = (n for n in above if values[n] or 2 * filled[n] > self.fill or not rows[n][0])
+        return next(no_titles, min(rows))
 
     def is_header(self, line: int, expecting_data: bool) -> bool:
-        words, values = self.words_and_values(line)
+        words, values = self.words[line], self.values[line]
         if expecting_data:
             return bool(words) and not values
         # Names may count up too, like 2021, 2022, 2023 or 0, 1, 2.
@@ -97,16 +77,15 @@ class _FirstRows:
                 f"line {line}: {quote([*words, *values], most=3)} may be column names or data; "
                 "pass --header or --no-header"
             )
-        if self.value_columns:
-            return bool(words)
         # In a table of text alone, labels come again further down and names don't.
         row, *below = (cells for other, cells in self.rows.items() if other >= line)
-        columns = zip(row, zip_longest(*below), strict=False)
-        return 2 * sum(cell in column for cell, column in columns if cell) <= _filled(row)
+        again = sum(c in cells for c, cells in zip(row, zip_longest(*below), strict=False) if c)
+        return bool(words) if any(self.numeric) else 2 * again <= self.filled[line]
 
 
-def _filled(row: list[str]) -> int:
-    return sum(map(bool, row))
+def _words_and_values(cells: Iterable[str]) -> tuple[list[str], list[str]]:
+    present = [cell for cell in cells if cell not in MISSING_WORDS]
+    return [*filterfalse(_VALUE.fullmatch, present)], [*filter(_VALUE.fullmatch, present)]
 
 
 def _extent(row: list[str]) -> int:
@@ -136,7 +115,7 @@ def lay_out(rows: Lines, context: Context) -> pd.DataFrame:
         needed = [name if not known or label_key(name) in known else "" for name in header]
         _check_widths(body, len(header), _extent(needed), _extent(header))
     else:
-        width = top.usual_width
+        width = top.width
         used = max(_extent(row) for row in body.values() if len(row) == width)
         _check_widths(body, width, used, used)
         width = max(used, min(width, len(expected)))
