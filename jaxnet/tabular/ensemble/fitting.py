@@ -18,6 +18,7 @@ from jaxnet.tabular.features.imputer import Imputer
 from jaxnet.tabular.features.leaks import Leaks, find_leaks
 from jaxnet.tabular.features.schema import Examples, Labels, PerRow, Schema
 from jaxnet.tabular.features.splitting.dependence import Dependence, find_dependence
+from jaxnet.tabular.features.splitting.mixed_model import one_blas_thread
 from jaxnet.tabular.features.splitting.splits import CrossValidation, NewSubjects, split_rows
 from jaxnet.tabular.features.training_range import TrainingRange
 
@@ -63,6 +64,7 @@ class Fit(NamedTuple):
     held_out: list[HeldOut]
 
 
+@one_blas_thread()
 def fit_table(
     frame: pd.DataFrame,
     schema: Schema,

@@ -5,7 +5,9 @@ error over to the rows that share a subject, a sample or a stretch of time with 
 clearly raises the likelihood, a score is flattered unless those rows are held out together.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ContextDecorator
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -24,6 +26,8 @@ _MOST_ROWS = 320
 _MOST_ROUNDS, _TOLERANCE, _LEAST_NOISE = 40, 0.1, 1e-8
 _MOST_LEVELS = 30
 _WAVES = np.arange(1, 5)
+# On a table's small matrices, the threads of NumPy and of SciPy only wait for each other.
+one_blas_thread: Callable[[], ContextDecorator] = partial(threadpool_limits.wrap, 1, "blas")
 
 
 class Hypothesis(NamedTuple):
@@ -61,8 +65,7 @@ class MixedModel(NamedTuple):
     examples: Examples
     copies: RowIndices
 
-    # On matrices this small, the threads of NumPy and of SciPy only wait for each other.
-    @threadpool_limits.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
+    @one_blas_thread()
     def confirms(self, effect: RandomEffect, given: Sequence[RandomEffect] = ()) -> bool:
         """Whether the `effect` matters, beyond the inputs and the `given` effects."""
         rows = effect.sample(~pd.Index(self.copies).duplicated())
@@ -75,16 +78,16 @@ class MixedModel(NamedTuple):
         smooth = slopes + np.exp(slopes - (squares + squares[:, None]) / 2)
         shared, controls, rivals, needed, least = effect.hypothesis(rows, y, slopes)
         known = [part for each in given for part in each.hypothesis(rows, y, slopes).shared]
-        plain = [np.eye(len(y)), smooth, *controls, *known]
-
-        def holds(null: list[Kernel], share: float, needed: float) -> bool:
+        plain, bars = [np.eye(len(y)), smooth, *controls, *known], []
+        stages = (plain, _LEAST_SHARE, needed[0]), (plain + rivals, 0, needed[1])
+        for null, share, statistic in stages[: 1 + bool(rivals)]:
             fit = _fit(y, [*null, *shared])
             variance, curve = fit.variances[len(null) :].sum(), fit.terms[len(plain) : len(null)]
             floor = max(share * (fit.error + variance), least[0], least[1] * curve.sum(0).var())
-            return variance > floor and 2 * (fit.likelihood - _fit(y, null).likelihood) > needed
-
-        is_real = holds(plain, _LEAST_SHARE, needed[0])
-        return is_real and (not rivals or holds(plain + rivals, 0, needed[1]))
+            if variance <= floor:
+                return False
+            bars.append((null, fit.likelihood - statistic / 2))
+        return all(_fit(y, null).likelihood < bar for null, bar in bars)
 
 
 def same(groups: RowIndices | PerRow) -> Kernel:

@@ -9,9 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse import csr_array, eye_array
+from sklearn.cluster import HDBSCAN
 from sklearn.neighbors import NearestNeighbors
 
 from jaxnet.tabular.features.schema import Examples, RowIndices
@@ -25,16 +24,12 @@ Neighbours = Int[np.ndarray, "rows count"]
 _CHANCE = 0.05
 # Inputs that independent columns would give this often nearly always repeat.
 _CROWDED = 4
-# Fewer or larger sets are categories, which new rows will share, unless they are very tight.
-_FEWEST_SETS, _LARGEST_SET = 15, 64
-_FEWEST_SMALL_SETS, _SMALL_SET = 8, 16
-_FEWEST_TIGHT_SETS, _FEWEST_TIGHT_SETS_OF_CLASSES, _MOST_TIGHT_SETS = 5, 10, 30
+_MANY_SETS, _LARGEST_SET = 15, 64
 # Neighbours are first found for a sample, and for all rows only if the sample shows clusters.
-_SAMPLE = 600
+_SAMPLE, _SMALL_SAMPLE = 600, 160
 # A number with more values than this is a measurement, and not a setting or a replicate's number.
 _FEW_VALUES = 12
-_FEW_LABELS = 5
-_MOST_ANCHORS = 20
+_FEW_LABELS, _MOST_ANCHORS = 5, 20
 
 
 def find_copies(examples: Examples) -> RowIndices:
@@ -51,8 +46,9 @@ def find_copies(examples: Examples) -> RowIndices:
     pattern = np.zeros(len(target), np.int64)
     for codes in (*inputs, target):
         pattern, _ = pd.factorize(pattern * len(pattern) + codes)
-    like_inputs = math.prod(map(_frequencies, inputs), start=np.full(len(pattern), len(pattern)))
-    by_chance = like_inputs * _frequencies(target) > _CHANCE
+    *shares, of_target = (np.bincount(codes)[codes] / len(codes) for codes in (*inputs, target))
+    like_inputs = math.prod(shares, start=np.full(len(pattern), len(pattern)))
+    by_chance = like_inputs * of_target > _CHANCE
     # Chance would leave many of these rows alone, even if the inputs decide the target.
     borderline = by_chance & (like_inputs < _CROWDED)
     expected = np.exp(-like_inputs[borderline]).sum()
@@ -62,48 +58,44 @@ def find_copies(examples: Examples) -> RowIndices:
     return pd.factorize(np.where(by_chance, -1 - np.arange(len(pattern)), pattern))[0]
 
 
-def _frequencies(codes: RowIndices) -> Float[np.ndarray, " rows"]:
-    """For each row, the share of rows that have its value."""
-    return np.asarray(np.bincount(codes)[codes] / len(codes))
-
-
 def propose_replicates(model: MixedModel) -> Iterator[RowIndices]:
     """Ways to number the rows, so that each shares its number with its copies and near copies."""
     firsts, classes = np.unique(model.copies, return_index=True)[1], model.examples.classes
-    y = model.examples.y[firsts]
-    for sets in _candidates(model.columns.iloc[firsts], pd.Series(y).rank(), bool(classes)):
-        # A class needs three sets: one each for training, validation and testing.
-        if not classes or pd.Series(sets).groupby(y).transform("nunique").median() >= 3:
-            yield pd.factorize(sets[model.copies])[0]
+    y = pd.Series(model.examples.y[firsts]).rank()
+    sample = np.random.default_rng(0).permutation(len(y))[:_SAMPLE]
+    few = sample[:_SMALL_SAMPLE]  # in which large sets are small
+    for view in _views(model.columns.iloc[firsts], sample):
+        points = np.nan_to_num(view)
+        if width := _set_width(points, sample) or _set_width(points[few], np.arange(len(few))):
+            count = np.sum(np.bincount(sets := _clusters(view, width)) > 1)
+            # Large sets in which the target varies much are regimes, which new rows will be in too.
+            is_large = count < max(_MANY_SETS, len(y) / _LARGEST_SET)
+            are_regimes = is_large and y.groupby(sets).var().mean() > 0.3 * y.var()
+            # A class needs three sets: one each for training, validation and testing.
+            are_classes = classes and pd.Series(sets).groupby(y).transform("nunique").median() < 3
+            if count >= (10 if classes else 5) and not (are_regimes or are_classes):
+                yield pd.factorize(sets[model.copies])[0]
 
 
-def _candidates(columns: pd.DataFrame, y: pd.Series, are_classes: bool) -> Iterator[RowIndices]:
+def _views(columns: pd.DataFrame, sample: RowIndices) -> Iterator[Points]:
+    """Sets of columns in which replicates may agree, centred on 0."""
     counts, is_number = columns.nunique(), columns.dtypes == np.float64
     columns = columns.loc[:, (counts > 1) & (is_number | (counts <= _FEW_LABELS))]
-    if len(columns) < 2 * _FEWEST_SETS or columns.shape[1] < 2:
+    if len(columns) < 2 * _MANY_SETS or columns.shape[1] < 2:
         return
     values = columns.apply(lambda c: c if c.dtype == float else c.cat.codes)
-    ranks = values.rank(pct=True).to_numpy()
-    sample = np.random.default_rng(0).permutation(len(ranks))[:_SAMPLE]
-    measured = np.flatnonzero(counts[columns.columns] > _FEW_VALUES)
-    subsets = []
+    ranks, subsets = values.rank(pct=True).to_numpy() - 0.5, []
+    if len(measured := np.flatnonzero(counts[columns.columns] > _FEW_VALUES)) >= 2:
+        subsets = [measured[axes] for axes in _agreeing(np.nan_to_num(ranks[:, measured]), sample)]
+    distinct = dict.fromkeys(map(tuple, (*subsets, range(ranks.shape[1]))))
+    yield from (ranks[:, axes] for axes in distinct if len(axes) >= 2)
     if len(measured) >= 2:
-        # Standardized values are used here, as ranks would spread a large, tight set out.
-        points = ((values - values.mean()) / values.std()).fillna(0).to_numpy()[:, measured]
-        fewest = _FEWEST_TIGHT_SETS_OF_CLASSES if are_classes else _FEWEST_TIGHT_SETS
-        for sets in _tight_sets(points, sample, fewest):
-            # Sets in which the target varies much are regimes, which new rows will be in too.
-            if y.groupby(sets).var().mean() < 0.3 * y.var():
-                yield sets
-        filled = np.nan_to_num(ranks[:, measured], nan=0.5)
-        subsets = [measured[axes] for axes in _column_subsets(filled, sample)]
-    for axes in dict.fromkeys(map(tuple, (*subsets, range(ranks.shape[1])))):
-        if len(axes) >= 2:
-            yield from _isolated_sets(ranks[:, axes], sample)
+        # Ranks spread a large, tight set out.
+        yield ((values - values.mean()) / values.std()).to_numpy()[:, measured] / 4
 
 
-def _column_subsets(ranks: Points, sample: RowIndices) -> Iterator[Bool[np.ndarray, " axes"]]:
-    """Columns in which replicates may agree, judged by nearest rows and then by adjacent rows."""
+def _agreeing(ranks: Points, sample: RowIndices) -> Iterator[Bool[np.ndarray, " axes"]]:
+    """The columns in which the nearest rows agree, and then those in which adjacent rows do."""
     spread = np.median(abs(ranks[sample] - ranks[_nearest(ranks, sample, 1)[1][:, 0]]), axis=0)
     yield spread <= 2 * np.median(spread)
     # With many noisy columns, a row's nearest neighbour is seldom its replicate.
@@ -117,51 +109,41 @@ def _column_subsets(ranks: Points, sample: RowIndices) -> Iterator[Bool[np.ndarr
     yield tied
 
 
-def _tight_sets(points: Points, sample: RowIndices, fewest: int) -> Iterator[RowIndices]:
-    """A few large sets, if the gaps between them are far wider than any within them."""
-    tree = linkage(points[sample], "single")
-    gaps = tree[::-1, 2][:_MOST_TIGHT_SETS]
-    if (is_wide := gaps[:-1] > 2 * gaps[1:] + 0.01 * gaps[0]).any():
-        clusters = fcluster(tree, np.flatnonzero(is_wide)[-1] + 2, "maxclust")
-        nearest = NearestNeighbors(n_neighbors=1).fit(points[sample]).kneighbors(points)[1]
-        sizes = np.bincount(sets := clusters[nearest[:, 0]])
-        if np.sum(sizes > max(_SMALL_SET, sizes.max() / 4)) >= fewest:
-            yield sets
-
-
-def _isolated_sets(ranks: Points, sample: RowIndices) -> Iterator[RowIndices]:
-    """Small sets of rows, each divided from all other rows by a jump in distance."""
-    points, rows = np.nan_to_num(ranks, nan=0.5), len(ranks)
-    most = max(min(_LARGEST_SET, rows // _FEWEST_SETS), min(_SMALL_SET, rows // _FEWEST_SMALL_SETS))
-    # For rows scattered at random, in any number of dimensions, the mean jumps are about equal.
-    heights = _jumps(_nearest(points, sample, max(16, 2 * most))[0]).mean(axis=0)
+def _set_width(points: Points, sample: RowIndices) -> float:
+    """The distance from a row to its replicates, or 0 if no gap divides such sets from the rest."""
+    most = min(_LARGEST_SET, len(points) // 4)
+    distances = _nearest(points, sample, max(16, 2 * most))[0]
+    jumps = np.diff(np.log(np.hypot(distances, 0.03 * distances[:, -1:]) + 1e-9), axis=1)
+    # For random rows in any dimension, the mean jump to the next neighbour goes as 1 / its rank.
+    heights = jumps.mean(axis=0) * np.arange(1, distances.shape[1])
     usual = heights[len(heights) // 2 :].mean()
-    stands_out = heights[: most - 1] > (1.3 + 10 / np.sqrt(len(sample))) * usual
-    if not (usual and stands_out.any() and _is_clustered(points, sample)):
-        return
-    distances, near = _nearest(points, np.arange(rows), most)
-    if np.isnan(ranks).any():
-        distances, near = _by_known_values(ranks, near)
-    # A row's replicates are its neighbours before the widest jump, if that is beyond chance.
-    jumps = _jumps(distances)
-    widths = np.where(jumps > np.where(stands_out, 1, 8) * usual, jumps / np.arange(1, most), 0)
-    counts = np.where(widths.any(axis=1), widths.argmax(axis=1) + 1, 0)
-    sizes = np.bincount(sets := _mutual_sets(near, counts))[sets]
-    # On a grid or along a curve, links form long chains, which are no sets of replicates.
-    closed = (sizes > 1) & (sizes <= counts + 1)
-    if closed.sum() >= max(2 * _FEWEST_SETS, (sizes > 1).sum() / 3):
-        # Noise blurs some gaps. It does less harm to join two sets than to divide one.
-        reach = np.quantile(distances[closed, counts[closed] - 1], 0.95)
-        within = (distances <= reach).sum(axis=1).clip(max=int(np.median(counts[closed])))
-        wider = _mutual_sets(near, np.maximum(counts, within))
-        yield np.where(np.bincount(wider)[wider] <= 2 * most, wider, rows + sets)
+    gaps = jumps[:, :most] * (heights[:most] > (1.3 + 10 / np.sqrt(len(sample))) * usual)
+    if not (usual and gaps.any()):
+        return 0
+    # Discrete columns make gaps too, but then rows lie as close with each column shuffled.
+    shuffled = _nearest(np.random.default_rng(0).permuted(points, axis=0), sample, 1)[0]
+    own, chance = (np.quantile(each[:, 0], [0.1, 0.5]) for each in (distances, shuffled))
+    before, widest = distances[np.arange(len(sample)), gaps.argmax(axis=1)], gaps.max(axis=1)
+    width = 1.2 * np.median(before[widest >= np.median(widest)]) + 1e-6
+    return float(width * (own < 0.8 * chance).any())
 
 
-def _is_clustered(points: Points, sample: RowIndices) -> bool:
-    """Whether rows lie closer than with each column shuffled. Discrete columns alone don't."""
-    shuffled = np.random.default_rng(0).permuted(points, axis=0)
-    own, chance = (np.quantile(_nearest(p, sample, 1)[0], [0.1, 0.5]) for p in (points, shuffled))
-    return bool((own < 0.8 * chance).any())
+def _clusters(points: Points, width: float) -> RowIndices:
+    """HDBSCAN among each row's neighbours, which divides no finer than `width`."""
+    rows = np.arange(len(points))
+    near = _nearest(np.nan_to_num(points), rows, min(_LARGEST_SET, len(rows) // 2))[1]
+    total, known = np.zeros((2, *near.shape))
+    for column in points.T:  # only the columns that both rows have count
+        squares = (column[:, None] - column[near]) ** 2
+        total, known = total + np.nan_to_num(squares), known + np.isfinite(squares)
+    means = np.divide(total, known, out=np.ones(near.shape), where=known > 1)
+    strengths = 1 / np.sqrt(means * points.shape[1]).clip(min=width).ravel()
+    links = csr_array((strengths, (rows.repeat(near.shape[1]), near.ravel())), (len(rows),) * 2)
+    # A weak link from each row to the next keeps the graph connected.
+    links = links.maximum(eye_array(len(rows), k=1) * strengths.min() / 2)
+    lengths = links.maximum(links.T).power(-1)
+    labels = HDBSCAN(2, 1, metric="precomputed", copy=False).fit_predict(lengths)
+    return pd.factorize(np.where(labels < 0, -1 - rows, labels))[0]
 
 
 def _nearest(points: Points, rows: RowIndices, count: int) -> tuple[Distances, Neighbours]:
@@ -171,27 +153,3 @@ def _nearest(points: Points, rows: RowIndices, count: int) -> tuple[Distances, N
     # Among equal points a row may come anywhere in its own list, or not at all.
     others = np.argsort(near == rows[:, None], axis=1, kind="stable")[:, :count]
     return np.take_along_axis(distances, others, 1).round(6), np.take_along_axis(near, others, 1)
-
-
-def _by_known_values(points: Points, near: Neighbours) -> tuple[Distances, Neighbours]:
-    """The same neighbours, sorted by their distance in the columns that both rows have."""
-    total, known = np.zeros((2, *near.shape))
-    for column in points.T:
-        squares = (column[:, None] - column[near]) ** 2
-        total, known = total + np.nan_to_num(squares), known + np.isfinite(squares)
-    distances = np.sqrt(np.divide(total, known, out=np.ones(near.shape), where=known > 1))
-    order = np.argsort(distances, axis=1)
-    return np.take_along_axis(distances, order, 1), np.take_along_axis(near, order, 1)
-
-
-def _jumps(distances: Distances) -> Float[np.ndarray, "rows jumps"]:
-    """The log ratio of each distance to the one before, times its rank, with tiny ones blurred."""
-    blurred = np.hypot(distances, 0.03 * distances[:, -1:]) + 1e-9
-    return np.asarray(np.diff(np.log(blurred), axis=1) * np.arange(1, distances.shape[1]))
-
-
-def _mutual_sets(near: Neighbours, counts: RowIndices) -> RowIndices:
-    """Connected sets, where two rows link if each is among the other's `counts` nearest."""
-    rows, places = np.nonzero(np.arange(near.shape[1]) < counts[:, None])
-    links = coo_array((np.ones(len(rows)), (rows, near[rows, places])), shape=(len(near),) * 2)
-    return np.asarray(connected_components(links.multiply(links.T), directed=False)[1])
