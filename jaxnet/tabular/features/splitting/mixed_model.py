@@ -122,7 +122,7 @@ def _fit(y: Outputs, kernels: list[Kernel]) -> _Fit:
         terms = variances[:, None, None] * (parts @ weights)
         expected = abs(np.tensordot(parts, inverse)) * y.shape[1] + 1e-9
         variances = np.sum(weights * terms, axis=(1, 2)).clip(min=0) / expected
-        variances[0] = max(variances[0], _LEAST_NOISE)
+        variances[0] = max(variances[0], _LEAST_NOISE * (1 + variances.sum()))
         if abs(likelihood - last) < _TOLERANCE:
             break
     return _Fit(likelihood, np.mean((weights.T / inverse.diagonal()) ** 2), variances, terms)

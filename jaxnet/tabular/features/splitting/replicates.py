@@ -67,7 +67,8 @@ def propose_replicates(model: MixedModel) -> Iterator[RowIndices]:
     for view in _views(model.columns.iloc[firsts], sample):
         points = np.nan_to_num(view)
         if width := _set_width(points, sample) or _set_width(points[few], np.arange(len(few))):
-            count = np.sum(np.bincount(sets := _clusters(view, width)) > 1)
+            sizes = np.bincount(sets := _clusters(view, width))
+            count = np.sum(sizes > 1) if sizes.max() < len(y) / 3 else 0
             # Large sets in which the target varies much are regimes, which new rows will be in too.
             is_large = count < max(_MANY_SETS, len(y) / _LARGEST_SET)
             are_regimes = is_large and y.groupby(sets).var().mean() > 0.3 * y.var()
@@ -91,7 +92,7 @@ def _views(columns: pd.DataFrame, sample: RowIndices) -> Iterator[Points]:
     yield from (ranks[:, axes] for axes in distinct if len(axes) >= 2)
     if len(measured) >= 2:
         # Ranks spread a large, tight set out.
-        yield ((values - values.mean()) / values.std()).to_numpy()[:, measured] / 4
+        yield (centred := values - values.mean()).div(5 * centred.abs().mean()).values[:, measured]
 
 
 def _agreeing(ranks: Points, sample: RowIndices) -> Iterator[Bool[np.ndarray, " axes"]]:

@@ -68,7 +68,7 @@ class Timeline(NamedTuple):
     def hypothesis(self, rows: RowIndices, y: Outputs, slopes: Kernel) -> Hypothesis:
         """Errors linger in each series, for a few steps or as in a random walk."""
         distinct, series, rivals = np.unique(self.times), same(self.series[rows]), []
-        steps = (self.times[rows] - distinct[0]) / np.median(np.diff(distinct))
+        steps = (self.times[rows] - distinct[0]) / np.median(np.diff(distinct, prepend=-np.inf))
         apart, span = abs(steps[:, None] - steps), np.ptp(steps) or 1
         if self.bends:
             *smooth, bent_slopes = curves(steps, max(span / self.bends, _BEND), slopes)
