@@ -20,11 +20,12 @@ from jaxnet.tabular.features.schema import Examples, Mask, Outputs, PerRow, RowI
 
 Kernel = Float[np.ndarray, "rows rows"]
 
-# The least share of the error. Overlooking this much takes 90% coverage down to 87%.
-_LEAST_SHARE = 0.15
-_MOST_ROWS = 320
+# The least share of the error. Overlooking this much takes 90% coverage down to about 87%.
+_LEAST_SHARE = 0.12
+# The statistic at which an effect clearly improves on its rivals.
+_BEYOND_RIVALS = 6
+_MOST_ROWS, _MOST_LEVELS = 320, 30
 _MOST_ROUNDS, _TOLERANCE, _LEAST_NOISE = 40, 0.1, 1e-8
-_MOST_LEVELS = 30
 _WAVES = np.arange(1, 5)
 # On a table's small matrices, the threads of NumPy and of SciPy only wait for each other.
 one_blas_thread: Callable[[], ContextDecorator] = partial(threadpool_limits.wrap, 1, "blas")
@@ -35,15 +36,19 @@ class Hypothesis(NamedTuple):
 
     Attributes:
         rivals: Kernels that could pass for the shared ones, such as those of smooth curves.
-        needed: The least likelihood ratio statistics, without the rivals and with them.
-        least: The least shared variance, over the target's and over that of the rivals' fit.
+        needed: The least likelihood ratio statistic, which is a squared count of standard errors.
+        least: The least shared variance, as a share of the target's.
+        misfit: The share of what the rivals fit that they may miss, and so leave to be shared.
+        lead: Rivals that lead by more than this statistic must be clearly improved on.
     """
 
     shared: list[Kernel]
     controls: list[Kernel]
     rivals: list[Kernel]
-    needed: tuple[float, float]
-    least: tuple[float, float]
+    needed: float = 9
+    least: float = 0
+    misfit: float = 0
+    lead: float = -np.inf
 
 
 class RandomEffect(Protocol):
@@ -76,18 +81,22 @@ class MixedModel(NamedTuple):
         x = _inputs(self.columns.iloc[rows].drop(columns=hidden), y)
         slopes, squares = x @ x.T, np.sum(x**2, axis=1)
         smooth = slopes + np.exp(slopes - (squares + squares[:, None]) / 2)
-        shared, controls, rivals, needed, least = effect.hypothesis(rows, y, slopes)
+        claim = effect.hypothesis(rows, y, slopes)
         known = [part for each in given for part in each.hypothesis(rows, y, slopes).shared]
-        plain, bars = [np.eye(len(y)), smooth, *controls, *known], []
-        stages = (plain, _LEAST_SHARE, needed[0]), (plain + rivals, 0, needed[1])
-        for null, share, statistic in stages[: 1 + bool(rivals)]:
-            fit = _fit(y, [*null, *shared])
-            variance, curve = fit.variances[len(null) :].sum(), fit.terms[len(plain) : len(null)]
-            floor = max(share * (fit.error + variance), least[0], least[1] * curve.sum(0).var())
-            if variance <= floor:
+        plain, own = [np.eye(len(y)), smooth, *claim.controls, *known], -len(claim.shared)
+        fit = _fit(y, plain + claim.shared)
+        variance = fit.variances[own:].sum()
+        if variance <= max(claim.least, _LEAST_SHARE * (fit.error + variance)):
+            return False
+        if claim.rivals:
+            both = _fit(y, plain + claim.rivals + claim.shared)
+            curve = both.terms[len(plain) : own].sum(axis=0)
+            if both.variances[own:].sum() < claim.misfit * curve.var():
                 return False
-            bars.append((null, fit.likelihood - statistic / 2))
-        return all(_fit(y, null).likelihood < bar for null, bar in bars)
+            rival = _fit(y, plain + claim.rivals).score
+            if both.score - rival < _BEYOND_RIVALS and rival - fit.score > claim.lead:
+                return False
+        return fit.score - _fit(y, plain).score > claim.needed
 
 
 def same(groups: RowIndices | PerRow) -> Kernel:
@@ -102,16 +111,16 @@ def curves(values: PerRow, finest: float, slopes: Kernel) -> list[Kernel]:
 
 
 class _Fit(NamedTuple):
-    """`error` is the mean squared error of a row that is held out alone."""
+    """`score` is twice the log likelihood, and `error` that of a row which is held out alone."""
 
-    likelihood: float
+    score: float
     error: float
     variances: Float[np.ndarray, " parts"]
     terms: Float[np.ndarray, "parts rows outputs"]
 
 
 def _fit(y: Outputs, kernels: list[Kernel]) -> _Fit:
-    """The variances of the `kernels` that maximize the log likelihood, by MacKay's updates."""
+    """The variances of the `kernels` that maximize the likelihood, by MacKay's updates."""
     parts, variances, likelihood = np.array(kernels), np.ones(len(kernels)) / len(kernels), -np.inf
     for _ in range(_MOST_ROUNDS):
         factor = np.linalg.cholesky(1 + np.tensordot(variances, parts, 1))
@@ -125,7 +134,7 @@ def _fit(y: Outputs, kernels: list[Kernel]) -> _Fit:
         variances[0] = max(variances[0], _LEAST_NOISE * (1 + variances.sum()))
         if abs(likelihood - last) < _TOLERANCE:
             break
-    return _Fit(likelihood, np.mean((weights.T / inverse.diagonal()) ** 2), variances, terms)
+    return _Fit(2 * likelihood, np.mean((weights.T / inverse.diagonal()) ** 2), variances, terms)
 
 
 def sample(blocks: RowIndices, eligible: Mask, each: int) -> RowIndices:

@@ -79,7 +79,7 @@ class Timeline(NamedTuple):
             rivals.append(same(jumps.apply(steps[:, None])))
         lingering = [series * np.exp(-apart / scale) for scale in (_MEMORY, span)]
         controls = [series, series * same(steps)]
-        return Hypothesis(lingering, controls, rivals, needed=(9, 6), least=(0, 0.02))
+        return Hypothesis(lingering, controls, rivals, misfit=0.02)
 
 
 def _panels(columns: pd.DataFrame) -> Iterator[tuple[tuple[str, ...], RowIndices]]:

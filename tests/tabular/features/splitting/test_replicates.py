@@ -38,6 +38,7 @@ def share_kept_together(found, sample):
         {"samples": 25, "times": 20},
         {"samples": 12, "times": 20},
         {"samples": 6, "times": 30},
+        {"samples": 60, "times": 100, "noise": 0.1},
         {"times": [1, 2, 3, 5, 8]},
         {"times": [1, 1, 1, 2]},
         {"noise": 0.0},

@@ -26,6 +26,8 @@ IN_TIME = {
     "under a stronger input": ({"when": DAYS, "x": X}, WALK + 50 * X),
     "on a numbered axis": ({"when": COUNT, "x": X}, WALK + 10 * X),
     "a trend over numbered days": ({"Day No": COUNT}, COUNT / 50 + NOISE),
+    "a log with yesterday's value": ({"when": DAYS, "before": np.r_[0, WALK[:-1]]}, WALK),
+    "a short log with a trend": ({"when": DAYS[:120]}, (COUNT / 50 + NOISE)[:120]),
     "spells of a class": ({"when": DAYS}, np.median(WALK) < WALK),
     "many rows a day": ({"when": DAYS[:50].repeat(8)}, 3 * WALK[:50].repeat(8) + NOISE),
 }
@@ -87,11 +89,11 @@ def test_walks_with_no_column_of_times_follow_the_order_of_the_rows(dependence):
     assert (timeline.column, list(timeline.times)) == (None, list(COUNT))
 
 
-@pytest.mark.parametrize(("series", "times"), [(4, 100), (50, 8)])
+@pytest.mark.parametrize(("series", "times", "apart"), [(4, 100, 10), (50, 8, 10), (4, 100, 1000)])
 @pytest.mark.parametrize("order", [np.arange(ROWS), SHUFFLED], ids=["sorted", "shuffled"])
-def test_the_series_of_a_panel_are_told_apart(dependence, series, times, order):
+def test_the_series_of_a_panel_are_told_apart(dependence, series, times, apart, order):
     shop, year = np.divmod(np.arange(ROWS), times)
-    y = 10 * X[:series, None] + NOISE.reshape(series, times).cumsum(axis=1)
+    y = apart * X[:series, None] + NOISE.reshape(series, times).cumsum(axis=1)
     x = pd.DataFrame({"x": X, "size": shop % 2, "shop": shop.astype(str), "year": 1900 + year})
     timeline = dependence(x.iloc[order], y.ravel()[order]).timeline
     assert (timeline.column, timeline.keys) == ("year", ("shop",))
