@@ -78,7 +78,7 @@ def _positive_class(labels: list[str], named: str | None) -> int:
     plain = (pair[1] for pair in _PLAIN_PAIRS if sorted(pair) == sorted(map(str.lower, labels)))
     listed, spelling = quote(labels, most=20), next(plain, None) if named is None else named
     if spelling is None:
-        raise ValueError(f"--threshold could be for any of {listed}; pass --positive CLASS")
+        raise ValueError(f"--threshold may be for any of {listed}; name the class with --positive")
     if len(found := matching(labels, spelling)) != 1:
         raise ValueError(f"{flag('positive', named)} must be one of {listed}")
     return labels.index(found[0])

@@ -8,23 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 
-from jaxnet.tabular.features.schema import (
-    Cells,
-    Examples,
-    Mask,
-    Outputs,
-    PerRow,
-    RowIndices,
-    Schema,
-)
+from jaxnet.tabular.features.schema import Cells, Examples, Outputs, PerRow, RowIndices, Schema
 from jaxnet.tabular.features.splitting.dependence import Dependence, join
 from jaxnet.tabular.features.splitting.timeline import Timeline
 from jaxnet.tabular.reading.labels import quote
 
-_FEW_SUBJECTS = 9
+_FEWEST_SUBJECTS = 10
 
 
 class Split(NamedTuple):
@@ -62,7 +54,7 @@ class LaterTimes:
         digests = _digests(cells, schema, self.key) if len(self.series) else np.zeros(cells.rows)
         return pd.Series(self.ends, self.series).reindex(digests, fill_value=self.end).to_numpy()
 
-    def contains(self, cells: Cells, schema: Schema) -> Mask:
+    def contains(self, cells: Cells, schema: Schema) -> Bool[np.ndarray, " rows"]:
         """A missing time isn't later, as the imputer draws it from the training times."""
         return np.asarray(cells.numbers[:, self.number] >= self.last_times(cells, schema))
 
@@ -80,7 +72,7 @@ class NewSubjects:
         digests, counts = np.unique_counts(_digests(cells, schema, key))
         return cls(key, digests[(counts > 1) & (digests != 0)])
 
-    def contains(self, cells: Cells, schema: Schema) -> Mask:
+    def contains(self, cells: Cells, schema: Schema) -> Bool[np.ndarray, " rows"]:
         return ~np.isin(_digests(cells, schema, self.key), self.known)
 
 
@@ -105,7 +97,7 @@ class CrossValidation(NamedTuple):
     @property
     def can_headline(self) -> bool:
         """The first score is that of the hardest scheme with enough subjects not to be noisy."""
-        return not isinstance(self.scope, NewSubjects) or int(self.groups.max()) >= _FEW_SUBJECTS
+        return not isinstance(self.scope, NewSubjects) or len({*self.groups}) >= _FEWEST_SUBJECTS
 
     @property
     def scored_splits(self) -> list[Split]:

@@ -64,10 +64,10 @@ def _axes(
 ) -> Iterator[tuple[PerRow, list[str], str]]:
     """Each row's time, the columns that it comes from, and their kind."""
     # A row with no time is given the earliest, so that it is only ever used for training.
-    filled, parts = numbers.fillna(numbers.min()), _calendar_parts(numbers)
+    times, parts = _calendar(filled := numbers.fillna(numbers.min()))
     rest = [name for name in numbers.columns if name not in dates]
     yield from ((filled[n].to_numpy(), [n], "dates") for n in numbers.columns if n in dates)
-    if len(parts) > 1 and _is_schedule(times := _combined(filled[parts])):
+    if len(parts) > 1 and _is_schedule(times):
         yield times, parts, "periods"
         rest = [name for name in rest if name not in parts]
     named = [name for name in rest if NAMES_A_TIME.search(words(name))]
@@ -105,21 +105,16 @@ def _is_balanced(values: PerRow) -> bool:
     return bool(np.mean(counts == np.median(counts)) > 0.8)
 
 
-def _calendar_parts(numbers: pd.DataFrame) -> list[str]:
-    """Columns for the year, month, day and hour. Of two for one unit, the finer counts."""
-    parts = []
+def _calendar(numbers: pd.DataFrame) -> tuple[PerRow, list[str]]:
+    """One time from columns for the year, month, day and hour. Of two alike, the finer counts."""
+    times, parts = np.zeros(len(numbers)), []
     for unit in _NESTED_UNITS:
         named = (name for name in numbers.columns if re.search(rf"\b({unit})\b", words(name)))
         if unused := [name for name in named if name not in parts]:
             parts.append(max(unused, key=lambda name: numbers[name].nunique()))
-    return parts
-
-
-def _combined(parts: pd.DataFrame) -> PerRow:
-    times = np.zeros(len(parts))
-    for part in parts.to_numpy().T:
-        times = times * (np.ptp(part) + 1) + part - part.min()
-    return times
+            part = numbers[parts[-1]].to_numpy()
+            times = times * (np.ptp(part) + 1) + part - part.min()
+    return times, parts
 
 
 def _is_coarse_time(values: PerRow, target: PerRow) -> bool:

@@ -26,7 +26,7 @@ Place = tuple[int, int]  # a row and a column, from 0
 Layout = tuple[list[int], set[Place]]  # hidden lines, and cells that show 0.25 as 25%
 
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_DAMAGE = (CalamineError, BadZipFile, zlib.error, RuntimeError, ParseError, IndexError)
+_DAMAGE = (CalamineError, BadZipFile, zlib.error, RuntimeError, ParseError)
 _PERCENT_FORMATS = {"9", "10"}  # built in
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a format, a sign that is only shown
 
@@ -105,11 +105,12 @@ def _as_text(cell: object, decimal: str) -> str:
 
 
 def _layouts(archive: ZipFile) -> dict[str | None, Layout]:
-    """Each sheet's, within the limits, as loading fills its grid and copies its shared strings."""
+    """By sheet. It checks the limits, as loading fills a grid and copies each shared string."""
     check_limit("bytes unpacked", sum(part.file_size for part in archive.infolist()))
     read = partial(_elements, archive)
-    sizes = [len("".join(text.itertext())) for text in read("sharedStrings.xml", "si")]
-    codes = {f.get("numFmtId"): f.get("formatCode", "") for f in read("styles.xml", "numFmt")}
+    sizes = dict(enumerate(len("".join(s.itertext())) for s in read("sharedStrings.xml", "si")))
+    own = (each for listed in read("styles.xml", "numFmts") for each in listed)
+    codes = {each.get("numFmtId"): each.get("formatCode", "") for each in own}
     formats = _PERCENT_FORMATS | {key for key in codes if "%" in _LITERAL.sub("", codes[key])}
     styles = [xf.get("numFmtId") for xfs in read("styles.xml", "cellXfs") for xf in xfs]
     percent = {str(number) for number, key in enumerate(styles) if key in formats}
@@ -121,7 +122,7 @@ def _layouts(archive: ZipFile) -> dict[str | None, Layout]:
     return layouts
 
 
-def _layout(rows: Iterator[Element], percent: set[str], sizes: list[int]) -> Layout:
+def _layout(rows: Iterator[Element], percent: set[str], sizes: dict[int, int]) -> Layout:
     hidden, shown, line, height, width, unpacked = [], set(), 0, 0, 0, 0
     for row in rows:
         # A row or a cell that gives no place follows the one before it.
@@ -135,7 +136,7 @@ def _layout(rows: Iterator[Element], percent: set[str], sizes: list[int]) -> Lay
                 if cell.get("s") in percent:
                     shown.add((own - 1, column - 1))
                 if cell.get("t") == "s":
-                    unpacked += sizes[int(cell.findtext("{*}v") or 0)]
+                    unpacked += sizes.get(int(cell.findtext("{*}v") or 0), 0)
         check_shape(height, width)
         check_limit("bytes unpacked", unpacked)
     return hidden, shown

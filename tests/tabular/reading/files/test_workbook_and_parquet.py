@@ -9,6 +9,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from openpyxl.formatting import Rule
+from openpyxl.styles.differential import DifferentialStyle
+from openpyxl.styles.numbers import NumberFormat
 
 from jaxnet.tabular.reading.files.limits import LIMITS
 
@@ -64,6 +67,13 @@ def test_percentages_equal_the_csv(read, name, values):
 @pytest.mark.parametrize("formats", [['0.00"%"'] * 2, ["0%", "General"]])
 def test_a_sign_that_is_only_shown_or_seldom_there_changes_nothing(read, formats):
     assert read(percentages("RH (%)", formats)).frame["RH (%)"].tolist() == [0.25, 0.075]
+
+
+def test_a_conditional_format_does_not_change_a_cells_own(read):
+    book = openpyxl.load_workbook(io.BytesIO(percentages("RH (%)", ["0.0%", "0.0%"])))
+    style = DifferentialStyle(numFmt=NumberFormat(164, "0.00"))
+    book.active.conditional_formatting.add("B3", Rule("expression", formula=["0"], dxf=style))
+    assert read(saved(book)).frame["RH (%)"].tolist() == [25, 7.5]
 
 
 def test_whole_numbers_as_labels_gain_no_decimals(read):
