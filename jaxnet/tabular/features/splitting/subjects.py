@@ -59,17 +59,18 @@ class Subjects(NamedTuple):
 
     def hypothesis(self, rows: RowIndices, y: Outputs, slopes: Kernel) -> Hypothesis:
         """Each subject has a level of its own, and slopes too if it has an identifier."""
-        levels, rivals = same(self.groups[rows]), []
+        levels, rivals, needed = same(self.groups[rows]), [], 9.0
         if not self.hidden:
             # That the rows lie together is evidence, but any that do share a little misfit.
             return Hypothesis([levels], [], [], needed=4, least=0.02)
         if self.amounts is not None:
             places = np.unique_inverse(self.amounts[rows]).inverse_indices.astype(float)
             rivals = curves(places, _BEND if self.size >= _MANY else self.size, slopes)
+            needed *= 1 + _unevenness(self)  # the values of a quantity are seldom equally common
         # Noise that grows with an input would pass for slopes, and that of rare values for levels.
         noises = [np.diag(slopes.diagonal()), np.diag(1 / levels.sum(axis=1))]
         shared = [levels, levels * slopes]
-        return Hypothesis(shared, noises, rivals, least=0.001, misfit=0.1, lead=4)
+        return Hypothesis(shared, noises, rivals, needed, least=0.001, misfit=0.1, lead=4)
 
 
 def propose_subjects(columns: pd.DataFrame, dates: Collection[str]) -> list[Subjects]:
