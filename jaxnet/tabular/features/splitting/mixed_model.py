@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
-from scipy.linalg import lapack
+from scipy.linalg import cholesky, lapack
 from threadpoolctl import threadpool_limits
 
 from jaxnet.tabular.features.schema import Examples, Mask, Outputs, PerRow, RowIndices
@@ -25,7 +25,7 @@ _LEAST_SHARE = 0.12
 # The statistic at which an effect clearly improves on its rivals.
 _BEYOND_RIVALS = 6
 _MOST_ROWS, _MOST_LEVELS = 320, 30
-_MOST_ROUNDS, _TOLERANCE, _LEAST_NOISE = 40, 0.1, 1e-8
+_MOST_ROUNDS, _TOLERANCE, _LEAST_NOISE = 40, 0.5, 1e-8
 _WAVES = np.arange(1, 5)
 # On a table's small matrices, the threads of NumPy and of SciPy only wait for each other.
 one_blas_thread: Callable[[], ContextDecorator] = partial(threadpool_limits.wrap, 1, "blas")
@@ -123,14 +123,18 @@ def _fit(y: Outputs, kernels: list[Kernel]) -> _Fit:
     """The variances of the `kernels` that maximize the likelihood, by MacKay's updates."""
     parts, variances, likelihood = np.array(kernels), np.ones(len(kernels)) / len(kernels), -np.inf
     for _ in range(_MOST_ROUNDS):
-        factor = np.linalg.cholesky(1 + np.tensordot(variances, parts, 1))
-        upper = lapack.dpotri(factor.T)[0]
-        inverse, last = upper + upper.T - np.diag(upper.diagonal()), likelihood
-        weights = inverse @ y
+        factor = cholesky(
+            (1 + np.tensordot(variances, parts, 1)).T, overwrite_a=True, check_finite=False
+        )
+        weights, last = lapack.dpotrs(factor, y)[0], likelihood
         likelihood = -np.sum(y * weights) / y.shape[1] / 2 - np.log(factor.diagonal()).sum()
+        # The lower half of the inverse, which is all that the traces of symmetric products need.
+        inverse = lapack.dpotri(factor, overwrite_c=True)[0].T
+        traces = 2 * np.tensordot(parts, inverse) - parts.diagonal(0, 1, 2) @ inverse.diagonal()
         terms = variances[:, None, None] * (parts @ weights)
-        expected = abs(np.tensordot(parts, inverse)) * y.shape[1] + 1e-9
-        variances = np.sum(weights * terms, axis=(1, 2)).clip(min=0) / expected
+        variances = np.sum(weights * terms, axis=(1, 2)).clip(min=0) / (
+            abs(traces) * y.shape[1] + 1e-9
+        )
         variances[0] = max(variances[0], _LEAST_NOISE * (1 + variances.sum()))
         if abs(likelihood - last) < _TOLERANCE:
             break
