@@ -122,5 +122,6 @@ def frequent_labels(labels: Labels) -> list[str]:
 
 
 def one_hot(labels: Labels, categories: list[str]) -> Float[np.ndarray, "rows categories"]:
-    places = pd.Index(np.array(categories, object)).get_indexer(pd.Index(labels))
+    known = {label: place for place, label in enumerate(categories)}
+    places = np.array([known.get(label, -1) for label in labels], int)
     return np.asarray(places[:, None] == np.arange(len(categories)), float)
