@@ -123,18 +123,15 @@ def _fit(y: Outputs, kernels: list[Kernel]) -> _Fit:
     """The variances of the `kernels` that maximize the likelihood, by MacKay's updates."""
     parts, variances, likelihood = np.array(kernels), np.ones(len(kernels)) / len(kernels), -np.inf
     for _ in range(_MOST_ROUNDS):
-        factor = cholesky(
-            (1 + np.tensordot(variances, parts, 1)).T, overwrite_a=True, check_finite=False
-        )
+        covariance = 1 + np.tensordot(variances, parts, 1)
+        factor = cholesky(covariance.T, overwrite_a=True, check_finite=False)
         weights, last = lapack.dpotrs(factor, y)[0], likelihood
         likelihood = -np.sum(y * weights) / y.shape[1] / 2 - np.log(factor.diagonal()).sum()
-        # The lower half of the inverse, which is all that the traces of symmetric products need.
+        # The lower half of the inverse, which is all that the traces need.
         inverse = lapack.dpotri(factor, overwrite_c=True)[0].T
         traces = 2 * np.tensordot(parts, inverse) - parts.diagonal(0, 1, 2) @ inverse.diagonal()
         terms = variances[:, None, None] * (parts @ weights)
-        variances = np.sum(weights * terms, axis=(1, 2)).clip(min=0) / (
-            abs(traces) * y.shape[1] + 1e-9
-        )
+        variances = np.mean(weights * terms, axis=2).sum(axis=1).clip(min=0) / (abs(traces) + 1e-9)
         variances[0] = max(variances[0], _LEAST_NOISE * (1 + variances.sum()))
         if abs(likelihood - last) < _TOLERANCE:
             break

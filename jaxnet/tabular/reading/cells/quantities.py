@@ -94,12 +94,9 @@ def _in_learnt_unit(values: pd.Series, column: Column, context: Context) -> pd.S
 
     name, has_unit, unit = column.name, column.numerals.has_unit, column.numerals.unit
     learnt, bounds = context.learnt.units.get(name, ""), context.learnt.ranges.get(name)
-    if (
-        context.is_new_data
-        and column.expected_unit
-        and not numbers.same_unit(unit, column.expected_unit)
-    ):
-        complaint = f"is in {quote(unit)}, and the model learnt it in {quote(column.expected_unit)}"
+    expected = column.expected_unit
+    if context.is_new_data and expected and not numbers.same_unit(unit, expected):
+        complaint = f"is in {quote(unit)}, and the model learnt it in {quote(expected)}"
         refuse(has_unit, complaint, "convert its values")
     if learnt == numbers.FRACTIONS and bounds:
         large = ~has_unit & (values.abs() > max(1, 2 * max(map(abs, bounds))))

@@ -18,14 +18,9 @@ _CODE = re.compile(
 _MOST_CODES = 4
 _FEWEST_ROWS = _FEW_LEVELS = _YEARS_APART = 10
 # Where the calendars of spreadsheets, databases and clocks begin and end.
-_PLACEHOLDERS = ["0001-01-01", "1753-01-01", "1899-12-30", "1899-12-31", "1900-01-01", "1904-01-01"]
-_PLACEHOLDERS += [
-    "1970-01-01",
-    "2099-12-31",
-    "2999-12-31",
-    "9999-01-01",
-    "9999-09-09",
-    "9999-12-31",
+_PLACEHOLDERS = [
+    *["0001-01-01", "1753-01-01", "1899-12-30", "1899-12-31", "1900-01-01", "1904-01-01"],
+    *["1970-01-01", "2099-12-31", "2999-12-31", "9999-01-01", "9999-09-09", "9999-12-31"],
 ]
 
 
@@ -37,9 +32,8 @@ def without_sentinels(columns: Mapping[str, pd.Series], context: Context) -> dic
         name: dict(_suspects(values.mask(values.isin(listed)), kept, context))
         for name, values in ({} if context.training else numbers).items()
     }
-    context.codes = {
-        n: [v for v in found if found[v]] for n, found in far.items() if any(found.values())
-    }
+    sure = {name: [value for value in found if found[value]] for name, found in far.items()}
+    context.codes = {name: codes for name, codes in sure.items() if codes}
     known = context.training.codes if context.training else context.codes
     shared = {code for codes in known.values() for code in codes if _is_unmistakable(code)}
 
