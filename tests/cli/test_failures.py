@@ -49,7 +49,11 @@ def test_a_flag_of_one_value_is_refused_twice(run, line, flag):
 @pytest.mark.parametrize(
     ("place", "broken", "line"),
     [
-        ("jaxnet.tabular.reading.table.read_delimited", lambda *_: (), "fit table.csv --target y"),
+        (
+            "jaxnet.tabular.reading.files.delimited._split",
+            lambda *_: [()],
+            "fit table.csv --target y",
+        ),
         ("jaxnet.cli.arguments.built_in", lambda: None, QUICK),
         ("jaxnet.cli.arguments.built_in", lambda *_: (), QUICK),
         ("jaxnet.sweep", lambda *_, **__: np.stack([]), QUICK),
