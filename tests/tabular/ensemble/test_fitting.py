@@ -100,7 +100,7 @@ def test_on_few_rows_of_classes_it_is_not_behind_its_own_linear_model(fitted):
     for seed in range(3):
         x, y = make_blobs(120, 4, centers=3, cluster_std=2.5, random_state=seed)
         held_out = fitted(x, y).held_out
-        losses.append([*map(held_out.test.loss, (held_out.outputs, held_out.linear))])
+        losses.append([*map(held_out.cv.test.loss, (held_out.outputs, held_out.linear))])
     network, linear = np.sum(losses, axis=0)
     assert network < 1.1 * linear
 

@@ -92,7 +92,7 @@ def _given_timeline(codes: RowIndices, model: MixedModel) -> Timeline:
     numbers = model.columns.select_dtypes(float)
     names = [n for n in numbers.columns if (pd.factorize(numbers[n], sort=True)[0] == codes).all()]
     times = numbers[names[0]].to_numpy() if names else codes.astype(float)
-    return Timeline.along(times, names[:1], model.columns, model.examples.y)
+    return Timeline.along(times, names[:1], model.columns, model.examples.y.astype(float))
 
 
 def _about_groups(subjects: Subjects) -> str:
