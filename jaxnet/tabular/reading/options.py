@@ -1,7 +1,7 @@
 """How a file is written: the options that a user gives, and the conventions that a model keeps."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 import pandas as pd
 
@@ -10,6 +10,12 @@ DateOrder = Literal["dmy", "mdy"]
 Censored = Literal["half", "limit"]
 
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
+_CHOICES = {
+    "decimal": (".", ","),
+    "date-order": ("dmy", "mdy"),
+    "censored": ("half", "limit"),
+    "spellings": ("apart", "merge"),
+}
 _MOST_LABELS = 2_000
 
 
@@ -18,7 +24,7 @@ class ReadOptions:
     """Each field is the command-line flag of the same name. None means: see what the file shows."""
 
     separator: str | None = None
-    decimal: Literal[".", ","] | None = None
+    decimal: str | None = None
     header: bool | None = None
     header_line: int | None = None
     skip_lines: tuple[int, ...] = ()
@@ -37,11 +43,9 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             raise ValueError(f"--separator is one character, tab or space, not {self.separator!r}")
-        for name in ("decimal", "date_order", "censored", "spellings"):
-            choices = get_args(get_args(ReadOptions.__annotations__[name])[0])
-            if (given := getattr(self, name)) not in (None, *choices):
-                listed = " or ".join(choices)
-                raise ValueError(f"--{name.replace('_', '-')} is {listed} and not {given!r}")
+        for name, choices in _CHOICES.items():
+            if (given := getattr(self, name.replace("-", "_"))) not in (None, *choices):
+                raise ValueError(f"--{name} is {' or '.join(choices)} and not {given!r}")
         if self.first_year is not None and not 1000 <= self.first_year <= 9900:
             raise ValueError(f"--first-year is a year of four digits, not {self.first_year}")
         for name in ("missing", "not_missing"):

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 from jaxtyping import Float
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LassoCV, LogisticRegression, RidgeCV
 
 from jaxnet.network.mlp import MLP, Layer
@@ -47,8 +48,8 @@ def fit_linear_models(fold: FoldData) -> dict[str, Predictor]:
         latest = fold.train.take(times >= np.quantile(times, 1 - _LATEST, method="lower"))
         models["latest"] = predictor(_constant(x, latest), False)
     if x.size and len(x) >= _FEWEST_ROWS and np.ptp(train.y):
-        # Of solvers that are stopped early, and of many classes.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            warnings.filterwarnings("ignore", "The number of unique classes")
             found = _classify(x, train) if train.classes else _regress(x, train, fold.logarithmic)
         models |= {name: predictor(fitted, fold.logarithmic) for name, fitted in found.items()}
     return models

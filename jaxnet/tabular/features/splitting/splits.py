@@ -165,7 +165,8 @@ def _shuffled(examples: Examples, groups: RowIndices, count: int, seed: int) -> 
     stratify = examples.classes and np.bincount(strata).max() >= count
     splitter = (StratifiedKFold if stratify else KFold)(count, shuffle=True, random_state=seed)
     part = np.empty(len(firsts), int)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of small classes
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class|The number of unique classes")
         for index, (_, held_out) in enumerate(splitter.split(firsts, strata)):
             part[held_out] = index
     # A rare class lies in adjacent folds, so validating on the opposite fold leaves it training

@@ -49,10 +49,15 @@ class Context:
 
     def conventions(self) -> Conventions:
         orders, decimals = self.date_orders, self.decimals
-        order = self.options.date_order or (min(orders) if len(orders) == 1 else None)
-        decimal = self.options.decimal or (min(decimals) if len(decimals) == 1 else None)
-        found = sorted(self.missing) or None, self.codes, self.units
-        return Conventions(order, decimal, self.encoding, self.censored, *found)
+        return Conventions(
+            date_order=self.options.date_order or (min(orders) if len(orders) == 1 else None),
+            decimal=self.options.decimal or (min(decimals) if len(decimals) == 1 else None),
+            encoding=self.encoding,
+            censored=self.censored,
+            missing=sorted(self.missing) or None,
+            codes=self.codes,
+            units=self.units,
+        )
 
     def place(self, index: object) -> str:
         return f"{'row' if self.in_python else 'line'} {index}"
