@@ -139,7 +139,9 @@ def _clusters(points: Points, width: float) -> RowIndices:
         total, known = total + np.nan_to_num(squares), known + np.isfinite(squares)
     means = np.divide(total, known, out=np.ones(near.shape), where=known > 1)
     strengths = 1 / np.sqrt(means * points.shape[1]).clip(min=width).ravel()
-    links = csr_array((strengths, (rows.repeat(near.shape[1]), near.ravel())), (len(rows),) * 2)
+    # Before SciPy 1.17.1, the spanning tree takes only 32-bit indices.
+    ends = np.array([rows.repeat(near.shape[1]), near.ravel()], np.int32)
+    links = csr_array((strengths, tuple(ends)), (len(rows),) * 2)
     # A weak link from each row to the next keeps the graph connected.
     links = links.maximum(eye_array(len(rows), k=1) * strengths.min() / 2)
     lengths = links.maximum(links.T).power(-1)
