@@ -133,7 +133,10 @@ class TableModel:
         outputs, std = ensemble.predict(cells), np.zeros(cells.rows)
         if self.imputer is None:
             return outputs, std
-        unknown = self.training_range.new_missing(cells)
+        unknown = self.training_range.unlearnt(cells)
+        # A new subject's name is no input of its ensemble, so draws of it would only cost time.
+        used = [[*map(bool, member.encoder.categories)] for member in ensemble.members]
+        unknown[:, cells.numbers.shape[1] :] &= np.any(used, axis=0)
         incomplete = np.flatnonzero(unknown.any(axis=1))
         for first in range(0, len(incomplete), _ROWS_AT_ONCE // DRAWS):
             rows = incomplete[first : first + _ROWS_AT_ONCE // DRAWS]

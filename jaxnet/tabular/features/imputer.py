@@ -54,8 +54,9 @@ class Imputer:
 
     def fill(self, cells: Cells, unknown: Bool[np.ndarray, "rows columns"]) -> Cells:
         """Each row `DRAWS` times in turn, imputed where `unknown`: numbers first, then labels."""
-        drawn = self._draw(_scores(cells, self.quantiles, self.categories))
         repeats, first = np.repeat(np.arange(cells.rows), DRAWS), len(self.quantiles)
+        given = cells._replace(labels=np.where(unknown[:, first:], "", cells.labels))
+        drawn = self._draw(_scores(given, self.quantiles, self.categories))
         filled, masks, levels = cells.take(repeats), unknown[repeats].T, encoding.LEVEL_SCORES
         for column, (rows, quantiles) in enumerate(zip(masks, self.quantiles, strict=False)):
             filled.numbers[rows, column] = np.interp(drawn[rows, column], levels, quantiles)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
+from jaxnet.tabular.features.encoding import frequent_labels
 from jaxnet.tabular.features.schema import DAY, Cells, Labels, Mask, Schema
 from jaxnet.tabular.reading.labels import label_key, label_text, quote
 
@@ -37,14 +38,16 @@ class RowWarning(NamedTuple):
 class TrainingRange:
     """The numbers' extremes and the labels seen. A column of unique labels has no `labels`.
 
-    Missing values count as seen only if they were common: in `gappy`, or as the label "". `time` is
-    the column that the rows were in the order of, if any.
+    Missing values count as seen only if they were common: in `gappy`, or as the label "". A
+    `closed` column had too few rare labels to show what a new one means. `time` is the column that
+    the rows were in the order of, if any.
     """
 
     low: Float[np.ndarray, " numbers"]
     high: Float[np.ndarray, " numbers"]
     gappy: Bool[np.ndarray, " numbers"]
     labels: list[list[str]]
+    closed: Bool[np.ndarray, " labels"]
     time: str | None = None
 
     @classmethod
@@ -56,22 +59,26 @@ class TrainingRange:
                 return []
             return sorted(distinct if np.sum(labels == "") >= enough else distinct - {""})
 
+        rare = [np.sum(~pd.Index(each).isin(frequent_labels(each))) for each in cells.labels.T]
         return cls(
             low=np.fmin.reduce(cells.numbers),
             high=np.fmax.reduce(cells.numbers),
             gappy=np.asarray(np.isnan(cells.numbers).sum(axis=0) >= enough),
             labels=[*map(known, cells.labels.T)],
+            closed=np.less(rare, enough),
             time=time,
         )
 
-    def new_missing(self, cells: Cells) -> Bool[np.ndarray, "rows columns"]:
-        """True for each empty cell of a column that seldom had one: numbers first, then labels."""
-        seldom = np.array([bool(known) and "" not in known for known in self.labels], bool)
-        return np.hstack([np.isnan(cells.numbers) & ~self.gappy, (cells.labels == "") & seldom])
+    def unlearnt(self, cells: Cells) -> Bool[np.ndarray, "rows columns"]:
+        """Empty cells and new labels, where training seldom had any: numbers first, then labels."""
+        labels = (
+            _are_new(labels, known) & (closed | (labels == ""))
+            for labels, known, closed in zip(cells.labels.T, self.labels, self.closed, strict=True)
+        )
+        return np.column_stack([np.isnan(cells.numbers) & ~self.gappy, *labels])
 
     def warnings(self, cells: Cells, schema: Schema, frame: pd.DataFrame) -> Iterator[RowWarning]:
         """`frame` is the source of the `cells`, with labels as written."""
-        missing = self.new_missing(cells)
         for name, index in schema.value_indices.items():
             values, low, high = cells.numbers[:, index], self.low[index], self.high[index]
             span = show_range(low, high, is_date := schema.kinds[name] == "date")
@@ -80,16 +87,20 @@ class TrainingRange:
             far = (abs(values - (low + high) / 2) > (0.5 + _MARGIN) * (high - low)) & ~later
             yield from warn("later", name, later, f"is later than any training row ({span})")
             yield from warn("far", name, far, f"is far outside the training range ({span})")
-            yield from warn("gap", name, missing[:, index], _NEWLY_EMPTY)
+            yield from warn("gap", name, np.isnan(values) & ~self.gappy[index], _NEWLY_EMPTY)
         names = [name for name, kind in schema.kinds.items() if kind == "text"]
         for name, labels, known in zip(names, cells.labels.T, self.labels, strict=True):
-            new, usual = ~pd.Index(labels).isin(known) & bool(known), schema.conventions.labels
+            new, usual = _are_new(labels, known), schema.conventions.labels
             spelling = {key(t): t for key in (label_key, str) for t in usual.get(name, [])}
             found = quote(map(label_text, frame[name][new & (labels != "")].unique()))
             expected = quote(spelling.get(key, key) for key in known if key)
             complaint = f"has a category unseen in training ({found}, not {expected})"
             yield from warn("unseen", name, new & (labels != ""), complaint)
             yield from warn("gap", name, new & (labels == ""), _NEWLY_EMPTY)
+
+
+def _are_new(labels: Labels, known: list[str]) -> Mask:
+    return ~pd.Index(labels).isin(known) & bool(known)
 
 
 def warn(kind: Any, column: str, rows: Mask, complaint: str) -> list[RowWarning]:

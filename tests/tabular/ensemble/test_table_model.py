@@ -51,6 +51,26 @@ def test_a_subject_is_new_if_unnamed_and_stays_known_in_a_saved_model(tmp_path):
     np.testing.assert_allclose(answers[0][1:], answers[1][0])
 
 
+@pytest.mark.slow
+def test_a_new_category_gets_an_interval_as_wide_as_the_known_ones_differ(fitted):
+    rng, levels = np.random.default_rng(0), np.linspace(-6, 6, 7)
+    x, kind, noise = rng.normal(size=700), rng.integers(7, size=700), rng.normal(0, 0.3, 700)
+    frame = pd.DataFrame({"kind": kind.astype(str), "x": x})
+    result = fitted(frame, levels[kind] + x + noise, QUICK)
+    _, lower, upper = result.estimate(frame)
+    assert np.median(upper - lower) < 1.5
+    assert result.covers(frame.assign(kind="new"), rng.uniform(-6, 6, 700) + x).mean() > 0.85
+
+
+@pytest.mark.slow
+def test_one_that_is_like_the_many_rare_ones_keeps_their_answer(fitted):
+    x, noise = np.random.default_rng(0).normal(size=(2, 300))
+    is_rare = np.random.default_rng(1).random(300) < 0.3
+    frame = pd.DataFrame({"make": np.where(is_rare, np.arange(300).astype(str), "usual"), "x": x})
+    result = fitted(frame, 5 * is_rare + x + noise / 3, QUICK)
+    assert result.error(frame.assign(make="new"), 5 + x) < 0.3
+
+
 FORMAT_2 = {
     "shuffled_regressor": [
         [5.36333631, 19.90874139, 71.81888095],

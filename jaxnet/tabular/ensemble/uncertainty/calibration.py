@@ -147,16 +147,20 @@ def calibrate(
     # Paired errors stand in for those of the members' mean, as do earlier members' in time order.
     kept = np.random.default_rng(seed).permutation(len(errors))[:_MOST_ERRORS]
     conformal = Conformal(errors[kept], np.where(forward or paired, -1, owners)[kept])
-    # Ordinary rows overshoot a bound too.
-    free, margin = cv.predict(map(Member.unbounded, members)), _TOLERATED_ERRORS * misses.mean()
-    low, high = np.quantile(free, [_ODD_SHARE, 1 - _ODD_SHARE])
-    tolerated = Support(min(support.low, low) - margin, max(support.high, high) + margin)
+    tolerated = _tolerated(members, cv, support, _TOLERATED_ERRORS * misses.mean())
     calibration = Calibration(conformal, noise.member(), drift, support, tolerated, logarithmic)
 
     if min(len(others) for others, _ in folds) < _FEWEST_ERRORS:
         return calibration, None
     reach = scales * np.take([_quantile(errors, *fold, forward) for fold in folds], owners)
     return calibration, calibration.untransform((centers - reach, centers + reach), predictions)
+
+
+def _tolerated(members: list[Member], cv: CrossValidation, bound: Support, slack: float) -> Support:
+    """The range of unclipped predictions that is normal: ordinary rows overshoot a bound too."""
+    free = cv.predict(map(Member.unbounded, members))
+    low, high = np.quantile(free, [_ODD_SHARE, 1 - _ODD_SHARE])
+    return Support(min(bound.low, low) - slack, max(bound.high, high) + slack)
 
 
 def _quantile(errors: PerRow, others: RowIndices, own: RowIndices, forward: bool) -> float:

@@ -13,7 +13,7 @@ from jaxnet.tabular.features.splitting.time_axes import kind_of_axis, words
 
 # Fewer subjects leave nothing to cross-validate.
 _FEWEST = 5
-# A few values with very many rows each are categories, such as grades, and not subjects.
+# A few values with very many rows each, mixed through the file, are categories such as grades.
 _MANY, _ROWS_EACH_FOR_EACH = 15, 5
 _MOST_NAMES, _SAMPLED_ROWS = 5, 8
 # The length scale of a sharp curve, in steps from one distinct value to the next.
@@ -79,15 +79,16 @@ def propose_subjects(columns: pd.DataFrame, dates: Collection[str]) -> list[Subj
         return []  # a new subject would have no inputs
     names, in_runs = [], []
     for name, column in columns.drop(columns=list(dates)).items():
-        is_named = _NAMES_A_SUBJECT.search(words(name := str(name)))
+        is_named = bool(_NAMES_A_SUBJECT.search(words(name := str(name))))
         if not is_named and kind_of_axis(column) != "numbers":
             continue
         in_runs += [name] * _comes_in_runs(column)
         if column.dtype != float or (column.dropna() % 1 == 0).all():
             is_amount = column.dtype == float and not is_named
             amounts = column.to_numpy() if is_amount else None
-            names.append(Subjects.by(columns, name)._replace(hidden=(name,), amounts=amounts))
-    names = sorted(filter(_is_plausible, names), key=_unevenness)[:_MOST_NAMES]
+            each = Subjects.by(columns, name)._replace(hidden=(name,), amounts=amounts)
+            names += [each] * (_is_plausible(each) and (is_named or not _is_category(each)))
+    names = sorted(names, key=_unevenness)[:_MOST_NAMES]
     # Several columns may identify a subject, as with trees that are numbered within each plot.
     if in_runs and (together := Subjects.by(columns, *in_runs)).size >= _MANY:
         is_new = not any(each.nested_in(together.groups) for each in names)
@@ -96,11 +97,14 @@ def propose_subjects(columns: pd.DataFrame, dates: Collection[str]) -> list[Subj
 
 
 def _is_plausible(subjects: Subjects) -> bool:
-    sizes = np.bincount(subjects.groups)
-    count, rows = int(np.sum(sizes > 1)), len(subjects.groups)
-    is_category = count < _MANY and rows > _ROWS_EACH_FOR_EACH * count**2
-    is_even = len(sizes) < 0.8 * rows and int(sizes.max()) < rows / 4
-    return count >= _FEWEST and is_even and not is_category
+    sizes, rows = np.bincount(subjects.groups), len(subjects.groups)
+    return bool(np.sum(sizes > 1) >= _FEWEST and len(sizes) < 0.8 * rows and sizes.max() < rows / 4)
+
+
+def _is_category(subjects: Subjects) -> bool:
+    named = subjects.groups[np.bincount(subjects.groups)[subjects.groups] > 1]
+    count, runs = len(np.unique(named)), 1 + int(np.count_nonzero(np.diff(named)))
+    return count < min(_MANY, runs) and len(subjects.groups) > _ROWS_EACH_FOR_EACH * count**2
 
 
 def _unevenness(subjects: Subjects) -> float:

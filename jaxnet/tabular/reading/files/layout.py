@@ -44,9 +44,9 @@ class _FirstRows:
         self.width = max(multimode(map(len, lower.values())))
         columns = map(_words_and_values, zip_longest(*lower.values(), fillvalue=""))
         self.numeric = [len(values) > len(words) for words, values in columns]
-        self.words, self.values = {}, {}  # by line, within the numeric columns
-        for line, row in self.rows.items():
-            self.words[line], self.values[line] = _words_and_values(compress(row, self.numeric))
+
+    def _in_numeric_columns(self, line: int) -> tuple[list[str], list[str]]:
+        return _words_and_values(compress(self.rows[line], self.numeric))
 
     def line_naming(self, known: set[str]) -> int | None:
         found, line = max((len(known & {*row}), -line) for line, row in self.rows.items())
@@ -54,20 +54,20 @@ class _FirstRows:
 
     def first_line(self) -> int:
         """The line below any titles: the fullest row of words above the data, or else the data."""
-        rows, filled, values, above = self.rows, self.filled, self.values, []
+        rows, filled, words, values = self.rows, self.filled, {}, {}
         for line in (n for n in rows if len(rows[n]) == self.width or rows[n][0][:1] != "#"):
-            above.append(line)
+            words[line], values[line] = self._in_numeric_columns(line)
             if filled[line] >= self.fill and (values[line] or not any(self.numeric)):
                 break
-        likeness = {n: (not values[n], len(rows[n]) == self.width, filled[n]) for n in above}
-        fullest = max(filter(self.words.get, above), key=likeness.__getitem__, default=None)
+        likeness = {n: (not values[n], len(rows[n]) == self.width, filled[n]) for n in words}
+        fullest = max(filter(words.get, words), key=likeness.__getitem__, default=None)
         if fullest and 2 * filled[fullest] > self.fill:
             return fullest
-        no_titles = (n for n in above if values[n] or 2 * filled[n] > self.fill or not rows[n][0])
+        no_titles = (n for n in words if values[n] or 2 * filled[n] > self.fill or not rows[n][0])
         return next(no_titles, min(rows))
 
     def is_header(self, line: int, expecting_data: bool) -> bool:
-        words, values = self.words[line], self.values[line]
+        words, values = self._in_numeric_columns(line)
         if expecting_data:
             return bool(words) and not values
         # Names may count up too, like 2021, 2022, 2023 or 0, 1, 2.

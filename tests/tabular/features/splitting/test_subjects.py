@@ -15,6 +15,8 @@ SUBJECTS = {
     "named": ({"n": [f"c{each}" for each in CHILD], "visit": VISIT}, Y, ["n"]),
     "shuffled": ({"n": 7 * CHILD[SHUFFLED], "visit": VISIT[SHUFFLED]}, Y[SHUFFLED], ["n"]),
     "few": ({"n": CHILD[:48], "visit": VISIT[:48]}, Y[:48], ["n"]),
+    "a few long records": ({"n": CHILD // 7, "x": X}, LEVEL[CHILD // 7 * 6] + NOISE / 3, ["n"]),
+    "the same, in turn": ({"id": CHILD % 6, "x": X}, LEVEL[CHILD % 6 * 6] + NOISE / 3, ["id"]),
     "two rows each": ({"n": CHILD[::3], "x": X[::3]}, (LEVEL + NOISE / 3)[::3], ["n"]),
     "under a strong input": ({"n": CHILD, "x": X}, 4 * X + LEVEL + NOISE / 3, ["n"]),
     "classes": ({"n": CHILD, "visit": VISIT}, Y > 1, ["n"]),
@@ -29,7 +31,7 @@ SUBJECTS = {
     "numbered in each class": (
         {"n": CHILD % 4, "class": (CHILD // 4 % 2).astype(str), "school": CHILD // 8, "x": X},
         Y,
-        ["n, school, class"],
+        ["school", "n, school, class"],
     ),
     "known by their traits": ({"a": TRAIT, "b": OTHER, "visit": VISIT}, Y, ["a, b"]),
     "the same, shuffled": ({"a": TRAIT[SHUFFLED], "b": OTHER[SHUFFLED]}, Y[SHUFFLED], ["a, b"]),
