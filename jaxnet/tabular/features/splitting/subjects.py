@@ -13,8 +13,7 @@ from jaxnet.tabular.features.splitting.time_axes import kind_of_axis, words
 
 # Fewer subjects leave nothing to cross-validate.
 _FEWEST = 5
-# A few values with very many rows each, mixed through the file, are categories such as grades.
-_MANY, _ROWS_EACH_FOR_EACH = 15, 5
+_MANY, _ROWS_EACH_FOR_EACH, _BALANCED = 15, 5, 0.35
 _MOST_NAMES, _SAMPLED_ROWS = 5, 8
 # The length scale of a sharp curve, in steps from one distinct value to the next.
 _BEND = 2.0
@@ -102,9 +101,13 @@ def _is_plausible(subjects: Subjects) -> bool:
 
 
 def _is_category(subjects: Subjects) -> bool:
-    named = subjects.groups[np.bincount(subjects.groups)[subjects.groups] > 1]
-    count, runs = len(np.unique(named)), 1 + int(np.count_nonzero(np.diff(named)))
-    return count < min(_MANY, runs) and len(subjects.groups) > _ROWS_EACH_FOR_EACH * count**2
+    """Whether a few values have very many rows each, as grades do, with no sign of a design."""
+    groups = subjects.groups[np.bincount(subjects.groups)[subjects.groups] > 1]
+    count, runs = len(np.unique(groups)), 1 + int(np.count_nonzero(np.diff(groups)))
+    # A smooth curve tells a quantity from a subject's number, but no test tells labels apart.
+    is_balanced = subjects.amounts is not None and _unevenness(subjects) < _BALANCED
+    is_few = count < _MANY and len(groups) > _ROWS_EACH_FOR_EACH * count**2
+    return is_few and runs > count and not is_balanced
 
 
 def _unevenness(subjects: Subjects) -> float:

@@ -9,14 +9,17 @@ X, NOISE = RANDOM.normal(size=(2, 240))
 Y = VISIT / 2 + LEVEL + NOISE / 3
 FAN = LEVEL * (VISIT - 2.5) + NOISE / 2
 SHUFFLED, HOUR, DOSE = RANDOM.permutation(240), *RANDOM.integers(0, [[24], [10]], (2, 240))
+COW, BY_COW = CHILD % 6, np.argsort(CHILD % 6)
+MILK = np.array([1, -2, 2, 0, -1, 1.5])[COW] + NOISE / 3
 
 SUBJECTS = {
     "numbered": ({"n": CHILD, "visit": VISIT}, Y, ["n"]),
     "named": ({"n": [f"c{each}" for each in CHILD], "visit": VISIT}, Y, ["n"]),
     "shuffled": ({"n": 7 * CHILD[SHUFFLED], "visit": VISIT[SHUFFLED]}, Y[SHUFFLED], ["n"]),
     "few": ({"n": CHILD[:48], "visit": VISIT[:48]}, Y[:48], ["n"]),
-    "a few long records": ({"n": CHILD // 7, "x": X}, LEVEL[CHILD // 7 * 6] + NOISE / 3, ["n"]),
-    "the same, in turn": ({"id": CHILD % 6, "x": X}, LEVEL[CHILD % 6 * 6] + NOISE / 3, ["id"]),
+    "a few long records": ({"n": COW[BY_COW].astype(str), "x": X}, MILK[BY_COW], ["n"]),
+    "in turn, numbered": ({"n": COW, "x": X}, MILK, ["n"]),
+    "in turn, so called": ({"subject": COW.astype(str), "x": X}, MILK, ["subject"]),
     "two rows each": ({"n": CHILD[::3], "x": X[::3]}, (LEVEL + NOISE / 3)[::3], ["n"]),
     "under a strong input": ({"n": CHILD, "x": X}, 4 * X + LEVEL + NOISE / 3, ["n"]),
     "classes": ({"n": CHILD, "visit": VISIT}, Y > 1, ["n"]),
@@ -45,6 +48,7 @@ NO_SUBJECTS = {
     "one slope for all": ({"n": CHILD, "visit": VISIT}, VISIT + NOISE),
     "sharp peaks": ({"h": HOUR, "x": X}, 3 * np.exp(-((HOUR % 12 - 6) ** 2) / 4) + NOISE / 3),
     "a few kinds": ({"kind": (CHILD % 5).astype(str), "x": X}, LEVEL[CHILD % 5 * 6] + NOISE),
+    "a few doses": ({"dose": COW, "x": X}, np.log1p(COW) + NOISE / 3),
     "the only input": ({"feed": CHILD.astype(str)}, Y),
 }
 
