@@ -98,17 +98,18 @@ class Numerals:
     def are_codes(self) -> bool:
         """Whether the cells as numbers would lose zeros or digits, or merge 1E2 with 10E1."""
         digits = self.digits.str
-        powers = self.digits[digits.fullmatch(r"[0-9]+[eE][0-9]+")].str.upper().drop_duplicates()
-        if powers.map(float).duplicated().any():
+        powers = {cell.upper() for cell in self.digits[digits.fullmatch(r"[0-9]+[eE][0-9]+")]}
+        if len({*map(float, powers)}) < len(powers):
             return True
         return bool(digits.isdigit().all() and digits.fullmatch(r"0\d+|9\d{15}|\d{17,}").any())
 
     def ambiguous_thousands(self, decimal: str) -> pd.Series:
         """True for a cell like 1,915 among decimals like 1.234, whose comma may be a typo."""
-        values, digits = self.values(decimal).abs(), self.digits.str
-        grouped = digits.contains("," if decimal == "." else ".", regex=False)
-        either = self.fits["."] & self.fits[","]
-        has_decimals = digits.contains(decimal, regex=False)
+        grouped = self.digits.str.contains("," if decimal == "." else ".", regex=False)
+        if not grouped.any():
+            return grouped
+        values, either = self.values(decimal).abs(), self.fits["."] & self.fits[","]
+        has_decimals = self.digits.str.contains(decimal, regex=False)
         # A cell like 1,234.5 shows that the column does group its thousands.
         if (grouped & ~either).any() or not has_decimals.any():
             return grouped & False
