@@ -20,6 +20,7 @@ LARGEST_LOG = 300.0
 
 # Encoded rows, keyed by the encoder's argument `plain`.
 Encodings = dict[bool, Float[np.ndarray, "rows _"]]
+EachOutputs = Float[np.ndarray, "models rows outputs"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +72,7 @@ class Member:
     def blend(self, inputs: Encodings) -> Outputs:
         return np.tensordot(self.shares, self.each(inputs), axes=1)
 
-    def each(self, inputs: Encodings) -> Float[np.ndarray, "predictors rows outputs"]:
+    def each(self, inputs: Encodings) -> EachOutputs:
         return np.stack([each(inputs[each.plain]) for each in self.predictors]).clip(*self.support)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtyping import Float, Int, Shaped
 
 from jaxnet.storage.archive import Archive
-from jaxnet.tabular.ensemble.member import Member
+from jaxnet.tabular.ensemble.member import EachOutputs, Member
 from jaxnet.tabular.ensemble.saving import encode
 from jaxnet.tabular.ensemble.settings import Settings
 from jaxnet.tabular.ensemble.uncertainty.calibration import Bounds, Calibration
@@ -17,8 +17,6 @@ from jaxnet.tabular.features.schema import Cells, Outputs, PerRow, Schema
 from jaxnet.tabular.features.splitting.splits import LaterTimes, NewSubjects
 from jaxnet.tabular.features.training_range import RowWarning, TrainingRange, warn
 from jaxnet.tabular.reading.labels import label_text, quote
-
-EachOutputs = Float[np.ndarray, "members rows outputs"]
 
 _ROWS_AT_ONCE = 8192
 # No test row shows how a trend goes on, so this share of what it adds counts as a further error.

@@ -10,7 +10,7 @@ from jaxnet.tabular.ensemble.learning.blending import blend_weights
 from jaxnet.tabular.ensemble.learning.fold_data import FoldData
 from jaxnet.tabular.ensemble.learning.linear import fit_linear_models
 from jaxnet.tabular.ensemble.learning.networks import EVALUATIONS, train_networks
-from jaxnet.tabular.ensemble.member import Member
+from jaxnet.tabular.ensemble.member import EachOutputs, Member, Predictor
 from jaxnet.tabular.ensemble.settings import Settings
 from jaxnet.tabular.ensemble.support import Support
 from jaxnet.tabular.features.splitting.splits import CrossValidation, Split
@@ -51,15 +51,18 @@ def train_members(
         own, stand_ins = ([linear[at][name] for name in names] + networks[at] for at in (k, proxy))
         candidates = Member(fold.encoder, stand_ins, np.ones(len(own)), _limits(fold))
         outputs = candidates.each(candidates.inputs(fold.val.cells))
-        # The linear models come first.
-        for blends, some in ((members, outputs), (baselines, outputs[: len(names)])):
-            shares = blend_weights(some, fold, linear=len(names))
-            used, loss = np.flatnonzero(shares), fold.val.loss(np.tensordot(shares, some, 1))
-            chosen, limits = [own[index] for index in used], _limits(folds[k], np.sqrt(loss))
-            blends.append(Member(folds[k].encoder, chosen, shares[used], limits))
+        members.append(_blend(folds[k], own, fold, outputs))
+        baselines.append(_blend(folds[k], own, fold, outputs[: len(names)]))
     if cv.timeline:
         del members[proxies[-1]], baselines[proxies[-1]]
     return members, baselines
+
+
+def _blend(fold: FoldData, own: list[Predictor], proxy: FoldData, outputs: EachOutputs) -> Member:
+    """A blend of the first predictors, weighted by the proxy's `outputs` on its validation set."""
+    shares = blend_weights(outputs, proxy, linear=sum(each.plain for each in own))
+    used, loss = np.flatnonzero(shares), proxy.val.loss(np.tensordot(shares, outputs, 1))
+    return Member(fold.encoder, [own[k] for k in used], shares[used], _limits(fold, np.sqrt(loss)))
 
 
 def _limits(fold: FoldData, error: float = np.inf) -> Support:
