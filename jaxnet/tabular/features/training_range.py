@@ -100,7 +100,7 @@ class TrainingRange:
 
 
 def _are_new(labels: Labels, known: list[str]) -> Mask:
-    return ~pd.Index(labels).isin(known) & bool(known)
+    return np.asarray(~pd.Index(labels).isin(known) & bool(known))
 
 
 def warn(kind: Any, column: str, rows: Mask, complaint: str) -> list[RowWarning]:
