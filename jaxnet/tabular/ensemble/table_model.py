@@ -139,7 +139,8 @@ class TableModel:
         for first in range(0, len(incomplete), _ROWS_AT_ONCE // DRAWS):
             rows = incomplete[first : first + _ROWS_AT_ONCE // DRAWS]
             filled = self.imputer.fill(cells.take(rows), unknown[rows])
-            drawn = ensemble.predict(filled).reshape(len(outputs), len(rows), DRAWS, -1)
+            distinct, places = filled.unique()  # most draws of a label repeat
+            drawn = ensemble.predict(distinct)[:, places.reshape(len(rows), DRAWS)]
             outputs[:, rows] = drawn.mean(axis=2)
             if ensemble.calibration is not None:
                 std[rows] = ensemble.calibration.transform(drawn[..., 0].mean(axis=0)).std(axis=1)

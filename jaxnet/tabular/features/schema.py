@@ -40,6 +40,12 @@ class Cells(NamedTuple):
     def take(self, rows: Any) -> "Cells":
         return Cells(self.numbers[rows], self.labels[rows])
 
+    def unique(self) -> tuple["Cells", RowIndices]:
+        """The distinct rows, and each row's place among them."""
+        frame = pd.concat([pd.DataFrame(self.numbers), pd.DataFrame(self.labels)], axis=1)
+        found = np.unique_all(pd.util.hash_pandas_object(frame, index=False).to_numpy())
+        return self.take(found.indices), found.inverse_indices
+
 
 class Examples(NamedTuple):
     """Rows with their targets. `y` holds class indices, or numbers where `classes` is None."""

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxnet.tabular.features.schema import Schema
+from jaxnet.tabular.features.schema import Cells, Schema
 from jaxnet.tabular.reading import read_frame
 
 TRAINING = pd.DataFrame(
@@ -92,3 +92,11 @@ def test_durations_match_whether_they_are_text_or_timedeltas():
 def test_absent_columns_are_named(schema):
     with pytest.raises(ValueError, match="missing: 'born'"):
         schema.cells(schema.read(TRAINING.drop(columns="born")).frame)
+
+
+def test_rows_are_distinct_if_any_number_or_label_differs():
+    numbers = np.array([[1, 2], [2, 1], [1, 2], [1, 2], [np.nan, 2], [np.nan, 2]])
+    cells = Cells(numbers, np.array([*"aaab", "", ""], object)[:, None])
+    distinct, places = cells.unique()
+    assert distinct.rows == 4
+    np.testing.assert_equal(distinct.take(places), cells)
