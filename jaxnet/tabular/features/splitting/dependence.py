@@ -58,7 +58,8 @@ def find_dependence(
         sets = map(Subjects, propose_replicates(model))
         finer = (each for each in sets if all(each.size > other.size for other in found))
         found += islice((each for each in finer if model.confirms(each, found)), 1)
-        timelines = propose_timelines(columns, dates, [n for e in found for n in e.hidden], y)
+        named = [*found, *(each for each in proposed if each.amounts is None)]
+        timelines = propose_timelines(columns, dates, [n for e in named for n in e.hidden], y)
         # The series of a panel have their own levels already.
         timeline = next((t for t in timelines if model.confirms(t, [] if t.keys else found)), None)
     else:

@@ -11,8 +11,8 @@ from jaxnet.tabular.features.schema import Mask, Outputs, PerRow, RowIndices
 from jaxnet.tabular.features.splitting.mixed_model import Hypothesis, Kernel, curves, same, sample
 from jaxnet.tabular.features.splitting.time_axes import kind_of_axis, words
 
-# Fewer subjects leave nothing to cross-validate.
-_FEWEST = 5
+# Fewer values are more often a category, and fewer than three leave nothing to cross-validate.
+_FEWEST, _FEWEST_IF_NAMED = 5, 3
 _MANY, _ROWS_EACH_FOR_EACH, _BALANCED = 15, 5, 0.35
 _MOST_NAMES, _SAMPLED_ROWS = 5, 8
 # The length scale of a sharp curve, in steps from one distinct value to the next.
@@ -86,18 +86,20 @@ def propose_subjects(columns: pd.DataFrame, dates: Collection[str]) -> list[Subj
             is_amount = column.dtype == float and not is_named
             amounts = column.to_numpy() if is_amount else None
             each = Subjects.by(columns, name)._replace(hidden=(name,), amounts=amounts)
-            names += [each] * (_is_plausible(each) and (is_named or not _is_category(each)))
+            if _is_plausible(each, _FEWEST_IF_NAMED if is_named else _FEWEST):
+                names += [each] * (is_named or not _is_category(each))
     names = sorted(names, key=_unevenness)[:_MOST_NAMES]
     # Several columns may identify a subject, as with trees that are numbered within each plot.
     if in_runs and (together := Subjects.by(columns, *in_runs)).size >= _MANY:
         is_new = not any(each.nested_in(together.groups) for each in names)
-        names += [together] * (is_new and _is_plausible(together))
+        names += [together] * (is_new and _is_plausible(together, _FEWEST))
     return names
 
 
-def _is_plausible(subjects: Subjects) -> bool:
+def _is_plausible(subjects: Subjects, fewest: int) -> bool:
     sizes, rows = np.bincount(subjects.groups), len(subjects.groups)
-    return bool(np.sum(sizes > 1) >= _FEWEST and len(sizes) < 0.8 * rows and sizes.max() < rows / 4)
+    do_repeat = np.sum(sizes > 1) >= fewest and len(sizes) < 0.8 * rows
+    return bool(do_repeat and sizes.max() < rows / (fewest - 1))
 
 
 def _is_category(subjects: Subjects) -> bool:

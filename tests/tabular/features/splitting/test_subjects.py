@@ -20,6 +20,7 @@ SUBJECTS = {
     "a few long records": ({"n": COW[BY_COW].astype(str), "x": X}, MILK[BY_COW], ["n"]),
     "in turn, numbered": ({"n": COW, "x": X}, MILK, ["n"]),
     "in turn, so called": ({"subject": COW.astype(str), "x": X}, MILK, ["subject"]),
+    "three, so called": ({"patient": COW[COW < 3], "x": X[COW < 3]}, MILK[COW < 3], ["patient"]),
     "two rows each": ({"n": CHILD[::3], "x": X[::3]}, (LEVEL + NOISE / 3)[::3], ["n"]),
     "under a strong input": ({"n": CHILD, "x": X}, 4 * X + LEVEL + NOISE / 3, ["n"]),
     "classes": ({"n": CHILD, "visit": VISIT}, Y > 1, ["n"]),
@@ -48,6 +49,7 @@ NO_SUBJECTS = {
     "one slope for all": ({"n": CHILD, "visit": VISIT}, VISIT + NOISE),
     "sharp peaks": ({"h": HOUR, "x": X}, 3 * np.exp(-((HOUR % 12 - 6) ** 2) / 4) + NOISE / 3),
     "a few kinds": ({"kind": (CHILD % 5).astype(str), "x": X}, LEVEL[CHILD % 5 * 6] + NOISE),
+    "three kinds": ({"kind": COW[COW < 3], "x": X[COW < 3]}, MILK[COW < 3]),
     "a few doses": ({"dose": COW, "x": X}, np.log1p(COW) + NOISE / 3),
     "the only input": ({"feed": CHILD.astype(str)}, Y),
 }

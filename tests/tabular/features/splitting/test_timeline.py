@@ -49,6 +49,7 @@ NOT_IN_TIME = {
     "a curve for each kind": ({"time": HOURS, "kind": X > 0}, np.sign(X) * HOURS + NOISE),
     "harvests": ({"day": COUNT // 10, "x": X}, 50 * np.tanh(COUNT // 10 / 6 - 3) + X + NOISE),
     "a grid": ({"u": YEAR - 1990, "v": MONTH}, np.sin(YEAR / 3) + np.sin(MONTH / 4) + NOISE / 20),
+    "patients": ({"patient": COUNT // 10, "x": X}, np.sin(COUNT * np.pi / 5 + 0.3) + NOISE / 9),
     "a few model years": ({"year": COUNT // 40, "x": X}, COUNT // 40 + X + NOISE),
 }
 
