@@ -147,6 +147,7 @@ def _table_model_to_3(old: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> C
         arrays["ensembles/0/scope/series"] = np.empty(0, np.int64)
         arrays["ensembles/0/scope/ends"] = np.empty(0)
     arrays["training_range/closed"] = np.zeros(len(old["experience"]["labels"]), bool)
+    arrays["training_range/levels"] = np.empty((len(arrays["training_range/low"]), 0))
     kept = ("schema", "settings", "classes", "imputer", "cv_score", "has_names")
     new_parts = {"ensembles": ensembles, "training_range": old["experience"]}
     return {name: old[name] for name in kept} | new_parts, arrays

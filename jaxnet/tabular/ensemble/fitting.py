@@ -106,7 +106,7 @@ def fit_table(
         settings=settings,
         ensembles=_with_drift_backwards(ensembles, examples),
         classes=np.unique(target) if examples.classes else None,
-        training_range=TrainingRange.of(examples.cells, time),
+        training_range=TrainingRange.of(examples.cells, schema, time),
         imputer=Imputer.fit(examples.cells),
         cv_score=held_out[0].score,
         importances=importances,

@@ -5,22 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Float, Shaped
 
 from jaxnet.storage.archive import Archive
 from jaxnet.tabular.ensemble.member import EachOutputs, Member
 from jaxnet.tabular.ensemble.saving import encode
 from jaxnet.tabular.ensemble.settings import Settings
 from jaxnet.tabular.ensemble.uncertainty.calibration import Bounds, Calibration
+from jaxnet.tabular.ensemble.uncertainty.new_values import extrapolation_std, interpolation_std
 from jaxnet.tabular.features.imputer import DRAWS, Imputer
-from jaxnet.tabular.features.schema import Cells, Outputs, PerRow, Schema
+from jaxnet.tabular.features.schema import Cells, Outputs, PerRow, RowIndices, Schema
 from jaxnet.tabular.features.splitting.splits import LaterTimes, NewSubjects
 from jaxnet.tabular.features.training_range import RowWarning, TrainingRange, warn
 from jaxnet.tabular.reading.labels import label_text, quote
 
 _ROWS_AT_ONCE = 8192
-# No test row shows how a trend goes on, so this share of what it adds counts as a further error.
-_EXTRAPOLATION_SHARE = 1 / 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +73,7 @@ class TableModel:
         for ensemble, rows in self._batches(cells):
             assert ensemble.calibration is not None
             outputs, std = self._predict(ensemble, part := cells.take(rows))
-            std = np.hypot(std, self._extrapolation_std(ensemble, part))
+            std = np.hypot(std, self._new_values_std(ensemble, part))
             scope, lags = ensemble.scope, np.zeros(part.rows)
             if isinstance(scope, LaterTimes):
                 lags = scope.end - scope.last_times(part, self.schema)
@@ -117,14 +116,13 @@ class TableModel:
     def to_archive(self) -> Archive:
         return Archive("table model", *encode(self))
 
-    def _batches(self, cells: Cells) -> Iterator[tuple[Ensemble, Int[np.ndarray, " _"]]]:
+    def _batches(self, cells: Cells) -> Iterator[tuple[Ensemble, RowIndices]]:
         """The rows in batches, each with the ensemble that predicts it."""
         left = np.ones(cells.rows, bool)
         for ensemble in self.ensembles:
             chosen = left & ensemble.scope.contains(cells, self.schema) if ensemble.scope else left
-            rows, left = np.flatnonzero(chosen), left & ~chosen
-            for first in range(0, len(rows), _ROWS_AT_ONCE):
-                yield ensemble, rows[first : first + _ROWS_AT_ONCE]
+            yield from ((ensemble, rows) for rows in _split(np.flatnonzero(chosen)))
+            left = left & ~chosen
 
     def _predict(self, ensemble: Ensemble, cells: Cells) -> tuple[EachOutputs, PerRow]:
         """Each member's outputs, and the standard deviation that imputation adds to their mean."""
@@ -135,9 +133,7 @@ class TableModel:
         # A new subject's name is no input of its ensemble, so draws of it would only cost time.
         used = [[*map(bool, member.encoder.categories)] for member in ensemble.members]
         unknown[:, cells.numbers.shape[1] :] &= np.any(used, axis=0)
-        incomplete = np.flatnonzero(unknown.any(axis=1))
-        for first in range(0, len(incomplete), _ROWS_AT_ONCE // DRAWS):
-            rows = incomplete[first : first + _ROWS_AT_ONCE // DRAWS]
+        for rows in _split(np.flatnonzero(unknown.any(axis=1)), _ROWS_AT_ONCE // DRAWS):
             filled = self.imputer.fill(cells.take(rows), unknown[rows])
             distinct, places = filled.unique()  # most draws of a label repeat
             drawn = ensemble.predict(distinct)[:, places.reshape(len(rows), DRAWS)]
@@ -146,16 +142,23 @@ class TableModel:
                 std[rows] = ensemble.calibration.transform(drawn[..., 0].mean(axis=0)).std(axis=1)
         return outputs, std
 
-    def _extrapolation_std(self, ensemble: Ensemble, cells: Cells) -> PerRow:
-        """A share of the prediction's change beyond the training range of any number but time."""
-        std, calibration = np.zeros(cells.rows), ensemble.calibration
-        inside = cells.numbers.clip(self.training_range.low, self.training_range.high)
-        if calibration and (drift := calibration.drift):
-            inside[:, drift.number] = cells.numbers[:, drift.number]
-        rows = np.flatnonzero((abs(inside - cells.numbers) > 0).any(axis=1))
+    def _new_values_std(self, ensemble: Ensemble, cells: Cells) -> PerRow:
+        """What numbers beyond the training range, or between its levels, add. Time has `drift`."""
+        calibration, known = ensemble.calibration, self.training_range
         # A model of format 1 has no noise model, and its intervals stay as they were.
-        if len(rows) and calibration and calibration.noise:
-            both = (ensemble.predict(c.take(rows)) for c in (cells, cells._replace(numbers=inside)))
-            far, near = (calibration.transform(outputs.mean(axis=0)[:, 0]) for outputs in both)
-            std[rows] = _EXTRAPOLATION_SHARE * abs(far - near)
-        return std
+        if not (calibration and calibration.noise):
+            return np.zeros(cells.rows)
+
+        def predict(cells: Cells) -> PerRow:
+            means = [ensemble.predict(cells.take(r)).mean(0) for r in _split(np.arange(cells.rows))]
+            return calibration.transform(np.concatenate(means)[:, 0])
+
+        inside = cells.numbers.clip(known.low, known.high)
+        if drift := calibration.drift:
+            inside[:, drift.number] = cells.numbers[:, drift.number]
+        beyond = extrapolation_std(predict, cells, cells._replace(numbers=inside))
+        return np.asarray(np.hypot(beyond, interpolation_std(predict, cells, known.levels)))
+
+
+def _split(rows: RowIndices, size: int = _ROWS_AT_ONCE) -> Iterator[RowIndices]:
+    return (rows[first : first + size] for first in range(0, len(rows), size))

@@ -18,6 +18,8 @@ _MARGIN = 0.5
 _DATE_MARGIN = 0.05
 # A model can learn what a missing value means from this many rows, or this share of them.
 _ENOUGH_MISSING, _ENOUGH_SHARE = 30, 0.1
+# A number with up to this many values, each in several rows, has levels, as a dose does.
+_MOST_LEVELS = 14
 _NEWLY_EMPTY = "is empty, as it seldom or never was in training,"
 
 
@@ -39,8 +41,9 @@ class TrainingRange:
     """The numbers' extremes and the labels seen. A column of unique labels has no `labels`.
 
     Missing values count as seen only if they were common: in `gappy`, or as the label "". A
-    `closed` column had too few rare labels to show what a new one means. `time` is the column that
-    the rows were in the order of, if any.
+    `closed` column had too few rare labels to show what a new one means. `levels` has the values
+    of the numbers that have few, padded with NaN. `time` is the column that the rows were in the
+    order of, if any.
     """
 
     low: Float[np.ndarray, " numbers"]
@@ -48,10 +51,11 @@ class TrainingRange:
     gappy: Bool[np.ndarray, " numbers"]
     labels: list[list[str]]
     closed: Bool[np.ndarray, " labels"]
+    levels: Float[np.ndarray, "numbers levels"]
     time: str | None = None
 
     @classmethod
-    def of(cls, cells: Cells, time: str | None = None) -> "TrainingRange":
+    def of(cls, cells: Cells, schema: Schema, time: str | None = None) -> "TrainingRange":
         enough = min(_ENOUGH_MISSING, _ENOUGH_SHARE * cells.rows)
 
         def known(labels: Labels) -> list[str]:
@@ -59,6 +63,11 @@ class TrainingRange:
                 return []
             return sorted(distinct if np.sum(labels == "") >= enough else distinct - {""})
 
+        levels = np.full((cells.numbers.shape[1], _MOST_LEVELS), np.nan)
+        for name, index in schema.value_indices.items():
+            counts = pd.Series(cells.numbers[:, index]).value_counts()
+            if name != time and 2 < len(counts) <= _MOST_LEVELS and counts.min() > 1:
+                levels[index, : len(counts)] = sorted(counts.index)
         rare = [np.sum(~pd.Index(each).isin(frequent_labels(each))) for each in cells.labels.T]
         return cls(
             low=np.fmin.reduce(cells.numbers),
@@ -66,6 +75,7 @@ class TrainingRange:
             gappy=np.asarray(np.isnan(cells.numbers).sum(axis=0) >= enough),
             labels=[*map(known, cells.labels.T)],
             closed=np.less(rare, enough),
+            levels=levels,
             time=time,
         )
 

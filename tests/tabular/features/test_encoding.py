@@ -63,7 +63,7 @@ def test_surprises_are_far_values_new_gaps_and_new_categories():
     known = pd.DataFrame({"x": [0.0, 10, 5], "c": ["a", "a", "b"], "id": ["p", "q", "r"]})
     new = pd.DataFrame({"x": [12, 16, np.nan, -6], "c": ["A ", "z", "b", None], "id": "s"})
     schema = Schema.of(known)
-    found = TrainingRange.of(schema.cells(known)).warnings(schema.cells(new), schema, new)
+    found = TrainingRange.of(schema.cells(known), schema).warnings(schema.cells(new), schema, new)
     assert [(s.kind, s.column, list(s.rows)) for s in found] == [
         ("far", "x", [1, 3]),
         ("gap", "x", [2]),
