@@ -121,7 +121,7 @@ class TableModel:
         left = np.ones(cells.rows, bool)
         for ensemble in self.ensembles:
             chosen = left & ensemble.scope.contains(cells, self.schema) if ensemble.scope else left
-            yield from ((ensemble, rows) for rows in _split(np.flatnonzero(chosen)))
+            yield from ((ensemble, rows) for rows in _chunks(np.flatnonzero(chosen)))
             left = left & ~chosen
 
     def _predict(self, ensemble: Ensemble, cells: Cells) -> tuple[EachOutputs, PerRow]:
@@ -133,7 +133,7 @@ class TableModel:
         # A new subject's name is no input of its ensemble, so draws of it would only cost time.
         used = [[*map(bool, member.encoder.categories)] for member in ensemble.members]
         unknown[:, cells.numbers.shape[1] :] &= np.any(used, axis=0)
-        for rows in _split(np.flatnonzero(unknown.any(axis=1)), _ROWS_AT_ONCE // DRAWS):
+        for rows in _chunks(np.flatnonzero(unknown.any(axis=1)), _ROWS_AT_ONCE // DRAWS):
             filled = self.imputer.fill(cells.take(rows), unknown[rows])
             distinct, places = filled.unique()  # most draws of a label repeat
             drawn = ensemble.predict(distinct)[:, places.reshape(len(rows), DRAWS)]
@@ -150,7 +150,8 @@ class TableModel:
             return np.zeros(cells.rows)
 
         def predict(cells: Cells) -> PerRow:
-            means = [ensemble.predict(cells.take(r)).mean(0) for r in _split(np.arange(cells.rows))]
+            parts = map(cells.take, _chunks(np.arange(cells.rows)))
+            means = [ensemble.predict(part).mean(axis=0) for part in parts]
             return calibration.transform(np.concatenate(means)[:, 0])
 
         inside = cells.numbers.clip(known.low, known.high)
@@ -160,5 +161,5 @@ class TableModel:
         return np.asarray(np.hypot(beyond, interpolation_std(predict, cells, known.levels)))
 
 
-def _split(rows: RowIndices, size: int = _ROWS_AT_ONCE) -> Iterator[RowIndices]:
+def _chunks(rows: RowIndices, size: int = _ROWS_AT_ONCE) -> Iterator[RowIndices]:
     return (rows[first : first + size] for first in range(0, len(rows), size))

@@ -23,10 +23,8 @@ def extrapolation_std(predict: Predict, cells: Cells, inside: Cells) -> PerRow:
     """A share of the change in the prediction from the nearest cells `inside` the range."""
     std, rows = np.zeros(cells.rows), (abs(inside.numbers - cells.numbers) > 0).any(axis=1)
     if rows.any():
-        std[rows] = _EXTRAPOLATION_SHARE * abs(
-            predict(cells.take(rows)) - predict(inside.take(rows))
-        )
-    return std
+        std[rows] = abs(predict(cells.take(rows)) - predict(inside.take(rows)))
+    return _EXTRAPOLATION_SHARE * std
 
 
 def interpolation_std(

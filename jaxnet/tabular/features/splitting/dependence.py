@@ -58,6 +58,7 @@ def find_dependence(
         sets = map(Subjects, propose_replicates(model))
         finer = (each for each in sets if all(each.size > other.size for other in found))
         found += islice((each for each in finer if model.confirms(each, found)), 1)
+        # A column that is named for subjects is no time, even if they don't differ.
         named = [*found, *(each for each in proposed if each.amounts is None)]
         timelines = propose_timelines(columns, dates, [n for e in named for n in e.hidden], y)
         # The series of a panel have their own levels already.
