@@ -115,12 +115,14 @@ def test_whole_numbers_are_thinned_and_each_program_is_built_once(monkeypatch):
         return {"miss": abs(x - size / 100) + (kind != "c") + 0.1 * jax.random.normal(key)}
 
     built, build = [], programs._build
-    monkeypatch.setattr(programs, "_build", lambda *given: built.append(1) or build(*given))
+    monkeypatch.setattr(programs, "_build", lambda *given: built.append(given[:3]) or build(*given))
     space = {"x": uniform(0, 1), "size": randint(1, 500), "kind": list("abcdef")}
     found = jn.search(run, space=space, runs=3000, minimize="miss")
     assert (found.best["kind"], found.best["size"]) == ("c", 1)
     assert "only 1, 250, 499 were tried" in str(found)
-    assert len(built) == 18
+    # On some processors, a large round gets a second kernel of wider vectors.
+    assert len(built) == len(set(built))
+    assert len({(stages, inputs) for stages, _, inputs in built}) == 18
 
 
 @pytest.mark.slow
